@@ -1,0 +1,1 @@
+//! The `siltline` schema of the warehouse.

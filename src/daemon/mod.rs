@@ -1,0 +1,1 @@
+//! Start-up, shutdown, scheduler and workers.

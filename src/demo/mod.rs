@@ -1,0 +1,1 @@
+//! A sample shop and its warehouse.

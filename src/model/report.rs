@@ -1,0 +1,104 @@
+//! What a run has done so far. The load writes it; its worker reads it at any time.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub phase: Phase,
+    pub rows: Counts,
+    /// Free of row values.
+    pub warnings: Vec<String>,
+    pub statements: Vec<Statement>,
+    /// Dry runs and `verify`: some of the rows that would change.
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<Mutex<Report>>);
+
+impl Progress {
+    pub fn update<T>(&self, change: impl FnOnce(&mut Report) -> T) -> T {
+        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn report(&self) -> Report {
+        self.update(|report| report.clone())
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.update(|report| report.phase = phase);
+    }
+
+    pub fn warn(&self, warning: impl Into<String>) {
+        self.update(|report| report.warnings.push(warning.into()));
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Preparing,
+    Reading,
+    Comparing,
+    Writing,
+}
+
+/// `read` counts rows received, `rejected` rows set aside. The others count keys, or for `replace` rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Counts {
+    pub read: i64,
+    pub inserted: i64,
+    pub updated: i64,
+    pub deleted: i64,
+    pub unchanged: i64,
+    pub rejected: i64,
+}
+
+impl Counts {
+    pub fn changed(&self) -> i64 {
+        self.inserted + self.updated + self.deleted
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunsOn {
+    Source,
+    Warehouse,
+}
+
+/// One statement, as planned or as executed. Its text holds no row's values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Statement {
+    pub name: String,
+    pub runs_on: RunsOn,
+    /// Starts with a `--` comment that says what it is for, and has no closing semicolon.
+    pub sql: String,
+    /// Once executed: the rows that it wrote or returned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<i64>,
+    /// Once executed: how long it took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<f64>,
+    /// With `?explain=true`: the database's plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+}
+
+/// A row that a run would change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Sample {
+    /// `new`, `changed`, `corrected`, `completed`, `returning` or `deleted`.
+    pub change: String,
+    #[schema(value_type = Object)]
+    pub row: Value,
+    /// The columns that differ from the target's.
+    pub columns: Vec<String>,
+}
+
+crate::spec::display_as_written!(Phase, RunsOn);

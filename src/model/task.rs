@@ -1,0 +1,81 @@
+//! What a worker is asked to do.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::error::{Code, Error, Result};
+use crate::spec::{Job, MethodName, Moment};
+
+/// One attempt at one run.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub run_id: i64,
+    pub attempt: i32,
+    pub job_name: String,
+    pub job: Job,
+    pub request: RunRequest,
+    /// With `Mode::Revert`, the run to undo.
+    pub reverts: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// The job's extract.
+    #[default]
+    Load,
+    /// Read and compare everything.
+    Full,
+    /// A full comparison that writes nothing, and fails with `drift` if a row would change.
+    Verify,
+    /// Undoes another run. Asked for through that run's `revert` route.
+    Revert,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunRequest {
+    pub mode: Mode,
+    /// Count and sample what would change, and change nothing.
+    pub dry_run: bool,
+    /// Pass the delete guard.
+    pub force: bool,
+    /// `window` jobs: load this range, leaving the checkpoint where it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<TimeRange>,
+}
+
+/// `[from, to)`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TimeRange {
+    pub from: Moment,
+    pub to: Moment,
+}
+
+impl RunRequest {
+    pub fn validate(&self, job: &Job) -> Result<()> {
+        let refuse = |field, message| Err(Error::new(Code::InvalidRequest, message).at(field));
+        let zone = job.extract.zone();
+        match self.window {
+            _ if self.mode == Mode::Revert => refuse("mode", "to revert a run, POST to /v1/runs/{id}/revert"),
+            Some(_) if job.extract.method != MethodName::Window => {
+                refuse("window", "only a `window` job takes a range")
+            }
+            Some(_) if self.mode == Mode::Full => {
+                refuse("window", "`mode: full` reads every window, so takes no range")
+            }
+            Some(range) if range.from.in_zone(zone) >= range.to.in_zone(zone) => {
+                refuse("window", "`from` must be before `to`")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the run may change the target, the checkpoint or the source.
+    pub fn writes(&self) -> bool {
+        !self.dry_run && self.mode != Mode::Verify
+    }
+}
+
+crate::spec::display_as_written!(Mode);

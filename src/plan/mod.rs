@@ -1,0 +1,1 @@
+//! Jobs compiled to SQL.

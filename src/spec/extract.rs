@@ -1,0 +1,246 @@
+//! How a job finds out what changed.
+
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{Cron, Moment, Period, Unit, is_default};
+use crate::error::{Error, Result};
+use crate::sql::TableName;
+
+const DEFAULT_LOOKBACK: Period = Period { count: 1, unit: Unit::Minute };
+const DEFAULT_RETAIN: Period = Period { count: 7, unit: Unit::Day };
+
+/// Every method's fields side by side, as a job file has them. `method` picks those that apply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Extract {
+    #[serde(default)]
+    pub method: MethodName,
+    /// `watermark`, `window`: the column that rises with each change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<String>,
+    /// How long before its transaction a row may have been stamped; on an integer, a count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lookback: Option<Lookback>,
+    /// The zone of the source's zoneless times, and of calendar windows. Default UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, example = "Asia/Shanghai")]
+    pub timezone: Option<Tz>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<Install>,
+    /// `trigger`: how long unread changes are kept. Default `7d`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retain: Option<Period>,
+    /// `log_table`: the application's log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableName>,
+    /// `log_table`: the log's rising column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// `log_table`: the log's columns that hold the key. Default: the key's own names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_key: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cleanup: Option<Cleanup>,
+    /// `cleanup: mark`: a boolean or timestamp column of the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mark_column: Option<String>,
+    /// `window`: the length of a window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every: Option<Period>,
+    /// `window`: where the first window begins. Default: with the source's oldest row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Moment>,
+    /// Also schedules a full run, which finds what the method cannot see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reconcile: Option<Cron>,
+    /// Reads every source row that shares these columns' values with a changed row.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub regroup: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MethodName {
+    #[default]
+    Full,
+    Watermark,
+    Trigger,
+    LogTable,
+    Window,
+}
+
+/// Who creates the capture triggers: siltline, or a DBA from siltline's script.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Install {
+    #[default]
+    Auto,
+    Manual,
+}
+
+/// What becomes of the log's rows once they are loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cleanup {
+    #[default]
+    Keep,
+    Mark,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, try_from = "Value")]
+pub enum Lookback {
+    Count(u32),
+    Time(Period),
+}
+
+impl TryFrom<Value> for Lookback {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        text.parse().map(Self::Count).or_else(|_| Period::try_from(text).map(Self::Time))
+    }
+}
+
+/// A method with the fields that it needs.
+#[derive(Clone, Copy)]
+pub enum Method<'a> {
+    Full,
+    Watermark(Watermark<'a>),
+    Trigger(Trigger),
+    LogTable(LogTable<'a>),
+    Window(Window<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Watermark<'a> {
+    pub column: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Trigger {
+    pub install: Install,
+    pub retain: Period,
+}
+
+#[derive(Clone, Copy)]
+pub struct LogTable<'a> {
+    pub table: &'a TableName,
+    pub id: &'a str,
+    pub log_key: Option<&'a [String]>,
+    pub cleanup: Cleanup,
+    pub mark_column: Option<&'a str>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Window<'a> {
+    pub column: &'a str,
+    pub every: Period,
+    pub start: Option<Moment>,
+}
+
+impl Extract {
+    pub fn zone(&self) -> Tz {
+        self.timezone.unwrap_or(Tz::UTC)
+    }
+
+    /// `lookback` for a column of times.
+    pub fn lookback_time(&self) -> Result<std::time::Duration> {
+        match self.lookback {
+            None => Ok(DEFAULT_LOOKBACK.duration()),
+            Some(Lookback::Time(period)) => Ok(period.duration()),
+            Some(Lookback::Count(0)) => Ok(std::time::Duration::ZERO),
+            Some(Lookback::Count(_)) => {
+                Err(Error::invalid_job("extract.lookback", "on a column of times it is a duration, such as 5m"))
+            }
+        }
+    }
+
+    /// `lookback` for a column of integers.
+    pub fn lookback_count(&self) -> Result<u32> {
+        match self.lookback {
+            None | Some(Lookback::Time(Period { count: 0, .. })) => Ok(0),
+            Some(Lookback::Count(count)) => Ok(count),
+            Some(Lookback::Time(_)) => {
+                Err(Error::invalid_job("extract.lookback", "on an integer column it is a count, such as 100"))
+            }
+        }
+    }
+
+    pub fn checked(&self) -> Result<Method<'_>> {
+        self.refuse_stray_fields()?;
+        Ok(match self.method {
+            MethodName::Full => Method::Full,
+            MethodName::Watermark => Method::Watermark(Watermark { column: self.needs("column", &self.column)? }),
+            MethodName::Trigger => Method::Trigger(Trigger {
+                install: self.install.unwrap_or_default(),
+                retain: above_zero("retain", self.retain.unwrap_or(DEFAULT_RETAIN))?,
+            }),
+            MethodName::LogTable => {
+                let cleanup = self.cleanup.unwrap_or_default();
+                if (cleanup == Cleanup::Mark) != self.mark_column.is_some() {
+                    return Err(Error::invalid_job("extract.mark_column", "goes with `cleanup: mark`, which needs it"));
+                }
+                Method::LogTable(LogTable {
+                    table: self.needs("table", &self.table)?,
+                    id: self.needs("id", &self.id)?,
+                    log_key: self.log_key.as_deref(),
+                    cleanup,
+                    mark_column: self.mark_column.as_deref(),
+                })
+            }
+            MethodName::Window => {
+                self.lookback_time()?;
+                Method::Window(Window {
+                    column: self.needs("column", &self.column)?,
+                    every: above_zero("every", *self.needs("every", &self.every)?)?,
+                    start: self.start,
+                })
+            }
+        })
+    }
+
+    fn needs<'a, T>(&self, field: &str, value: &'a Option<T>) -> Result<&'a T> {
+        let missing = || Error::invalid_job(format!("extract.{field}"), format!("`{}` needs it", self.method));
+        value.as_ref().ok_or_else(missing)
+    }
+
+    fn refuse_stray_fields(&self) -> Result<()> {
+        let own: &[&str] = match self.method {
+            MethodName::Full => &[],
+            MethodName::Watermark => &["column", "lookback"],
+            MethodName::Trigger => &["install", "retain"],
+            MethodName::LogTable => &["table", "id", "log_key", "cleanup", "mark_column", "lookback"],
+            MethodName::Window => &["column", "every", "start", "lookback"],
+        };
+        let incremental = self.method != MethodName::Full;
+        let applies = |field: &str| {
+            own.contains(&field)
+                || matches!(field, "method" | "timezone")
+                || (incremental && matches!(field, "reconcile" | "regroup"))
+        };
+        let given = serde_json::to_value(self).expect("an extract is plain data");
+        match given.as_object().into_iter().flat_map(|fields| fields.keys()).find(|field| !applies(field)) {
+            Some(stray) => Err(Error::invalid_job(
+                format!("extract.{stray}"),
+                format!("has no meaning with `method: {}`", self.method),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn above_zero(field: &str, period: Period) -> Result<Period> {
+    if period.count > 0 {
+        Ok(period)
+    } else {
+        Err(Error::invalid_job(format!("extract.{field}"), "must be above zero"))
+    }
+}
+
+super::display_as_written!(MethodName);

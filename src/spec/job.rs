@@ -1,0 +1,167 @@
+//! A job: where its rows come from, and when and how it runs.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Extract, MethodName, Period, Schedule, Step, Strategy, Target, is_default};
+use crate::sql::TableName;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    pub source: Source,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extract: Extract,
+    /// Steps that run in order, as SQL in the warehouse, between the read and the merge.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub transform: Vec<Step>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// More rejected rows than this fail the run. Default 10,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rejects: Option<u32>,
+    pub target: Target,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
+    /// The job runs once all of these have succeeded since its own last start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
+    /// How often a passing fault is retried. Default 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Period>,
+    /// Of the runs that are waiting, higher goes first. Default 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notify: Option<Notify>,
+}
+
+impl Job {
+    pub fn retries(&self) -> u16 {
+        self.retries.unwrap_or(3)
+    }
+
+    pub fn max_rejects(&self) -> u32 {
+        self.max_rejects.unwrap_or(10_000)
+    }
+
+    pub fn history_fidelity(&self) -> HistoryFidelity {
+        let captured = self.extract.method == MethodName::Trigger && self.extract.regroup.is_empty();
+        if self.target.strategy == Strategy::Scd2 && (captured || self.source.rows == Rows::Events) {
+            HistoryFidelity::EveryChange
+        } else {
+            HistoryFidelity::EachRun
+        }
+    }
+}
+
+/// Whether the target records every state of a row, or its state at each run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HistoryFidelity {
+    EveryChange,
+    EachRun,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub connection: String,
+    /// A table or view. Give this or `query`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableName>,
+    /// One SELECT in the source's dialect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    /// The columns to read. Default: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    /// A filter in the source's dialect. A row that stops matching counts as deleted.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// SQL over the row read; where true, the row counts as deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted_when: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_bad_value: BadValue,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rows: Rows,
+}
+
+#[derive(Clone, Copy)]
+pub enum Relation<'a> {
+    Table(&'a TableName),
+    Query(&'a str),
+}
+
+impl Source {
+    pub fn relation(&self) -> Relation<'_> {
+        self.table.as_ref().map_or_else(|| Relation::Query(self.query.as_deref().unwrap_or_default()), Relation::Table)
+    }
+}
+
+/// What becomes of a value that PostgreSQL cannot hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BadValue {
+    #[default]
+    Fail,
+    SetNull,
+    Reject,
+}
+
+/// `state`: one row per key. `events`: many dated rows per key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Rows {
+    #[default]
+    State,
+    Events,
+}
+
+/// A row passes where `sql` is true.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub name: String,
+    pub sql: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_fail: OnFail,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFail {
+    #[default]
+    Reject,
+    Warn,
+    Fail,
+}
+
+/// A signed webhook for the job's finished runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Notify {
+    pub url: String,
+    /// Default: `failed`.
+    #[serde(default = "failures")]
+    pub events: Vec<NotifyEvent>,
+}
+
+fn failures() -> Vec<NotifyEvent> {
+    vec![NotifyEvent::Failed]
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NotifyEvent {
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+super::display_as_written!(HistoryFidelity, NotifyEvent);

@@ -1,0 +1,1 @@
+//! What loads do to tables.

@@ -1,0 +1,1 @@
+//! Servers and daemons for tests.
