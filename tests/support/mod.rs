@@ -1,1 +1,65 @@
-//! Servers and daemons for tests.
+//! Servers and daemons for tests. Everything here blocks, panics on a fault and can be shared between threads.
+// Each helper serves some tests, and the rig as a whole is kept regular rather than minimal.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod cluster;
+mod daemon;
+mod database;
+mod rig;
+mod run;
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub use api::{Api, Reply, Request};
+pub use cluster::{Cluster, postgres_bin};
+pub use daemon::{Daemon, Launch, siltline};
+pub use database::Db;
+pub use nix::sys::signal::Signal;
+pub use rig::Rig;
+pub use run::Run;
+use tokio::runtime::Runtime;
+
+/// Generous, because it only bounds a test that is failing anyway.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// For tests that spawn a task, such as a server that receives webhooks.
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    #[allow(deprecated, reason = "the other provider is a long C build")]
+    rustls::crypto::ring::default_provider().install_default().expect("the first provider");
+    Runtime::new().expect("a runtime")
+});
+
+/// Polls until `probe` gives a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// YAML text as JSON. The text may be indented, and a mapping on one line needs no outer braces.
+#[track_caller]
+pub fn yaml(text: &str) -> serde_json::Value {
+    let one_line = !text.contains('\n') && !text.starts_with(['{', '[']);
+    let text = if one_line { format!("{{{text}}}") } else { text.to_owned() };
+    let options = serde_saphyr::options! { strict_booleans: true };
+    serde_saphyr::from_str_with_options(&text, options)
+        .unwrap_or_else(|mistake| panic!("bad YAML in a test: {mistake}"))
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}

@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# Installs what the scripts need from the system's package manager, and only when it is missing.
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# install_packages APT DNF BREW: each argument is that manager's package names.
+install_packages() {
+  local packages
+  if command -v apt-get >/dev/null; then
+    read -ra packages <<<"$1"
+    echo "Installing $1" >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+  elif command -v dnf >/dev/null; then
+    read -ra packages <<<"$2"
+    as_root dnf install -y "${packages[@]}"
+  elif command -v brew >/dev/null; then
+    read -ra packages <<<"$3"
+    brew install "${packages[@]}"
+  else
+    echo "Found no apt-get, dnf or brew. Install $1 yourself, then run this again." >&2
+    return 1
+  fi >&2
+}
+
+# need COMMAND APT [DNF [BREW]]
+need() {
+  PATH=$PATH:/usr/sbin command -v "$1" >/dev/null || install_packages "$2" "${3:-$2}" "${4:-${3:-$2}}"
+}
+
+# Sets PG_BIN, unless it is set, to the newest installed PostgreSQL server that has MERGE.
+find_postgres() {
+  [ -z "${PG_BIN:-}" ] || return 0
+  local initdb version newest=14
+  for initdb in "$(command -v initdb)" /usr/lib/postgresql/*/bin/initdb /usr/pgsql-*/bin/initdb \
+    {/opt/homebrew,/usr/local}/opt/postgresql*/bin/initdb; do
+    [ -x "$initdb" ] || continue
+    version=$("$initdb" --version | sed -E 's/^[^0-9]*([0-9]+).*/\1/')
+    if [ "$version" -gt "$newest" ]; then
+      newest=$version
+      PG_BIN=$(dirname "$(readlink -f "$initdb")")
+    fi
+  done
+  [ -n "${PG_BIN:-}" ]
+}
+
+need_postgres() {
+  find_postgres || install_packages postgresql "postgresql-server postgresql-contrib" postgresql@17
+  if ! find_postgres; then
+    echo "siltline needs PostgreSQL 15 or later. Install it, and set PG_BIN to the folder that holds initdb." >&2
+    return 1
+  fi
+  export PG_BIN
+}

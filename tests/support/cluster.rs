@@ -1,0 +1,194 @@
+//! Throwaway PostgreSQL servers on loopback.
+
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use nix::unistd::{User, geteuid};
+
+use super::Db;
+
+const SETTINGS: &str = "
+listen_addresses = '127.0.0.1'
+unix_socket_directories = ''
+max_connections = 500
+max_prepared_transactions = 20
+fsync = off
+full_page_writes = off
+timezone = 'UTC'
+";
+
+/// `PG_BIN`, else the newest of Debian's versions, else the folder of the `initdb` on the `PATH`.
+pub fn postgres_bin() -> PathBuf {
+    if let Some(folder) = std::env::var_os("PG_BIN") {
+        return folder.into();
+    }
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let has_server = |folder: &PathBuf| folder.join("initdb").exists();
+    let debian = versions.map(|version| version.path().join("bin")).filter(has_server).max();
+    let on_path = || std::env::split_paths(&std::env::var_os("PATH")?).find(has_server);
+    debian.or_else(on_path).expect("PostgreSQL is not installed: run scripts/test, or set PG_BIN")
+}
+
+pub struct Cluster {
+    pub port: u16,
+    folder: PathBuf,
+    /// Stops the server and removes its folder when its input closes, so also if the tests are killed.
+    janitor: Child,
+}
+
+impl Cluster {
+    /// The server of every test that needs none of its own.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::new);
+        &SHARED
+    }
+
+    /// A private server, for a test that stops or reconfigures it.
+    pub fn new() -> Self {
+        let cluster = Self::empty();
+        cluster.tool("initdb", &["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]);
+        cluster.configure(&format!("{SETTINGS}port = {}", cluster.port));
+        cluster.start();
+        cluster
+    }
+
+    /// A streaming standby of this server.
+    pub fn standby(&self) -> Self {
+        let standby = Self::empty();
+        standby.tool("pg_basebackup", &["-D", "data", "-d", &self.url("postgres"), "-R", "-N", "-c", "fast"]);
+        standby.configure(&format!("port = {}", standby.port));
+        standby.start();
+        standby
+    }
+
+    fn empty() -> Self {
+        let folder = tempfile::Builder::new().prefix("siltline-pg-").tempdir().unwrap().keep();
+        hand_over(&folder);
+        let janitor = as_owner(Command::new("sh"), &folder)
+            .args(["-c", r#"read -r _; "$0" -D data -m immediate stop; rm -rf "$1""#])
+            .args([&postgres_bin().join("pg_ctl"), &folder])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        Self { port: unused_port(), folder, janitor }
+    }
+
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://postgres@127.0.0.1:{}/{database}", self.port)
+    }
+
+    /// A fresh database, dropped with the value.
+    pub fn database(&self) -> Db {
+        Db::create(&self.url("postgres"))
+    }
+
+    pub fn start(&self) {
+        self.tool("pg_ctl", &["-D", "data", "-l", "log", "-w", "start"]);
+    }
+
+    pub fn stop(&self) {
+        self.tool("pg_ctl", &["-D", "data", "-m", "fast", "-w", "stop"]);
+    }
+
+    /// Stops without a checkpoint, as a power cut would.
+    pub fn crash(&self) {
+        self.tool("pg_ctl", &["-D", "data", "-m", "immediate", "-w", "stop"]);
+    }
+
+    pub fn restart(&self) {
+        self.stop();
+        self.start();
+    }
+
+    pub fn promote(&self) {
+        self.tool("pg_ctl", &["-D", "data", "-w", "promote"]);
+    }
+
+    /// Adds lines to `postgresql.conf`, for the next start.
+    pub fn configure(&self, settings: &str) {
+        let mut file = OpenOptions::new().append(true).open(self.folder.join("data/postgresql.conf")).unwrap();
+        writeln!(file, "{settings}").unwrap();
+    }
+
+    /// Replaces a file of the data folder, such as `pg_hba.conf`.
+    pub fn write(&self, name: &str, contents: &str) {
+        let path = self.folder.join("data").join(name);
+        fs::write(&path, contents).unwrap();
+        hand_over(&path);
+    }
+
+    /// Restarts accepting TLS alone, as `localhost`, and returns the certificate of the authority to trust.
+    pub fn require_tls(&self) -> PathBuf {
+        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2";
+        let authority = "-subj /CN=authority -keyout ca.key -out ca.crt";
+        let server = "-subj /CN=localhost -keyout data/server.key -out data/server.crt -CA ca.crt -CAkey ca.key \
+                      -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
+        for subject in [authority, server] {
+            let mut openssl = Command::new("openssl");
+            openssl.args(request.split_whitespace()).args(subject.split_whitespace());
+            self.succeed(openssl);
+        }
+        self.configure("ssl = on");
+        self.write("pg_hba.conf", "hostssl all all 127.0.0.1/32 trust\n");
+        self.restart();
+        self.folder.join("ca.crt")
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.join("log")).unwrap_or_default()
+    }
+
+    fn tool(&self, name: &str, args: &[&str]) {
+        let mut command = Command::new(postgres_bin().join(name));
+        command.args(args);
+        self.succeed(command);
+    }
+
+    fn succeed(&self, command: Command) {
+        let mut command = as_owner(command, &self.folder);
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{command:?}: {}{}", String::from_utf8_lossy(&output.stderr), self.log());
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // Waiting closes the janitor's input.
+        self.janitor.wait().ok();
+    }
+}
+
+/// Below the range that outgoing connections draw from, so that none takes it while the server is stopped.
+fn unused_port() -> u16 {
+    let mut candidates = std::iter::repeat_with(|| rand::random_range(15_000..32_000));
+    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// PostgreSQL refuses to run as root.
+fn stand_in() -> Option<User> {
+    geteuid().is_root().then(|| User::from_name("nobody").unwrap().expect("the user `nobody`"))
+}
+
+fn hand_over(path: &Path) {
+    fs::set_permissions(path, Permissions::from_mode(0o700)).unwrap();
+    if let Some(user) = stand_in() {
+        chown(path, Some(user.uid.as_raw()), Some(user.gid.as_raw())).unwrap();
+    }
+}
+
+fn as_owner(mut command: Command, folder: &Path) -> Command {
+    command.current_dir(folder);
+    if let Some(user) = stand_in() {
+        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+    }
+    command
+}

@@ -1,0 +1,55 @@
+//! What most tests start from.
+
+use std::ops::Deref;
+
+use super::{Cluster, Daemon, Db, Launch};
+
+/// A fresh source, known to the daemon as `src`, and a fresh warehouse. Dereferences to the daemon and its API.
+pub struct Rig {
+    pub daemon: Daemon,
+    pub source: Db,
+    pub warehouse: Db,
+}
+
+impl Rig {
+    #[track_caller]
+    pub fn new() -> Self {
+        Self::with(|launch| launch)
+    }
+
+    /// Lets the test add arguments and variables.
+    #[track_caller]
+    pub fn with(adjust: impl FnOnce(Launch) -> Launch) -> Self {
+        Self::on(Cluster::shared().database(), Cluster::shared().database(), adjust)
+    }
+
+    #[track_caller]
+    pub fn on(source: Db, warehouse: Db, adjust: impl FnOnce(Launch) -> Launch) -> Self {
+        let daemon = adjust(Launch::serve(warehouse.url())).start();
+        daemon.connection("src", source.url());
+        Self { daemon, source, warehouse }
+    }
+
+    /// A further daemon on the same catalog, to be started.
+    pub fn another(&self) -> Launch {
+        Launch::serve(self.warehouse.url())
+    }
+
+    /// Asserts that the two queries give the same rows, in any order, and at least one.
+    #[track_caller]
+    pub fn same(&self, in_warehouse: &str, in_source: &str) {
+        let (mut loaded, mut wanted) = (self.warehouse.rows(in_warehouse), self.source.rows(in_source));
+        assert!(!wanted.is_empty(), "no rows from {in_source}");
+        loaded.sort();
+        wanted.sort();
+        assert_eq!(loaded, wanted, "{in_warehouse}");
+    }
+}
+
+impl Deref for Rig {
+    type Target = Daemon;
+
+    fn deref(&self) -> &Daemon {
+        &self.daemon
+    }
+}
