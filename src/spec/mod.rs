@@ -4,9 +4,11 @@ mod connection;
 mod extract;
 mod job;
 mod period;
+mod project_rules;
 mod rules;
 mod schedule;
 mod step;
+mod step_rules;
 mod target;
 mod text_schemas;
 
@@ -15,7 +17,7 @@ pub use extract::{Cleanup, Extract, Install, LogTable, Lookback, Method, MethodN
 pub use job::{BadValue, Check, HistoryFidelity, Job, Notify, NotifyEvent, OnFail, Relation, Rows, Source};
 pub use period::{Moment, Period, Unit};
 pub use schedule::{Cron, Schedule};
-pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Step};
+pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Sql, Step};
 pub use target::{Bookkeeping, History, Index, OnDelete, OnSchemaChange, Partition, Strategy, Target};
 
 use itertools::Itertools;

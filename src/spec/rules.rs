@@ -1,15 +1,254 @@
-use super::Job;
-use crate::error::Result;
+//! Which combinations of a job's fields have a meaning.
+
+use itertools::Itertools;
+
+use super::{
+    Bookkeeping, History, Index, Job, Method, MethodName, OnDelete, Relation, Rows, Step, Strategy, Target, Unit,
+};
+use crate::error::{Error, Result};
+use crate::sql::fragment::{self, Dialect};
+use crate::sql::{MAX_NAME_BYTES, find_name};
+
+const MAX_STEPS: usize = 200;
+const MAX_CHECKS: usize = 200;
+
+pub(super) fn require(holds: bool, field: &str, message: impl std::fmt::Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::invalid_job(field, message)) }
+}
+
+pub(super) fn warehouse_sql(text: &str, field: &str) -> Result<()> {
+    fragment::check(text, Dialect::Postgres).map_err(|cause| Error::invalid_job(field, cause))
+}
+
+/// A name that siltline is to give to something new.
+pub(super) fn new_name(name: &str, field: &str) -> Result<()> {
+    require((1..=MAX_NAME_BYTES).contains(&name.len()), field, format!("the name `{name}` must have 1 to 63 bytes"))
+}
 
 impl Job {
     /// Refuses what no source could give a meaning to.
     pub fn validate(&self) -> Result<()> {
-        self.extract.checked()?;
+        self.validate_source()?;
+        self.target.validate()?;
+        self.validate_extract(self.extract.checked()?)?;
+        if self.source.rows == Rows::Events {
+            self.validate_events()?;
+        }
+        self.validate_rules()?;
+        require(self.timeout.is_none_or(|timeout| timeout.count > 0), "timeout", "must be above zero")?;
+        if let Some(notify) = &self.notify {
+            let is_web = url::Url::parse(&notify.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+            require(is_web, "notify.url", "must be an http:// or https:// URL")?;
+        }
         self.schedule.iter().try_for_each(|schedule| schedule.validate())
     }
 
-    /// Refuses what clashes with the other jobs.
-    pub fn validate_among(&self, _name: &str, _others: &[(&str, &Job)]) -> Result<()> {
+    /// The source's fragments, with their fields.
+    pub fn source_sql(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let source = &self.source;
+        [
+            ("source.query", &source.query),
+            ("source.where", &source.filter),
+            ("source.deleted_when", &source.deleted_when),
+        ]
+        .into_iter()
+        .filter_map(|(field, text)| Some((field, text.as_deref()?)))
+    }
+
+    fn validate_source(&self) -> Result<()> {
+        let source = &self.source;
+        require(source.table.is_some() != source.query.is_some(), "source", "give either `table` or `query`")?;
+        require(source.columns.as_ref().is_none_or(|names| !names.is_empty()), "source.columns", "is empty")?;
+        // The dialect is known only once the source is reached, where the check is made again.
+        for (field, text) in self.source_sql() {
+            fragment::check(text, Dialect::MySql).or_else(|_| warehouse_sql(text, field))?;
+        }
+        let acts_on_deletes = self.target.on_delete != OnDelete::Ignore || self.target.strategy == Strategy::Replace;
+        require(
+            source.deleted_when.is_none() || acts_on_deletes,
+            "source.deleted_when",
+            "has no effect with `on_delete: ignore`; set `target.on_delete`, or use `where`",
+        )
+    }
+
+    fn validate_extract(&self, method: Method) -> Result<()> {
+        let regroups = !self.extract.regroup.is_empty();
+        if let (Method::Trigger(_), Relation::Query(_)) = (method, self.source.relation()) {
+            return Err(Error::invalid_job("extract.method", "`trigger` needs a `source.table`, not a query"));
+        }
+        require(
+            self.target.strategy != Strategy::Replace || regroups || matches!(method, Method::Full | Method::Window(_)),
+            "target.strategy",
+            format!(
+                "`replace` needs `full`, `window` or `regroup`: `{}` alone cannot tell what to remove",
+                self.extract.method
+            ),
+        )?;
+        if regroups || matches!(method, Method::Full) {
+            return Ok(());
+        }
+        // Whether a step groups by the right columns shows once the source's columns are known.
+        let by_window = |by: &[String]| matches!(method, Method::Window(_)) && !by.is_empty();
+        let partial = |step: &Step| match step {
+            Step::Sql(sql) => !sql.is_per_row(),
+            _ => step.groups_by().is_some_and(|by| !by_window(by)),
+        };
+        match self.transform.iter().find_position(|step| partial(step)) {
+            Some((index, step)) => Err(Error::invalid_job(
+                step.field(index),
+                "looks across rows, but an incremental run reads only some of them; set `extract.regroup`",
+            )
+            .hint("Regroup by columns that the step groups by. A `sql` step may instead say `per_row: true`.")),
+            None => Ok(()),
+        }
+    }
+
+    fn validate_events(&self) -> Result<()> {
+        let (target, field) = (&self.target, "source.rows");
+        require(target.strategy == Strategy::Scd2, field, "`events` need `strategy: scd2`")?;
+        require(target.effective.is_some(), field, "`events` need `target.effective`")?;
+        require(target.keeps(History::Dates), field, "`events` need `dates` in `target.history`")?;
+        require(target.key_step.is_none(), field, "`events` exclude `target.key_step`")?;
+        require(self.extract.method != MethodName::Trigger, field, "`events` exclude `method: trigger`")?;
+        let loses_rows = |step: &Step| match step {
+            Step::Sql(sql) => !sql.is_per_row(),
+            _ => matches!(step, Step::Aggregate(_) | Step::Pivot(_)),
+        };
+        require(
+            self.source.deleted_when.is_none() || !self.transform.iter().any(loses_rows),
+            "source.deleted_when",
+            "cannot follow an event through `aggregate`, `pivot`, or a `sql` step that is not `per_row`",
+        )
+    }
+
+    fn validate_rules(&self) -> Result<()> {
+        require(self.transform.len() <= MAX_STEPS, "transform", format!("has more than {MAX_STEPS} steps"))?;
+        require(self.checks.len() <= MAX_CHECKS, "checks", format!("has more than {MAX_CHECKS} entries"))?;
+        for (index, step) in self.transform.iter().enumerate() {
+            step.validate(&step.field(index))?;
+        }
+        for (index, check) in self.checks.iter().enumerate() {
+            let field = format!("checks[{index}].name");
+            new_name(&check.name, &field)?;
+            require(!check.name.starts_with("dw_"), &field, "may not start with `dw_`")?;
+            let repeated = self.checks[..index].iter().any(|earlier| earlier.name == check.name);
+            require(!repeated, &field, format!("two checks are named `{}`", check.name))?;
+            warehouse_sql(&check.sql, &format!("checks[{index}].sql"))?;
+        }
         Ok(())
+    }
+}
+
+impl Target {
+    fn validate(&self) -> Result<()> {
+        self.table.schema.iter().chain([&self.table.name]).try_for_each(|part| new_name(part, "target.table"))?;
+        let reserved =
+            |schema: &String| schema.eq_ignore_ascii_case("siltline") || schema.to_lowercase().starts_with("pg_");
+        require(!self.table.schema.iter().any(reserved), "target.table", "that schema is reserved")?;
+        let keyed = !self.key.is_empty();
+        require(keyed || self.strategy == Strategy::Replace, "target.key", format!("`{}` needs a key", self.strategy))?;
+        self.validate_strategy_fields()?;
+        self.validate_history()?;
+        self.validate_names()?;
+        let roles = self.key.iter().chain(self.track.iter().flatten()).chain(&self.overwrite).chain(&self.fixed);
+        if let Some(twice) = roles.duplicates().next() {
+            return Err(Error::invalid_job(
+                "target",
+                format!("`{twice}` is listed twice in `key`, `track`, `overwrite` and `fixed`"),
+            ));
+        }
+        require((0.0..=1.0).contains(&self.max_delete_ratio()), "target.max_delete_ratio", "must be from 0 to 1")?;
+        if let Some(partition) = &self.partition {
+            let whole_hours = !matches!(partition.every.unit, Unit::Second | Unit::Minute) && partition.every.count > 0;
+            require(whole_hours, "target.partition.every", "must be in hours or a longer unit")?;
+        }
+        if let Some(column) = self.distribution_column() {
+            let in_key = !keyed || find_name(column, &self.key, |name| name).is_some();
+            require(in_key, "target.distribute_by", format!("`{column}` must be one of `key`"))?;
+            let members = self.unknown_member.is_none();
+            require(members, "target.distribute_by", "an `unknown_member` has a NULL key, so needs `reference`")?;
+        }
+        self.indexes.iter().enumerate().try_for_each(|(at, index)| index.validate(&format!("target.indexes[{at}]")))
+    }
+
+    fn validate_strategy_fields(&self) -> Result<()> {
+        use Strategy::{Scd1, Scd2, Scd3};
+        let dimensions: &[Strategy] = &[Scd1, Scd2, Scd3];
+        let fields = [
+            ("track", self.track.is_some(), dimensions),
+            ("overwrite", !self.overwrite.is_empty(), dimensions),
+            ("fixed", !self.fixed.is_empty(), dimensions),
+            ("unknown_member", self.unknown_member.is_some(), dimensions),
+            ("inferred_members", self.inferred_members, dimensions),
+            ("effective", self.effective.is_some(), &[Scd2, Scd3]),
+            ("history", self.history.is_some(), &[Scd2]),
+            ("key_step", self.key_step.is_some(), &[Scd2]),
+            ("open_end", self.open_end.is_some(), &[Scd2]),
+        ];
+        for (field, given, strategies) in fields {
+            let message = format!("has no meaning with `strategy: {}`", self.strategy);
+            require(!given || strategies.contains(&self.strategy), &format!("target.{field}"), message)?;
+        }
+        let fits = match self.on_delete {
+            OnDelete::Ignore => true,
+            OnDelete::Close => self.strategy == Scd2,
+            OnDelete::Mark => dimensions.contains(&self.strategy),
+            OnDelete::Delete => matches!(self.strategy, Scd1 | Scd3),
+        };
+        require(
+            fits,
+            "target.on_delete",
+            format!("`{}` has no meaning with `strategy: {}`", self.on_delete, self.strategy),
+        )
+    }
+
+    fn validate_history(&self) -> Result<()> {
+        let dates = self.keeps(History::Dates);
+        require(self.history.as_ref().is_none_or(|kinds| !kinds.is_empty()), "target.history", "is empty")?;
+        let can_close = dates || self.keeps(History::Flag);
+        require(
+            self.on_delete != OnDelete::Close || can_close,
+            "target.on_delete",
+            "`close` needs `dates` or `flag` in `history`",
+        )?;
+        require(self.open_end.is_none() || dates, "target.open_end", "needs `dates` in `history`")?;
+        self.open_end().map_err(|cause| Error::invalid_job("target.open_end", cause))?;
+        require(self.key_step.is_none_or(|step| step > 1), "target.key_step", "must be at least 2")
+    }
+
+    fn validate_names(&self) -> Result<()> {
+        for (column, name) in &self.names {
+            let field = format!("target.names.{column}");
+            let Some(name) = name else {
+                require(
+                    matches!(column, Bookkeeping::Key | Bookkeeping::RunId),
+                    &field,
+                    "only `key` and `run_id` can be left out",
+                )?;
+                continue;
+            };
+            require(self.calls_for(*column), &field, "this target has no such column")?;
+            new_name(name, &field)?;
+        }
+        if let Some(twice) = Bookkeeping::ALL.into_iter().filter_map(|column| self.name_of(column)).duplicates().next()
+        {
+            return Err(Error::invalid_job("target.names", format!("two columns would be named `{twice}`")));
+        }
+        let needs_key = self.key_step.is_some() || self.unknown_member.is_some() || self.inferred_members;
+        let has_key = self.name_of(Bookkeeping::Key).is_some();
+        require(!needs_key || has_key, "target.names.key", "`key_step` and members need the surrogate key")?;
+        let undoes_replace = self.strategy == Strategy::Replace && self.keeps_undo();
+        require(
+            !undoes_replace || self.name_of(Bookkeeping::RunId).is_some(),
+            "target.undo",
+            "`replace` needs `run_id` to undo",
+        )
+    }
+}
+
+impl Index {
+    fn validate(&self, field: &str) -> Result<()> {
+        require(self.columns.is_empty() == self.expression.is_some(), field, "give either `columns` or `expression`")?;
+        self.expression.iter().chain(&self.filter).try_for_each(|text| warehouse_sql(text, field))
     }
 }

@@ -175,6 +175,11 @@ impl Target {
         self.max_delete_ratio.unwrap_or(0.5)
     }
 
+    /// The column by which Citus spreads the rows, unless it copies them all to every node.
+    pub fn distribution_column(&self) -> Option<&str> {
+        self.distribute_by.as_deref().filter(|column| *column != "reference")
+    }
+
     /// Whether the strategy and its settings call for this column, before `names` has its say.
     pub fn calls_for(&self, column: Bookkeeping) -> bool {
         match column {

@@ -1,9 +1,11 @@
 //! The only way that a name, a value or a user's fragment gets into SQL text.
 
+mod column_type;
 pub mod fragment;
 mod layout;
 mod name;
 
+pub use column_type::{Axis, ColumnType};
 pub(crate) use layout::render;
 pub use layout::{all_of, any_of, fill, lines, wrapped};
 pub use name::{MAX_NAME_BYTES, TableName, derived_name, find_name, ident};

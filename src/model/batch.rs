@@ -1,0 +1,77 @@
+//! What an extract hands to a strategy. Neither knows anything else of the other.
+
+use chrono::{DateTime, Utc};
+
+/// A staged row with this set says that its key, or its group, was looked for. It is not itself loaded.
+pub const GONE: &str = "dw_gone";
+/// When the source's row took this state.
+pub const SEEN_AT: &str = "dw_seen_at";
+/// Orders the earlier states of a key. NULL on the state that is true now.
+pub const SEQUENCE: &str = "dw_sequence";
+/// Why a row is set aside. It is neither loaded nor taken for a delete.
+pub const VERDICT: &str = "dw_verdict";
+
+/// The verdict on a row whose window has not closed. It is no reject.
+pub const NOT_DUE: &str = "dw_not_due";
+/// The verdict on a row with a value that PostgreSQL cannot hold.
+pub const BAD_VALUE: &str = "bad_value";
+
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub scope: Scope,
+    /// Which of the columns named above follow the source's own in each row, in that order.
+    pub marks: Marks,
+    /// The source's clock when it was read.
+    pub read_at: DateTime<Utc>,
+    /// The places in `SEQUENCE`, and the times, at which the whole table was emptied.
+    pub truncations: Vec<(i64, DateTime<Utc>)>,
+    /// Whether the rows read stand for all that the target should hold.
+    pub complete: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Marks {
+    pub gone: bool,
+    pub seen_at: bool,
+    pub sequence: bool,
+    pub verdict: bool,
+}
+
+impl Marks {
+    /// Names and types.
+    pub fn columns(self) -> Vec<(&'static str, &'static str)> {
+        let all = [
+            (self.gone, GONE, "boolean"),
+            (self.seen_at, SEEN_AT, "timestamptz"),
+            (self.sequence, SEQUENCE, "bigint"),
+            (self.verdict, VERDICT, "text"),
+        ];
+        all.into_iter().filter(|(present, ..)| *present).map(|(_, name, ty)| (name, ty)).collect()
+    }
+
+    pub fn names(self) -> Vec<&'static str> {
+        self.columns().into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+/// The part of the table that a read speaks for. A live target row inside it with no row read is deleted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    Everything,
+    /// The keys of the staged rows.
+    Keys,
+    /// The rows that share these source columns' values with a staged row.
+    Groups(Vec<String>),
+    /// `[from, to)` on a source column, as PostgreSQL reads them. `revisits` adds that column's other staged values.
+    Range {
+        column: String,
+        from: Option<String>,
+        to: String,
+        revisits: bool,
+    },
+}
+
+/// An instant as a constant in the warehouse's SQL.
+pub fn instant(at: DateTime<Utc>) -> String {
+    format!("timestamptz '{}'", at.format("%F %T%.6f+00"))
+}

@@ -1,0 +1,66 @@
+//! What each step of `transform` needs, whatever its input.
+
+use itertools::Itertools;
+
+use super::Step;
+use super::rules::{new_name, require, warehouse_sql};
+use crate::error::Result;
+
+impl Step {
+    pub(super) fn validate(&self, field: &str) -> Result<()> {
+        let filled = |empty: bool, part: &str| require(!empty, field, format!("{part} is empty"));
+        let (mut names, mut fragments): (Vec<&String>, Vec<&str>) = (Vec::new(), Vec::new());
+        match self {
+            Self::Derive(columns) => {
+                filled(columns.is_empty(), "the step")?;
+                names.extend(columns.keys());
+                fragments.extend(columns.values().map(String::as_str));
+            }
+            Self::Filter(condition) => fragments.push(condition),
+            Self::Select(columns) => filled(columns.is_empty(), "the step")?,
+            Self::Rename(columns) => names.extend(columns.values()),
+            Self::Defaults(values) => {
+                require(!values.values().any(|value| value.is_null()), field, "a default is null")?
+            }
+            Self::Bucket(bucket) => {
+                filled(bucket.edges.is_empty(), "`edges`")?;
+                let rising = bucket.edges.iter().tuple_windows().all(|(low, high)| low.as_f64() < high.as_f64());
+                require(rising, field, "`edges` must rise")?;
+                names.push(&bucket.output);
+            }
+            Self::Join(join) => {
+                filled(join.on.is_empty(), "`match`")?;
+                names.extend(join.take.values());
+                fragments.extend(join.filter.as_deref());
+            }
+            Self::Latest(latest) => filled(latest.order_by.is_empty(), "`order_by`")?,
+            Self::Aggregate(aggregate) => {
+                let hierarchies = aggregate.hierarchies();
+                filled(aggregate.by.is_empty() && hierarchies.is_empty() && aggregate.measures.is_empty(), "the step")?;
+                filled(hierarchies.iter().any(Vec::is_empty), "a `rollup`")?;
+                let grouped = aggregate.by.iter().chain(hierarchies.iter().flatten());
+                require(grouped.duplicates().next().is_none(), field, "a column is listed twice in `by` and `rollup`")?;
+                names.extend(aggregate.measures.keys());
+                fragments.extend(aggregate.measures.values().map(String::as_str));
+            }
+            Self::Pivot(pivot) => {
+                filled(pivot.into.is_empty(), "`into`")?;
+                names.extend(pivot.into.values());
+            }
+            Self::RunningTotal(total) => {
+                filled(total.order_by.is_empty(), "`order_by`")?;
+                names.push(&total.output);
+            }
+            Self::Lookup(lookup) => {
+                filled(lookup.on.is_empty(), "`match`")?;
+                names.extend(lookup.take.values().chain([&lookup.output]));
+            }
+            Self::Sql(sql) => fragments.push(sql.query()),
+        }
+        if let Some(twice) = names.iter().duplicates().next() {
+            require(false, field, format!("two columns would be named `{twice}`"))?;
+        }
+        names.into_iter().try_for_each(|name| new_name(name, field))?;
+        fragments.into_iter().try_for_each(|text| warehouse_sql(text, field))
+    }
+}
