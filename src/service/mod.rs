@@ -1,1 +1,60 @@
-//! What a user can ask for.
+//! What a user can ask for, and who may ask for it. The API and the dashboard both go through here.
+
+pub mod access;
+pub mod connections;
+pub mod jobs;
+pub mod metrics;
+pub mod notify;
+pub mod page;
+pub mod questions;
+pub mod runs;
+pub mod signals;
+pub mod tokens;
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use sqlx::PgPool;
+
+use crate::catalog;
+use crate::error::{Code, Error, Result};
+use crate::load::Loader;
+
+#[derive(Clone)]
+pub struct Service {
+    pub pool: PgPool,
+    pub loader: Loader,
+    pub signals: signals::Signals,
+    pub metrics: Arc<metrics::Metrics>,
+    pub webhook_hosts: notify::AllowedHosts,
+    pub listens_on_loopback: bool,
+    /// When this daemon started, by the catalog's clock.
+    pub started_at: DateTime<Utc>,
+}
+
+impl Service {
+    /// Whether this daemon should be sent requests.
+    pub async fn ready(&self) -> Result<()> {
+        if self.signals.draining.is_cancelled() {
+            return Err(Error::new(Code::WarehouseUnavailable, "this daemon is shutting down"));
+        }
+        catalog::now(&self.pool).await.map(drop)
+    }
+}
+
+/// What saving a job or a connection did.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Saved {
+    Created,
+    Replaced,
+}
+
+fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    Error::new(Code::NotFound, format!("there is no {kind} named {name:?}")).suggest(name, known)
+}
+
+/// Up to five names, for a message.
+fn some_of(names: &[String]) -> String {
+    let shown = names.iter().take(5).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+    if names.len() > 5 { format!("{shown} and {} more", names.len() - 5) } else { shown }
+}

@@ -1,1 +1,5 @@
 //! The dashboard.
+
+pub fn routes() -> axum::Router<crate::service::Service> {
+    axum::Router::new()
+}

@@ -1,0 +1,66 @@
+//! Errors as RFC 9457 problem documents.
+
+use axum::Json;
+use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::error::{Code, Error};
+
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+/// An RFC 9457 problem document. Programs should go by `code`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// The phrase of the HTTP status.
+    pub title: String,
+    pub status: u16,
+    pub code: Code,
+    pub detail: String,
+    pub hint: Option<String>,
+    /// The field or parameter at fault, such as `target.track[1]`.
+    pub field: Option<String>,
+}
+
+pub fn status_of(error: &Error) -> StatusCode {
+    match error.code {
+        Code::InvalidRequest if error.field.is_none() => StatusCode::BAD_REQUEST,
+        Code::Unauthorized => StatusCode::UNAUTHORIZED,
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::NotFound => StatusCode::NOT_FOUND,
+        Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Code::Conflict => StatusCode::CONFLICT,
+        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        // Not 502: the daemon is well, and a load balancer should not think otherwise.
+        Code::SourceUnavailable | Code::SourceError | Code::WarehouseError => StatusCode::FAILED_DEPENDENCY,
+        Code::WarehouseUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => StatusCode::UNPROCESSABLE_ENTITY,
+    }
+}
+
+/// Row values are in `detail`, unless [`crate::service::access::Caller::censor`] took them out.
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status = status_of(&self);
+        if status.is_server_error() || self.code == Code::WarehouseError {
+            tracing::warn!(code = %self.code, error = %self, "a request failed");
+        }
+        let problem = Problem {
+            title: status.canonical_reason().unwrap_or_default().to_owned(),
+            status: status.as_u16(),
+            code: self.code,
+            detail: self.text(true),
+            hint: self.hint,
+            field: self.field,
+        };
+        let mut response = (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(problem)).into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

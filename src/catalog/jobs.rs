@@ -1,0 +1,123 @@
+//! Saved jobs and their revisions.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+use sqlx::{FromRow, PgConnection, PgExecutor};
+use utoipa::ToSchema;
+
+use super::json;
+use crate::error::Result;
+use crate::spec::Job;
+
+#[derive(Clone, FromRow)]
+pub struct Record {
+    pub name: String,
+    #[sqlx(json)]
+    pub definition: Job,
+    pub revision: i32,
+    pub paused: bool,
+    pub next_load_at: Option<DateTime<Utc>>,
+    pub next_reconcile_at: Option<DateTime<Utc>>,
+    pub last_success_at: Option<DateTime<Utc>>,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, FromRow, Serialize, Deserialize, ToSchema)]
+pub struct Revision {
+    pub revision: i32,
+    #[sqlx(json)]
+    pub definition: Job,
+    pub saved_at: DateTime<Utc>,
+    /// The name of the token that saved it.
+    pub saved_by: Option<String>,
+}
+
+pub async fn definition(conn: &mut PgConnection, name: &str) -> Result<Option<Job>> {
+    Ok(find(conn, name).await?.map(|job| job.definition))
+}
+
+pub async fn definitions(conn: &mut PgConnection) -> Result<Vec<(String, Job)>> {
+    let rows = sqlx::query_as("SELECT name, definition FROM siltline.jobs ORDER BY name").fetch_all(conn).await?;
+    Ok(rows.into_iter().map(|(name, Json(job))| (name, job)).collect())
+}
+
+pub async fn names(db: impl PgExecutor<'_>) -> Result<Vec<String>> {
+    Ok(sqlx::query_scalar("SELECT name FROM siltline.jobs").fetch_all(db).await?)
+}
+
+pub async fn find(db: impl PgExecutor<'_>, name: &str) -> Result<Option<Record>> {
+    Ok(sqlx::query_as("SELECT * FROM siltline.jobs WHERE name = $1").bind(name).fetch_optional(db).await?)
+}
+
+/// Keeps the scheduler and the workers from the job until the transaction ends. A load in progress is no obstacle.
+pub async fn lock(conn: &mut PgConnection, name: &str) -> Result<Option<Record>> {
+    let query = sqlx::query_as("SELECT * FROM siltline.jobs WHERE name = $1 FOR NO KEY UPDATE");
+    Ok(query.bind(name).fetch_optional(conn).await?)
+}
+
+/// In order of name.
+pub async fn list(db: impl PgExecutor<'_>, after: Option<&str>, limit: Option<i64>) -> Result<Vec<Record>> {
+    let query =
+        sqlx::query_as("SELECT * FROM siltline.jobs WHERE $1::text IS NULL OR name > $1 ORDER BY name LIMIT $2");
+    Ok(query.bind(after).bind(limit).fetch_all(db).await?)
+}
+
+/// Makes `job` the newest revision.
+pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option<&str>) -> Result<()> {
+    let events = job.notify.iter().flat_map(|notify| &notify.events).map(ToString::to_string);
+    sqlx::query(
+        "WITH saved AS (
+             INSERT INTO siltline.jobs AS job
+                    (name, definition, revision, connection, priority, retries, notify_url, notify_events)
+             VALUES ($1, $2::json, 1, $3, $4, $5, $6, $7)
+             ON CONFLICT (name) DO UPDATE
+                SET definition = $2::json, revision = job.revision + 1, connection = $3, priority = $4, retries = $5,
+                    notify_url = $6, notify_events = $7
+             RETURNING name, revision, definition)
+         INSERT INTO siltline.revisions (job, revision, definition, saved_by)
+         SELECT name, revision, definition, $8 FROM saved",
+    )
+    .bind(name)
+    .bind(json(job))
+    .bind(&job.source.connection)
+    .bind(job.priority)
+    .bind(i32::from(job.retries()))
+    .bind(job.notify.as_ref().map(|notify| &notify.url))
+    .bind(events.collect::<Vec<_>>())
+    .bind(author)
+    .execute(&mut *conn)
+    .await?;
+    // A new dependency waits for the next success: saving a job starts nothing.
+    sqlx::query(
+        "WITH dropped AS (DELETE FROM siltline.dependencies WHERE job = $1 AND upstream <> ALL ($2))
+         INSERT INTO siltline.dependencies (job, upstream, seen_run_id)
+         SELECT $1, name, last_success_run_id FROM siltline.jobs WHERE name = ANY ($2)
+         ON CONFLICT DO NOTHING",
+    )
+    .bind(name)
+    .bind(&job.after)
+    .execute(conn)
+    .await?;
+    Ok(())
+}
+
+pub async fn set_paused(conn: &mut PgConnection, name: &str, paused: bool) -> Result<()> {
+    sqlx::query("UPDATE siltline.jobs SET paused = $2 WHERE name = $1").bind(name).bind(paused).execute(conn).await?;
+    Ok(())
+}
+
+pub async fn delete(conn: &mut PgConnection, name: &str) -> Result<()> {
+    sqlx::query("DELETE FROM siltline.jobs WHERE name = $1").bind(name).execute(conn).await?;
+    Ok(())
+}
+
+/// Newest first.
+pub async fn revisions(db: impl PgExecutor<'_>, name: &str, before: Option<i64>, limit: i64) -> Result<Vec<Revision>> {
+    let query = sqlx::query_as(
+        "SELECT * FROM siltline.revisions
+          WHERE job = $1 AND ($2::bigint IS NULL OR revision < $2)
+          ORDER BY revision DESC LIMIT $3",
+    );
+    Ok(query.bind(name).bind(before).bind(limit).fetch_all(db).await?)
+}

@@ -1,0 +1,163 @@
+//! A worker: claims a run, performs it while keeping its lease, and records how it ended.
+
+use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use sqlx::PgConnection;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::promptly;
+use crate::catalog;
+use crate::catalog::queue::{self, Attempt};
+use crate::error::{Code, Error, Result};
+use crate::model::report::{Progress, Report};
+use crate::model::run::Status;
+use crate::model::task::{Mode, Task};
+use crate::service::Service;
+
+/// How often an idle worker looks at the queue unprompted: for retries that have come due, and lost notifications.
+const POLL: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_millis(400);
+
+pub struct Worker {
+    service: Service,
+    hand_back: CancellationToken,
+}
+
+enum Outcome {
+    Succeeded,
+    Fault(Error),
+    HandedBack,
+}
+
+impl Worker {
+    pub fn new(service: Service, hand_back: CancellationToken) -> Self {
+        Self { service, hand_back }
+    }
+
+    pub async fn work(self) {
+        let signals = &self.service.signals;
+        let mut news = signals.about_any_run();
+        let mut kept = None;
+        while !signals.draining.is_cancelled() {
+            news.mark_unchanged();
+            match promptly(self.claim(kept.take())).await {
+                Ok((conn, Some(task))) => {
+                    kept = self.perform(conn, &task).await;
+                    continue;
+                }
+                Ok((conn, None)) => kept = Some(conn),
+                Err(error) => tracing::warn!(%error, "a worker cannot reach the queue"),
+            }
+            signals.draining.run_until_cancelled(timeout(POLL, news.changed())).await;
+        }
+    }
+
+    async fn claim(&self, kept: Option<PgConnection>) -> Result<(PgConnection, Option<Task>)> {
+        let mut conn = match kept {
+            Some(conn) => conn,
+            None => {
+                let mut conn = self.service.loader.connect().await?;
+                catalog::read_committed(&mut conn).await?;
+                conn
+            }
+        };
+        let task = queue::claim(&mut conn).await?;
+        Ok((conn, task))
+    }
+
+    /// Returns the connection if it is fit for another run.
+    async fn perform(&self, mut conn: PgConnection, task: &Task) -> Option<PgConnection> {
+        let attempt = Attempt { run_id: task.run_id, number: task.attempt };
+        let (run_id, job, started) = (task.run_id, &*task.job_name, Instant::now());
+        tracing::info!(run_id, job, attempt = task.attempt, mode = %task.request.mode, "run started");
+        let progress = Progress::default();
+        // Whichever branch wins, the load is dropped, and that stops the query in the source.
+        let outcome = tokio::select! {
+            biased;
+            loaded = self.load(&mut conn, task, &progress) => loaded.map_or_else(Outcome::Fault, |()| Outcome::Succeeded),
+            lost = self.hold(attempt, &progress) => Outcome::Fault(lost),
+            () = self.hand_back.cancelled() => Outcome::HandedBack,
+        };
+        let report = progress.report();
+        let fault = match outcome {
+            Outcome::Fault(error) => Some(error),
+            Outcome::HandedBack => None,
+            Outcome::Succeeded => {
+                let (rows, took) = (report.rows, started.elapsed());
+                self.service.metrics.attempt_ended(job, Status::Succeeded);
+                if task.request.writes() && task.request.mode != Mode::Revert {
+                    self.service.metrics.loaded(job, rows, took);
+                }
+                let seconds = took.as_secs_f64();
+                tracing::info!(run_id, job, seconds, read = rows.read, changed = rows.changed(), "run succeeded");
+                return Some(conn);
+            }
+        };
+        drop(conn);
+        if let Err(error) = end_attempt(&self.service, attempt, job, fault.as_ref(), &report).await {
+            tracing::warn!(run_id, job, %error, "the attempt's end was not recorded, so the run will be taken over");
+        }
+        None
+    }
+
+    async fn load(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
+        if task.reverts.is_none() {
+            // The job may have been edited while the run waited.
+            task.request.validate(&task.job)?;
+        }
+        let loading = AssertUnwindSafe(Box::pin(self.service.loader.run(conn, task, progress))).catch_unwind();
+        let loaded = match task.job.timeout {
+            None => loading.await,
+            Some(limit) => timeout(limit.duration(), loading).await.map_err(|_| {
+                Error::new(Code::Timeout, format!("the run took longer than the job's timeout of {limit}"))
+                    .hint("Raise `timeout`, or see in the run's SQL how far it came.")
+            })?,
+        };
+        loaded.unwrap_or_else(|_| Err(Error::new(Code::Internal, "siltline met a bug; its standard error says where")))
+    }
+
+    /// Keeps the lease until the run is cancelled, is taken over, or loses its backend.
+    async fn hold(&self, attempt: Attempt, progress: &Progress) -> Error {
+        let mut news = self.service.signals.about_run(attempt.run_id);
+        loop {
+            news.wait(HEARTBEAT).await;
+            let (phase, rows) = progress.update(|report| (report.phase, report.rows));
+            match promptly(queue::renew(&self.service.pool, attempt, phase, rows)).await {
+                Ok(true) => {}
+                Ok(false) => return Error::new(Code::WarehouseUnavailable, "the run lost its warehouse connection"),
+                Err(error) => {
+                    tracing::warn!(run_id = attempt.run_id, %error, "the lease was not renewed");
+                    sleep(HEARTBEAT).await;
+                }
+            }
+        }
+    }
+}
+
+/// Records, counts and logs an attempt that did not succeed.
+pub async fn end_attempt(
+    service: &Service,
+    attempt: Attempt,
+    job: &str,
+    fault: Option<&Error>,
+    report: &Report,
+) -> Result<()> {
+    let Attempt { run_id, number } = attempt;
+    let Some(status) = promptly(queue::end(&service.pool, attempt, fault, report)).await? else {
+        tracing::info!(run_id, job, attempt = number, "attempt had ended already");
+        return Ok(());
+    };
+    service.metrics.attempt_ended(job, status);
+    match (status, fault) {
+        (Status::Cancelled, _) => tracing::info!(run_id, job, "run cancelled"),
+        (_, None) => tracing::info!(run_id, job, "run handed back"),
+        (Status::Queued, Some(error)) => {
+            tracing::warn!(run_id, job, attempt = number, code = %error.code, %error, "run will be tried again");
+        }
+        (_, Some(error)) => tracing::error!(run_id, job, attempt = number, code = %error.code, %error, "run failed"),
+    }
+    Ok(())
+}

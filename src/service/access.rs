@@ -1,0 +1,56 @@
+//! Who is asking.
+
+use super::{Service, tokens};
+use crate::catalog;
+pub use crate::catalog::tokens::Role;
+use crate::error::{Code, Error, Result};
+
+#[derive(Clone)]
+pub struct Caller {
+    /// The token's name. `None` on a daemon that asks for no token.
+    pub name: Option<String>,
+    pub role: Role,
+}
+
+impl Caller {
+    pub fn is(&self, role: Role) -> bool {
+        self.role >= role
+    }
+
+    pub fn require(&self, role: Role) -> Result<()> {
+        if self.is(role) {
+            return Ok(());
+        }
+        Err(Error::new(Code::Forbidden, format!("this takes the role `{role}`, and the token has `{}`", self.role)))
+    }
+
+    pub fn sees_values(&self) -> bool {
+        self.is(Role::Operator)
+    }
+
+    /// For the errors of whatever a viewer may have a source or a target do.
+    pub fn censor(&self, error: Error) -> Error {
+        Error { values: error.values.filter(|_| self.sees_values()), ..error }
+    }
+}
+
+impl Service {
+    /// Only a daemon on loopback that has never known a token asks for none.
+    pub async fn asks_for_tokens(&self) -> Result<bool> {
+        Ok(!self.listens_on_loopback || catalog::tokens::any_since(&self.pool, self.started_at).await?)
+    }
+
+    pub async fn authenticate(&self, secret: Option<&str>) -> Result<Caller> {
+        if let Some(secret) = secret
+            && let Some(token) = catalog::tokens::find(&self.pool, &tokens::digest(secret)).await?
+        {
+            return Ok(Caller { name: Some(token.name), role: token.role });
+        }
+        if self.asks_for_tokens().await? {
+            let reason = if secret.is_some() { "the token is unknown or revoked" } else { "a token is required" };
+            return Err(Error::new(Code::Unauthorized, reason)
+                .hint("Make one with `siltline token create`, and send it as `Authorization: Bearer TOKEN`."));
+        }
+        Ok(Caller { name: None, role: Role::Admin })
+    }
+}

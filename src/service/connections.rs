@@ -1,0 +1,127 @@
+//! Saving connections, and looking through them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::PgConnection;
+use utoipa::ToSchema;
+
+use super::access::{Caller, Role};
+use super::{Saved, Service, not_found, some_of};
+use crate::catalog;
+use crate::error::{Code, Error, Result};
+use crate::model::answers::{Server, SourceTable};
+use crate::spec::{self, Connection, Job, WAREHOUSE};
+use crate::sql::TableName;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ConnectionView {
+    pub name: String,
+    /// With `***` for its password.
+    pub url: Option<String>,
+    pub url_env: Option<String>,
+    pub max_concurrent_runs: Option<u16>,
+    pub built_in: bool,
+}
+
+impl ConnectionView {
+    fn new(name: &str, connection: &Connection) -> Self {
+        let Connection { url, url_env, max_concurrent_runs } = connection.redacted();
+        Self { name: name.to_owned(), url, url_env, max_concurrent_runs, built_in: name == WAREHOUSE }
+    }
+}
+
+/// Every connection, the built-in one last.
+pub(super) async fn all(conn: &mut PgConnection) -> Result<Vec<ConnectionView>> {
+    let mut saved = catalog::connections::all(conn).await?;
+    saved.push((WAREHOUSE.to_owned(), Connection::default()));
+    Ok(saved.iter().map(|(name, connection)| ConnectionView::new(name, connection)).collect())
+}
+
+pub(super) async fn named(conn: &mut PgConnection, name: &str) -> Result<ConnectionView> {
+    let known = all(conn).await?;
+    let found = known.iter().find(|connection| connection.name == name).cloned();
+    found.ok_or_else(|| not_found("connection", name, known.iter().map(|connection| &*connection.name)))
+}
+
+fn refuse_built_in(name: &str) -> Result<()> {
+    if name == WAREHOUSE {
+        return Err(Error::new(Code::Conflict, "the connection `warehouse` is built in, and cannot be changed"));
+    }
+    Ok(())
+}
+
+impl Service {
+    pub async fn connections(&self, _: &Caller) -> Result<Vec<ConnectionView>> {
+        all(&mut *self.pool.acquire().await?).await
+    }
+
+    pub async fn connection(&self, _: &Caller, name: &str) -> Result<ConnectionView> {
+        named(&mut *self.pool.acquire().await?, name).await
+    }
+
+    pub async fn save_connection(&self, caller: &Caller, name: &str, body: &Value) -> Result<(Saved, ConnectionView)> {
+        caller.require(Role::Admin)?;
+        spec::check_name(name, Code::InvalidConnection)?;
+        refuse_built_in(name)?;
+        let connection: Connection = spec::parse(body, Code::InvalidConnection).map_err(without_urls)?;
+        connection.validate()?;
+        let mut tx = catalog::begin_edit(&self.pool).await?;
+        let saved = catalog::connections::find(&mut tx, name).await?.map_or(Saved::Created, |_| Saved::Replaced);
+        catalog::connections::save(&mut tx, name, &connection).await?;
+        tx.commit().await?;
+        tracing::info!(connection = name, by = caller.name, "connection saved");
+        Ok((saved, ConnectionView::new(name, &connection)))
+    }
+
+    pub async fn delete_connection(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require(Role::Admin)?;
+        refuse_built_in(name)?;
+        let mut tx = catalog::begin_edit(&self.pool).await?;
+        named(&mut tx, name).await?;
+        let readers = catalog::connections::readers(&mut tx, name).await?;
+        if !readers.is_empty() {
+            return Err(Error::new(Code::Conflict, format!("`{name}` is the source of {}", some_of(&readers)))
+                .hint("Delete those jobs first, or give them another connection."));
+        }
+        catalog::connections::delete(&mut tx, name).await?;
+        tx.commit().await?;
+        tracing::info!(connection = name, by = caller.name, "connection deleted");
+        Ok(())
+    }
+
+    pub async fn test_connection(&self, caller: &Caller, name: &str) -> Result<Server> {
+        caller.require(Role::Operator)?;
+        self.connection(caller, name).await?;
+        self.loader.test(name).await
+    }
+
+    pub async fn tables(&self, caller: &Caller, name: &str) -> Result<Vec<SourceTable>> {
+        self.connection(caller, name).await?;
+        self.loader.tables(name).await.map_err(|error| caller.censor(error))
+    }
+
+    pub async fn columns(&self, caller: &Caller, name: &str, table: &TableName) -> Result<Vec<String>> {
+        self.connection(caller, name).await?;
+        self.loader.columns(name, table).await.map_err(|error| caller.censor(error))
+    }
+
+    pub async fn suggest(
+        &self,
+        caller: &Caller,
+        name: &str,
+        table: &TableName,
+        target: Option<&TableName>,
+    ) -> Result<Job> {
+        self.connection(caller, name).await?;
+        self.loader.suggest(name, table, target).await.map_err(|error| caller.censor(error))
+    }
+}
+
+/// serde quotes what it did not expect, and that may be a URL in the wrong place.
+fn without_urls(error: Error) -> Error {
+    if !error.message.contains("://") {
+        return error;
+    }
+    Error::new(Code::InvalidConnection, "a URL stands where none belongs")
+        .hint(r#"Write the connection as {"url": "postgres://…"}."#)
+}

@@ -1,0 +1,245 @@
+//! Saving, reading, pausing and deleting jobs.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::PgConnection;
+use utoipa::ToSchema;
+
+use super::access::{Caller, Role};
+use super::page::{Page, Paging};
+use super::{Saved, Service, connections, not_found, some_of};
+use crate::catalog::jobs::Record;
+pub use crate::catalog::jobs::Revision;
+use crate::catalog::{self, queue, triggers};
+use crate::error::{Code, Error, Result};
+use crate::model::answers::{Backlog, CheckpointView};
+use crate::model::run::Run;
+use crate::spec::{self, HistoryFidelity, Job, MethodName, Step};
+
+/// How long a request waits for a source whose answer it can do without.
+const SOURCE_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobView {
+    pub name: String,
+    pub revision: i32,
+    /// The body of the `PUT`, without the fields that have their default.
+    pub definition: Job,
+    pub history_fidelity: HistoryFidelity,
+    pub paused: bool,
+    /// The next tick of `schedule` or `reconcile`.
+    pub next_run_at: Option<DateTime<Utc>>,
+    /// Dry runs, verifications and reverts do not count.
+    pub last_success_at: Option<DateTime<Utc>>,
+    pub last_run: Option<Run>,
+    /// Only in the reply to `GET /v1/jobs/{name}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<CheckpointView>,
+    /// Only in the reply to `GET /v1/jobs/{name}`, for a `trigger` job whose source answers within two seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog: Option<Backlog>,
+}
+
+impl JobView {
+    pub(super) fn new(record: Record, last_run: Option<Run>) -> Self {
+        let next_tick = [record.next_load_at, record.next_reconcile_at].into_iter().flatten().min();
+        Self {
+            name: record.name,
+            revision: record.revision,
+            history_fidelity: record.definition.history_fidelity(),
+            definition: record.definition,
+            paused: record.paused,
+            next_run_at: next_tick.filter(|_| !record.paused),
+            last_success_at: record.last_success_at,
+            last_run,
+            checkpoint: None,
+            backlog: None,
+        }
+    }
+}
+
+impl Service {
+    pub async fn jobs(&self, caller: &Caller, paging: &Paging) -> Result<Page<JobView>> {
+        let fetch = paging.limit.map(|_| paging.fetch()).transpose()?;
+        let records = catalog::jobs::list(&self.pool, paging.cursor.as_deref(), fetch).await?;
+        Ok(Page::cut(self.views(caller, records).await?, fetch.unwrap_or(i64::MAX), |job| job.name.clone()))
+    }
+
+    pub async fn job(&self, caller: &Caller, name: &str) -> Result<JobView> {
+        let mut job = self.job_in_brief(caller, name).await?;
+        job.checkpoint = self.loader.checkpoint(name).await?;
+        if !caller.sees_values() {
+            // A watermark is a value of a source row.
+            job.checkpoint = job.checkpoint.map(|saved| CheckpointView { position: None, pending: None, ..saved });
+        }
+        job.backlog = self.backlog(name, &job.definition).await;
+        Ok(job)
+    }
+
+    /// Without the checkpoint and the backlog.
+    pub async fn job_in_brief(&self, caller: &Caller, name: &str) -> Result<JobView> {
+        let record = self.job_record(name).await?;
+        Ok(self.views(caller, vec![record]).await?.remove(0))
+    }
+
+    pub async fn revisions(&self, _: &Caller, name: &str, paging: &Paging) -> Result<Page<Revision>> {
+        self.job_record(name).await?;
+        let revisions = catalog::jobs::revisions(&self.pool, name, paging.number()?, paging.fetch()?).await?;
+        Ok(Page::cut(revisions, paging.fetch()?, |saved| saved.revision.to_string()))
+    }
+
+    pub async fn save_job(&self, caller: &Caller, name: &str, body: &Value) -> Result<(Saved, JobView)> {
+        caller.require(Role::Admin)?;
+        let job = self.read_job(name, body)?;
+        let mut tx = catalog::begin_edit(&self.pool).await?;
+        check_among_others(&mut tx, name, &job).await?;
+        let before = catalog::jobs::lock(&mut tx, name).await?;
+        // Compared as text, since maps that differ only in order are equal, and order names the order of columns.
+        let text = |job: &Job| serde_json::to_string(job).ok();
+        let changed = before.as_ref().is_none_or(|before| text(&before.definition) != text(&job));
+        if changed {
+            catalog::jobs::save(&mut tx, name, &job, caller.name.as_deref()).await?;
+            plan_ticks(&mut tx, name, &job, before.as_ref()).await?;
+        }
+        tx.commit().await?;
+        let saved = if before.is_some() { Saved::Replaced } else { Saved::Created };
+        if changed {
+            tracing::info!(job = name, by = caller.name, "job saved");
+            if let Some(before) = before {
+                self.release(before, Some(job)).await;
+            }
+        }
+        Ok((saved, self.job_in_brief(caller, name).await?))
+    }
+
+    pub async fn delete_job(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require(Role::Admin)?;
+        let mut tx = catalog::begin_edit(&self.pool).await?;
+        let record = lock(&mut tx, name).await?;
+        let mut jobs = catalog::jobs::definitions(&mut tx).await?;
+        jobs.retain(|(other, job)| other != name && needs(job).any(|needed| needed == name));
+        if !jobs.is_empty() {
+            let names: Vec<_> = jobs.into_iter().map(|(other, _)| other).collect();
+            return Err(Error::new(Code::Conflict, format!("`{name}` is needed by {}", some_of(&names)))
+                .hint("Take it out of their `after` and their lookups first."));
+        }
+        if let Some(run) = queue::running(&mut *tx, name).await? {
+            return Err(Error::new(Code::Conflict, format!("run {run} of `{name}` is in progress"))
+                .hint("Pause the job, then cancel the run or wait for it."));
+        }
+        catalog::jobs::delete(&mut tx, name).await?;
+        queue::cancel_waiting(&mut tx, name, true, "the job was deleted").await?;
+        tx.commit().await?;
+        tracing::info!(job = name, by = caller.name, "job deleted");
+        self.release(record, None).await;
+        Ok(())
+    }
+
+    /// A paused job starts no run by itself, and does not make up for the ticks that it sat out.
+    pub async fn set_paused(&self, caller: &Caller, name: &str, paused: bool) -> Result<JobView> {
+        caller.require(Role::Operator)?;
+        let mut tx = catalog::begin(&self.pool).await?;
+        let record = lock(&mut tx, name).await?;
+        catalog::jobs::set_paused(&mut tx, name, paused).await?;
+        if paused {
+            queue::cancel_waiting(&mut tx, name, false, "the job was paused").await?;
+        } else if record.paused {
+            plan_ticks(&mut tx, name, &record.definition, None).await?;
+        }
+        tx.commit().await?;
+        tracing::info!(job = name, by = caller.name, "job {}", if paused { "paused" } else { "resumed" });
+        self.job_in_brief(caller, name).await
+    }
+
+    /// A definition that is sound by itself.
+    pub(super) fn read_job(&self, name: &str, body: &Value) -> Result<Job> {
+        spec::check_name(name, Code::InvalidJob)?;
+        let job: Job = spec::parse(body, Code::InvalidJob)?;
+        job.validate()?;
+        job.extract.reconcile.iter().try_for_each(|cron| cron.validate("extract.reconcile"))?;
+        job.notify.iter().try_for_each(|notify| self.webhook_hosts.check(&notify.url).map(drop))?;
+        Ok(job)
+    }
+
+    pub(super) async fn job_record(&self, name: &str) -> Result<Record> {
+        let mut conn = self.pool.acquire().await?;
+        match catalog::jobs::find(&mut *conn, name).await? {
+            Some(record) => Ok(record),
+            None => Err(no_such_job(&mut conn, name).await),
+        }
+    }
+
+    pub(super) async fn backlog(&self, name: &str, job: &Job) -> Option<Backlog> {
+        if job.extract.method != MethodName::Trigger {
+            return None;
+        }
+        tokio::time::timeout(SOURCE_PATIENCE, self.loader.backlog(name, job)).await.ok()?.ok()?
+    }
+
+    async fn views(&self, caller: &Caller, records: Vec<Record>) -> Result<Vec<JobView>> {
+        let names: Vec<_> = records.iter().map(|record| &*record.name).collect();
+        let runs = catalog::runs::newest(&self.pool, &names, caller.sees_values()).await?;
+        let mut runs: HashMap<_, _> = runs.into_iter().map(|run| (run.job.clone(), run)).collect();
+        let views = records.into_iter().map(|record| {
+            let last_run = runs.remove(&record.name);
+            JobView::new(record, last_run)
+        });
+        Ok(views.collect())
+    }
+
+    /// Goes on in the background if the source is slow.
+    async fn release(&self, old: Record, successor: Option<Job>) {
+        let loader = self.loader.clone();
+        let releasing = tokio::spawn(async move {
+            if let Err(error) = loader.release(&old.name, &old.definition, successor.as_ref()).await {
+                tracing::warn!(job = old.name, %error, "what the job held in its source could not be released");
+            }
+        });
+        tokio::time::timeout(SOURCE_PATIENCE, releasing).await.ok();
+    }
+}
+
+/// The jobs that `job` names, in `after` or in a lookup.
+fn needs(job: &Job) -> impl Iterator<Item = &str> {
+    let lookups = job.transform.iter().filter_map(|step| match step {
+        Step::Lookup(lookup) => Some(&lookup.job),
+        _ => None,
+    });
+    job.after.iter().chain(lookups).map(String::as_str)
+}
+
+pub(super) async fn check_among_others(conn: &mut PgConnection, name: &str, job: &Job) -> Result<()> {
+    connections::named(conn, &job.source.connection).await.map_err(|error| match error.code {
+        Code::NotFound => Error { code: Code::InvalidJob, ..error }.at("source.connection"),
+        _ => error,
+    })?;
+    let saved = catalog::jobs::definitions(conn).await?;
+    let others: Vec<_> = saved.iter().filter(|(other, _)| other != name).map(|(other, job)| (&**other, job)).collect();
+    job.validate_among(name, &others)
+}
+
+/// Counts from now, but a tick of `before` stands if its schedule does.
+async fn plan_ticks(conn: &mut PgConnection, name: &str, job: &Job, before: Option<&Record>) -> Result<()> {
+    let now = catalog::now(&mut *conn).await?;
+    let same_schedule = before.filter(|before| before.definition.schedule == job.schedule);
+    let same_reconcile = before.filter(|before| before.definition.next_reconcile(now) == job.next_reconcile(now));
+    let load = same_schedule.map_or_else(|| job.schedule.as_ref()?.next(now, now), |before| before.next_load_at);
+    let reconcile = same_reconcile.map_or_else(|| job.next_reconcile(now), |before| before.next_reconcile_at);
+    triggers::set_next_ticks(conn, name, load, reconcile).await
+}
+
+async fn lock(conn: &mut PgConnection, name: &str) -> Result<Record> {
+    match catalog::jobs::lock(conn, name).await? {
+        Some(record) => Ok(record),
+        None => Err(no_such_job(conn, name).await),
+    }
+}
+
+async fn no_such_job(conn: &mut PgConnection, name: &str) -> Error {
+    let known = catalog::jobs::names(conn).await.unwrap_or_default();
+    not_found("job", name, known.iter().map(String::as_str))
+}

@@ -1,0 +1,80 @@
+//! Questions about a job that its source and target answer: its SQL, a rehearsal, a key's history.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::access::{Caller, Role};
+use super::{Service, jobs};
+use crate::error::{Code, Error, Result};
+use crate::model::answers::Version;
+use crate::model::report::{Progress, Report, Statement};
+use crate::spec::Job;
+use crate::sql;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Script {
+    pub statements: Vec<Statement>,
+}
+
+impl Script {
+    /// As a commented script.
+    pub fn text(&self) -> String {
+        let block = |statement: &Statement| {
+            let rows = statement.rows.map(|rows| format!(", {rows} rows")).unwrap_or_default();
+            let time = statement.duration_ms.map(|time| format!(", {time:.1} ms")).unwrap_or_default();
+            let plan = statement.plan.iter().flat_map(|plan| plan.lines());
+            let plan = plan.map(|line| format!("--   {}\n", sql::comment(line))).join("");
+            let name = sql::comment(&statement.name);
+            format!("-- [{name}] in the {}{rows}{time}\n{};\n{plan}", statement.runs_on, statement.sql)
+        };
+        self.statements.iter().map(block).join("\n")
+    }
+}
+
+impl Service {
+    pub async fn job_sql(&self, caller: &Caller, name: &str, explain: bool) -> Result<Script> {
+        if explain {
+            // A plan quotes the constants that it was made for, the checkpoint among them.
+            caller.require(Role::Operator)?;
+        }
+        let job = self.job_record(name).await?.definition;
+        let statements = self.loader.preview(name, &job, explain).await.map_err(|error| caller.censor(error))?;
+        Ok(Script { statements })
+    }
+
+    /// The SQL of a job that need not be saved.
+    pub async fn preview(&self, caller: &Caller, name: &str, body: &Value) -> Result<Script> {
+        let job = self.draft(caller, name, body).await?;
+        Ok(Script { statements: self.loader.preview(name, &job, false).await? })
+    }
+
+    /// A dry run of a job that need not be saved.
+    pub async fn rehearse(&self, caller: &Caller, name: &str, body: &Value) -> Result<Report> {
+        let job = self.draft(caller, name, body).await?;
+        let progress = Progress::default();
+        self.loader.rehearse(name, &job, &progress).await?;
+        Ok(progress.report())
+    }
+
+    pub async fn history(&self, caller: &Caller, name: &str, key: &[String]) -> Result<Vec<Version>> {
+        caller.require(Role::Operator)?;
+        let job = self.job_record(name).await?.definition;
+        let refuse = |reason: String| Err(Error::new(Code::InvalidRequest, reason).at("key"));
+        match &job.target.key[..] {
+            [] => refuse(format!("`{name}` has no business key, so no history")),
+            columns if columns.len() != key.len() => {
+                refuse(format!("give one value for each of the key's columns, in order: {}", columns.join(", ")))
+            }
+            _ => self.loader.history(&job, key).await,
+        }
+    }
+
+    async fn draft(&self, caller: &Caller, name: &str, body: &Value) -> Result<Job> {
+        caller.require(Role::Admin)?;
+        let job = self.read_job(name, body)?;
+        jobs::check_among_others(&mut *self.pool.acquire().await?, name, &job).await?;
+        Ok(job)
+    }
+}
