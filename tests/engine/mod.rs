@@ -1,1 +1,24 @@
-//! What loads do to tables.
+//! What loads do to tables, seen through the daemon.
+
+mod case;
+mod concurrent_writers;
+mod cookbook;
+mod crashes;
+mod events;
+mod existing_tables;
+mod history;
+mod log_table;
+mod lookups;
+mod mistakes;
+mod model;
+mod rehearsals;
+mod restricted_sources;
+mod revert;
+mod schema_changes;
+mod strategies;
+mod summaries;
+mod transforms;
+mod trigger;
+mod values;
+mod watermark;
+mod window;

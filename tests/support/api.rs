@@ -1,11 +1,14 @@
 //! A JSON client of one daemon.
 
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use super::{PATIENCE, RUNTIME, Run, yaml};
+
+const WAIT_SECONDS: u32 = 30;
 
 static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
     let _context = RUNTIME.enter();
@@ -18,11 +21,12 @@ static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
 pub struct Api {
     pub(super) url: Arc<Mutex<String>>,
     token: Option<String>,
+    pub(super) patience: Option<Duration>,
 }
 
 impl Api {
     pub fn at(url: &str) -> Self {
-        Self { url: Arc::new(Mutex::new(url.to_owned())), token: None }
+        Self { url: Arc::new(Mutex::new(url.to_owned())), ..Self::default() }
     }
 
     /// Such as `http://127.0.0.1:40123`.
@@ -93,12 +97,22 @@ impl Api {
     /// Waits for the run to end, however it ends.
     #[track_caller]
     pub fn finished(&self, id: i64) -> Run {
-        Run::finished(self.get(&format!("/v1/runs/{id}?wait={}", PATIENCE.as_secs())))
+        self.follow(self.get(&format!("/v1/runs/{id}?wait={WAIT_SECONDS}")))
+    }
+
+    #[track_caller]
+    fn follow(&self, reply: Reply) -> Run {
+        let (mut run, start) = (Run(reply.ok()), Instant::now());
+        while matches!(run.status(), "queued" | "running") {
+            assert!(start.elapsed() < self.patience.unwrap_or(PATIENCE), "the run did not finish: {}", run.0);
+            run = Run(self.get(&format!("/v1/runs/{}?wait={WAIT_SECONDS}", run.id())).ok());
+        }
+        run
     }
 
     #[track_caller]
     pub fn run_with(&self, job: &str, request: &str) -> Run {
-        Run::finished(self.post(&format!("/v1/jobs/{job}/runs?wait={}", PATIENCE.as_secs()), &yaml(request)))
+        self.follow(self.post(&format!("/v1/jobs/{job}/runs?wait={WAIT_SECONDS}"), &yaml(request)))
     }
 
     #[track_caller]
@@ -108,12 +122,12 @@ impl Api {
 
     #[track_caller]
     pub fn try_revert(&self, id: i64) -> Reply {
-        self.post(&format!("/v1/runs/{id}/revert?wait={}", PATIENCE.as_secs()), &json!({}))
+        self.post(&format!("/v1/runs/{id}/revert?wait={WAIT_SECONDS}"), &json!({}))
     }
 
     #[track_caller]
     pub fn revert(&self, id: i64) -> Run {
-        Run::finished(self.try_revert(id))
+        self.follow(self.try_revert(id))
     }
 }
 

@@ -14,9 +14,9 @@ use super::{Api, wait_for};
 /// What the program prints, before its URL, once it takes requests.
 const READY: &str = "Serving on ";
 
-/// The program, untouched by the settings of whoever runs the tests.
+/// The program (`SILTLINE` names another build), untouched by the settings of whoever runs the tests.
 pub fn siltline() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_siltline"));
+    let mut command = Command::new(std::env::var_os("SILTLINE").unwrap_or(env!("CARGO_BIN_EXE_siltline").into()));
     for (name, _) in std::env::vars() {
         if name.starts_with("SILTLINE_") || ["DATABASE_URL", "RUST_LOG", "RUST_BACKTRACE"].contains(&&*name) {
             command.env_remove(name);
@@ -95,6 +95,11 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    /// How long a run may take, where that is longer than any test's.
+    pub fn allow_runs(&mut self, time: std::time::Duration) {
+        self.api.patience = Some(time);
+    }
+
     pub fn pid(&self) -> u32 {
         self.process().id()
     }

@@ -4,19 +4,12 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
-use super::{Reply, assert_contains, yaml};
+use super::{assert_contains, yaml};
 
 #[derive(Clone, Debug)]
 pub struct Run(pub Value);
 
 impl Run {
-    #[track_caller]
-    pub(super) fn finished(reply: Reply) -> Self {
-        let run = Self(reply.ok());
-        assert!(!matches!(run.status(), "queued" | "running"), "the run did not finish: {}", run.0);
-        run
-    }
-
     pub fn id(&self) -> i64 {
         self["id"].as_i64().unwrap()
     }

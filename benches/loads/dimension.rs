@@ -1,0 +1,90 @@
+//! One scd2 dimension: its first load, and small changes found by each method.
+
+use std::io::Write;
+use std::process::Command;
+
+use crate::support::postgres_bin;
+use crate::workload::Workload;
+use crate::{Bench, report};
+
+pub const FULL: &str = "method: full";
+pub const WATERMARK: &str = "method: watermark, column: changed_at";
+pub const TRIGGER: &str = "method: trigger";
+/// The stride that changes 1% of the rows.
+pub const ONE_PERCENT: i64 = 100;
+const NO_CHANGE: &str = "inserted: 0, updated: 0, deleted: 0";
+
+pub fn first_load(bench: &Bench) {
+    let accounts = Workload::accounts(bench, bench.rows);
+    let [floor, ours] = first_loads(bench, &accounts);
+    report::times("first load", ours, "floor", floor);
+    report::peak_memory("first load", &accounts);
+}
+
+/// The floor, and the first load.
+pub fn first_loads(bench: &Bench, workload: &Workload) -> [f64; 2] {
+    bench.medians(|round| {
+        let job = format!("first_{round}");
+        let times = [workload.floor(), workload.time_first_load(&job, FULL, "")];
+        workload.discard(&job);
+        times
+    })
+}
+
+pub fn changes(bench: &Bench, method: &str, extract: &str) {
+    let accounts = Workload::accounts(bench, bench.rows);
+    accounts.time_first_load("d", extract, "");
+    let [floor, changed, idle] = bench.medians(|round| {
+        let counts = accounts.change_accounts(round, ONE_PERCENT);
+        [accounts.floor(), accounts.time_load("d", &counts), accounts.time_run("d", NO_CHANGE)]
+    });
+    report::times(&format!("{method}: 1% changed"), changed, "floor", floor);
+    report::times(&format!("{method}: nothing changed"), idle, "floor", floor);
+    report::peak_memory(method, &accounts);
+}
+
+pub fn undo_cost(bench: &Bench) {
+    for (method, extract) in [("full compare", FULL), ("watermark", WATERMARK)] {
+        let accounts = Workload::accounts(bench, bench.rows);
+        accounts.time_first_load("with_undo", extract, "undo: true");
+        accounts.time_first_load("no_undo", extract, "undo: false");
+        let [with, without] = bench.medians(|round| {
+            let counts = accounts.change_accounts(round, ONE_PERCENT);
+            ["with_undo", "no_undo"].map(|job| accounts.time_load(job, &counts))
+        });
+        report::times(&format!("undo: 1% changed, {method}"), with, "undo: false", without);
+    }
+}
+
+pub fn capture_cost(bench: &Bench) {
+    let accounts = Workload::accounts(bench, bench.rows);
+    accounts.source.exec("create table plain (like t including all); insert into plain table t");
+    accounts.source.exec("vacuum analyze plain");
+    accounts.time_first_load("d", TRIGGER, "");
+    // Without the wait for the disk, the triggers' own work is all that shows.
+    for synchronous_commit in ["on", "off"] {
+        let [plain, captured] =
+            bench.medians(|_| ["plain", "t"].map(|table| updates_per_second(&accounts, table, synchronous_commit)));
+        let case = format!("captured updates, synchronous_commit {synchronous_commit}");
+        report::rates(&case, captured, "no triggers", plain);
+    }
+    accounts.time_load("d", "inserted: 0");
+}
+
+fn updates_per_second(accounts: &Workload, table: &str, synchronous_commit: &str) -> f64 {
+    let mut script = tempfile::NamedTempFile::new().unwrap();
+    let update = format!("update {table} set balance = balance + 1, changed_at = now() where id = :id");
+    writeln!(script, "\\set id random(1, {})\n{update}", accounts.rows).unwrap();
+    accounts.source.exec("checkpoint");
+    let transactions = (accounts.rows / 50).clamp(200, 20_000).to_string();
+    let output = Command::new(postgres_bin().join("pgbench"))
+        .args(["--no-vacuum", "--protocol=prepared", "--client=2", "--transactions", &transactions, "--file"])
+        .arg(script.path())
+        .arg(accounts.source.url())
+        .env("PGOPTIONS", format!("-c synchronous_commit={synchronous_commit}"))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let text = String::from_utf8(output.stdout).unwrap();
+    text.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok()).unwrap()
+}

@@ -1,0 +1,100 @@
+//! Times loads against bare PostgreSQL on the same server, and checks what they wrote. Run it with `scripts/bench`.
+
+mod dimension;
+mod facts;
+mod report;
+mod shapes;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod workload;
+
+use clap::{Parser, ValueEnum};
+
+use crate::support::Cluster;
+
+/// Durable, and sized like a small warehouse.
+const SETTINGS: &str = "
+fsync = on
+full_page_writes = on
+max_connections = 100
+shared_buffers = 2GB
+work_mem = 64MB
+max_wal_size = 8GB
+";
+
+#[derive(Parser)]
+#[command(name = "scripts/bench")]
+struct Options {
+    /// Rows of the source table. Other sizes are derived from it.
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(i64).range(2_000..))]
+    rows: i64,
+    /// Each figure is the median of this many.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(i64).range(1..30))]
+    repeats: i64,
+    /// Default: all.
+    cases: Vec<Case>,
+    /// Passed by `cargo bench`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Case {
+    /// An scd2 load into an empty target, indexes included
+    First,
+    /// 1% changed, found by comparing everything
+    Full,
+    /// 1% changed, and nothing changed, by watermark
+    Watermark,
+    /// 1% changed, and nothing changed, by trigger
+    Trigger,
+    /// What the triggers cost single-row updates
+    Capture,
+    /// 1% changed, with and without undo
+    Undo,
+    /// A first load and 1,000 changes, at the row count and at ten times that
+    Scale,
+    /// Five facts per row with three dated lookups, against hand-written SQL
+    Facts,
+    /// 200 columns
+    Wide,
+    /// Values of 1 MB
+    Large,
+    /// Keys with 1,000 versions
+    Versions,
+    /// The first load and the full comparison at PostgreSQL's default work_mem
+    WorkMem,
+    /// Up to 500 small jobs at once
+    Jobs,
+}
+
+pub struct Bench {
+    cluster: Cluster,
+    rows: i64,
+    repeats: i64,
+}
+
+fn main() {
+    let Options { rows, repeats, cases, .. } = Options::parse();
+    let bench = Bench { cluster: Cluster::new(), rows, repeats };
+    bench.cluster.configure(SETTINGS);
+    bench.cluster.restart();
+    report::header(&bench);
+    for case in if cases.is_empty() { Case::value_variants() } else { &cases } {
+        match case {
+            Case::First => dimension::first_load(&bench),
+            Case::Full => dimension::changes(&bench, "full compare", dimension::FULL),
+            Case::Watermark => dimension::changes(&bench, "watermark", dimension::WATERMARK),
+            Case::Trigger => dimension::changes(&bench, "trigger", dimension::TRIGGER),
+            Case::Capture => dimension::capture_cost(&bench),
+            Case::Undo => dimension::undo_cost(&bench),
+            Case::Scale => shapes::tenfold(&bench),
+            Case::Facts => facts::dated_lookups(&bench),
+            Case::Wide => shapes::many_columns(&bench),
+            Case::Large => shapes::large_values(&bench),
+            Case::Versions => shapes::many_versions(&bench),
+            Case::WorkMem => shapes::default_work_mem(&bench),
+            Case::Jobs => shapes::small_jobs(&bench),
+        }
+    }
+}

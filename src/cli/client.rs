@@ -1,0 +1,105 @@
+//! Talk with a daemon.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::{Method, RequestBuilder};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use url::{Host, Url};
+
+use super::output::Output;
+use crate::api::Problem;
+use crate::error::{Code, Error};
+use crate::service::jobs::JobView;
+use crate::service::page::Page;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Talking to the daemon")]
+pub struct Remote {
+    /// Where the daemon is
+    #[arg(long, env = "SILTLINE_URL", default_value = "http://127.0.0.1:7420", hide_env_values = true)]
+    pub url: String,
+    /// A token, if the daemon asks for one. Prefer the variable, which other users cannot see
+    #[arg(long, env = "SILTLINE_TOKEN", hide_env_values = true)]
+    pub token: Option<SecretString>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: Option<SecretString>,
+    pub output: Output,
+}
+
+impl Client {
+    pub fn new(Remote { url, token, output }: Remote) -> Result<Self> {
+        let base = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base = base.context("SILTLINE_URL or --url must look like http://127.0.0.1:7420")?;
+        let is_local = match base.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+        let http = if is_local { http.no_proxy() } else { http }.build()?;
+        Ok(Self { http, base, token: token.filter(|token| !token.expose_secret().is_empty()), output })
+    }
+
+    /// `path` follows `/v1`. Each part is encoded, so a name stays one part.
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push("v1").extend(path);
+        let request = self.http.request(method, url);
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose_secret().trim()))
+    }
+
+    pub fn get(&self, path: &[&str]) -> RequestBuilder {
+        self.request(Method::GET, path)
+    }
+
+    pub fn post(&self, path: &[&str]) -> RequestBuilder {
+        self.request(Method::POST, path)
+    }
+
+    pub fn put(&self, path: &[&str]) -> RequestBuilder {
+        self.request(Method::PUT, path)
+    }
+
+    pub async fn jobs(&self) -> Result<Vec<JobView>> {
+        Ok(self.get(&["jobs"]).reply::<Page<JobView>>().await?.items)
+    }
+}
+
+pub trait Exchange {
+    /// A problem document becomes an [`Error`].
+    async fn reply<T: DeserializeOwned>(self) -> Result<T>;
+}
+
+impl Exchange for RequestBuilder {
+    async fn reply<T: DeserializeOwned>(self) -> Result<T> {
+        let (http, request) = self.build_split();
+        let request = request?;
+        let daemon = request.url().origin().ascii_serialization();
+        let reply = match http.execute(request).await {
+            Ok(reply) => reply,
+            Err(fault) => bail!(
+                "no daemon answers at {daemon} ({}). Start one with `siltline serve`, or set SILTLINE_URL",
+                anyhow::Error::new(fault.without_url()).root_cause()
+            ),
+        };
+        let (status, body) = (reply.status(), reply.bytes().await?);
+        if let Ok(Problem { code, detail, hint, field, .. }) = serde_json::from_slice(&body) {
+            let hint =
+                if code == Code::Unauthorized { Some("Set SILTLINE_TOKEN to a valid token.".into()) } else { hint };
+            return Err(Error { hint, field, ..Error::new(code, detail) }.into());
+        }
+        ensure!(status.is_success(), "{daemon} answered {status}, and not as siltline does");
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+            .with_context(|| format!("the answer of {daemon} is not one of siltline {}", env!("CARGO_PKG_VERSION")))
+    }
+}

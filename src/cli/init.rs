@@ -1,0 +1,75 @@
+//! `siltline init`
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value, json};
+
+use super::client::{Client, Exchange};
+use super::project::to_yaml;
+use crate::model::answers::SourceTable;
+use crate::service::page::Page;
+use crate::spec::Job;
+use crate::sql::TableName;
+
+#[derive(clap::Args)]
+pub struct Init {
+    /// A saved connection, or with --url-env a new one
+    connection: String,
+    /// [default: all of the connection's tables]
+    #[arg(value_name = "TABLE", value_parser = table_name)]
+    tables: Vec<TableName>,
+    /// Load into this table. If it holds history already, the job takes that over
+    #[arg(long, value_name = "TABLE", value_parser = table_name)]
+    target: Option<TableName>,
+    /// First save the connection, whose URL is in this variable of the daemon's environment
+    #[arg(long, value_name = "VARIABLE")]
+    url_env: Option<String>,
+}
+
+fn table_name(text: &str) -> Result<TableName, String> {
+    TableName::try_from(text.to_owned())
+}
+
+pub async fn init(client: &Client, Init { connection, mut tables, target, url_env }: Init) -> Result<()> {
+    ensure!(target.is_none() || tables.len() == 1, "--target goes with exactly one source table");
+    let mut project = Map::new();
+    if let Some(variable) = url_env {
+        let body = json!({"url_env": variable});
+        let saved = client.get(&["connections", &connection]).reply::<Value>().await.ok();
+        match saved {
+            Some(saved) => ensure!(
+                saved["url_env"] == variable,
+                "there is a different connection named `{connection}`; leave out --url-env to use it"
+            ),
+            None => drop(client.put(&["connections", &connection]).json(&body).reply::<Value>().await?),
+        }
+        project.insert("connections".into(), json!({&connection: body}));
+    }
+    if tables.is_empty() {
+        let all: Page<SourceTable> = client.get(&["connections", &connection, "tables"]).reply().await?;
+        tables = all.items.into_iter().filter(|found| found.kind == "table").map(|found| found.name).collect();
+        ensure!(!tables.is_empty(), "the connection `{connection}` shows no tables");
+    }
+    let mut jobs: Vec<(String, Job)> = Vec::new();
+    for table in &tables {
+        let request = client.get(&["connections", &connection, "suggest"]).query(&[("table", table)]);
+        let request = request.query(&[("target", &target)]);
+        let mut job: Job = request.reply().await.with_context(|| format!("cannot suggest a job for {table}"))?;
+        let name = distinct_name(&mut job, &jobs);
+        jobs.push((name, job));
+    }
+    project.insert("jobs".into(), jobs.into_iter().map(|(name, job)| (name, json!(job))).collect());
+    client.output.show(&Value::Object(project), to_yaml)
+}
+
+/// Names the job after its target, numbering both if tables of two schemas would otherwise share them.
+fn distinct_name(job: &mut Job, earlier: &[(String, Job)]) -> String {
+    let stem = job.target.table.name.clone();
+    for number in 2.. {
+        let name = job.target.table.name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+        if earlier.iter().all(|(taken, _)| *taken != name) {
+            return name;
+        }
+        job.target.table.name = format!("{stem}_{number}");
+    }
+    unreachable!("some number is free")
+}

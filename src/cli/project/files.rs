@@ -1,0 +1,74 @@
+//! Finding project files, and reading and writing YAML.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::FlowSeq;
+
+const MAX_FILE_MEGABYTES: u64 = 8;
+pub const MAX_DEPTH: usize = 32;
+
+/// `path`, or the YAML and JSON files in and below it, in order of name. Hidden ones and linked folders are left out.
+pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries: io::Result<Vec<_>> = fs::read_dir(path).and_then(Iterator::collect);
+    let mut files = Vec::new();
+    for entry in entries.with_context(|| format!("cannot list {}", path.display()))? {
+        let path = entry.path();
+        let has_extension = |wanted| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(wanted));
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        } else if entry.file_type()?.is_dir() {
+            files.extend(find(&path)?);
+        } else if ["yaml", "yml", "json"].into_iter().any(has_extension) {
+            files.push(path);
+        }
+    }
+    Ok(files.into_iter().sorted().collect())
+}
+
+/// `-` is standard input.
+pub fn read(path: &Path) -> Result<String> {
+    let file: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let (mut bytes, limit) = (Vec::new(), MAX_FILE_MEGABYTES << 20);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "the file is larger than {MAX_FILE_MEGABYTES} MB; split it into several");
+    String::from_utf8(bytes).ok().context("the file is not UTF-8; save it in that encoding")
+}
+
+pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
+    let options = serde_saphyr::options! {
+        // Columns may well be named `y`, `n` or `on`.
+        strict_booleans: true,
+        // A quoted line might hold a password.
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, enforce_alias_anchor_ratio: false },
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options)
+}
+
+pub fn to_yaml(value: &Value) -> String {
+    serde_saphyr::to_string(&Compact(value)).expect("JSON can be written as YAML")
+}
+
+/// Writes lists of names on one line.
+struct Compact<'a>(&'a Value);
+
+impl Serialize for Compact<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) if !items.iter().any(Value::is_object) => FlowSeq(items).serialize(serializer),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Compact)),
+            Value::Object(fields) => serializer.collect_map(fields.iter().map(|(name, value)| (name, Compact(value)))),
+            scalar => scalar.serialize(serializer),
+        }
+    }
+}

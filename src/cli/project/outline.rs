@@ -1,0 +1,72 @@
+//! The line on which each field of a document stands.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::Spanned;
+
+/// A node's children: the step to each, such as `.key` or `[1]`, its line and its own outline.
+#[derive(Clone, Default)]
+pub struct Outline(Vec<(String, u64, Outline)>);
+
+impl Outline {
+    /// The line and outline of a mapping's entry.
+    pub fn entry(&self, key: &str) -> Option<(u64, &Self)> {
+        self.0.iter().find(|(step, ..)| step.strip_prefix('.') == Some(key)).map(|(_, line, inner)| (*line, inner))
+    }
+
+    /// The line of a path such as `.target.track[1]`, or of as much of it as is written.
+    pub fn line(&self, path: &str) -> Option<u64> {
+        self.0.iter().find_map(|(step, line, inner)| {
+            let rest = path.strip_prefix(step).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
+            Some(inner.line(rest).unwrap_or(*line))
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+macro_rules! leaves {
+    ($($visit:ident($($value:ty)?)),*) => {$(
+        fn $visit<E>(self $(, _: $value)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Outline {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("YAML")
+    }
+
+    leaves!(
+        visit_unit(),
+        visit_none(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element::<Spanned<Self>>()? {
+            self.0.push((format!("[{}]", self.0.len()), item.referenced.line(), item.value));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((key, inner)) = entries.next_entry::<Spanned<String>, Self>()? {
+            self.0.push((format!(".{}", key.value), key.referenced.line(), inner));
+        }
+        Ok(self)
+    }
+}

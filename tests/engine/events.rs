@@ -1,0 +1,101 @@
+//! The same events give the same history, however they arrive.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use rand::RngExt;
+use rand::seq::SliceRandom;
+
+use super::case::{Case, seeded};
+
+const REPORTS: &str = "create table t (seq serial, id int, port int, day int, seen timestamptz)";
+
+/// Without a port, the key ended on that day.
+#[derive(Clone, Copy)]
+struct Event {
+    id: u32,
+    day: u32,
+    port: Option<u32>,
+}
+
+fn insert(events: &[Event]) -> String {
+    let row = |Event { id, day, port }: &Event| {
+        format!("({id}, {}, date '2020-01-01' + {day})", port.map_or("null".to_owned(), |port| port.to_string()))
+    };
+    format!("insert into t (id, port, seen) values {}", events.iter().map(row).join(", "))
+}
+
+fn job(on_delete: &str) -> String {
+    format!(
+        "source: {{rows: events, deleted_when: port is null}}, extract: {{method: watermark, column: seq}}, \
+         target: {{strategy: scd2, key: [id], track: [port], effective: seen, on_delete: {on_delete}}}"
+    )
+}
+
+/// `id|port|from|to` of each span in which a key was alive and unchanged.
+fn spans(events: &[Event]) -> Vec<String> {
+    let in_order = events.iter().sorted_by_key(|event| (event.id, event.day));
+    let turns = in_order.dedup_by(|a, b| (a.id, a.port) == (b.id, b.port)).collect_vec();
+    let span = |(index, turn): (usize, &&Event)| {
+        let end = turns.get(index + 1).filter(|next| next.id == turn.id);
+        Some(format!("{}|{}|{}|{}", turn.id, turn.port?, turn.day, end.map_or("~".into(), |end| end.day.to_string())))
+    };
+    turns.iter().enumerate().filter_map(span).collect()
+}
+
+#[test]
+fn any_order_and_batching_gives_one_history_and_orphans_no_key() {
+    let (case, mut random) = (Case::new(REPORTS), seeded());
+    let mut events = (1..=6)
+        .cartesian_product(0..8)
+        .map(|(id, day)| Event { id, day, port: random.random_bool(0.8).then(|| random.random_range(0..2)) })
+        .collect_vec();
+    let mut outcomes = BTreeSet::new();
+    for (order, batch_size) in [48, 17, 11, 5].into_iter().enumerate() {
+        events.shuffle(&mut random);
+        case.source.exec("truncate t");
+        let jobs = [("close", "true"), ("mark", "not dw_deleted")].map(|(on_delete, alive)| {
+            let name = format!("{on_delete}_{order}");
+            case.job(&name, &job(on_delete));
+            (name, alive)
+        });
+        let mut keys = BTreeSet::new();
+        let mut arrived = Vec::new();
+        for batch in events.chunks(batch_size) {
+            arrived.extend(batch);
+            // One event arrives for a second time.
+            case.source.exec(&insert(&[batch, &arrived[..1]].concat()));
+            let mut keys_now = BTreeSet::new();
+            for (name, alive) in &jobs {
+                case.load(name);
+                let history = format!(
+                    "select id, port, dw_valid_from::date - '2020-01-01', dw_valid_to::date - '2020-01-01'
+                       from {name} where {alive} order by id, dw_version"
+                );
+                assert_eq!(case.warehouse.rows(&history), spans(&arrived), "{name}");
+                keys_now.extend(case.warehouse.rows(&format!("select '{name}', dw_key, id from {name}")));
+            }
+            assert_eq!(keys.difference(&keys_now).next(), None, "a surrogate key disappeared");
+            keys = keys_now;
+        }
+        for (name, _) in &jobs {
+            case.untouched(name, "mode: full").quiet();
+        }
+        outcomes.insert(case.warehouse.rows(&format!(
+            "select id, port, dw_deleted, dw_valid_from, dw_valid_to, dw_version from mark_{order} order by id, dw_version"
+        )));
+    }
+    assert_eq!(outcomes.len(), 1, "{outcomes:#?}");
+}
+
+#[test]
+fn contradicting_events_fail_and_a_vanished_event_deletes_nothing() {
+    let case = Case::new(REPORTS);
+    let event = |id, port| Event { id, day: 3, port: Some(port) };
+    case.source.exec(&insert(&[event(1, 7), event(2, 7)]));
+    case.start("d", &job("close"));
+    case.source.exec("delete from t where id = 1");
+    case.untouched("d", "mode: full").quiet();
+    case.source.exec(&insert(&[event(1, 8)]));
+    case.fails("d", "duplicate_key");
+}

@@ -1,0 +1,60 @@
+//! Logs that the application keeps itself.
+
+use super::case::Case;
+
+/// Plays a quick and a slow change, then waits for `remaining` to give `wanted`.
+fn follow_the_log(cleanup: &str, remaining: &str, wanted: &str) {
+    let case = Case::new(
+        "create table t as select generate_series(1, 4) as id, 'old' as label;
+         create table journal (entry serial, parcel int, handled boolean default false, handled_at timestamptz)",
+    );
+    case.start(
+        "d",
+        &format!(
+            "extract: {{method: log_table, table: journal, id: entry, log_key: [parcel], {cleanup}}}, \
+             target: {{strategy: scd1, key: [id], on_delete: delete}}"
+        ),
+    );
+    let slow = case.source.session();
+    slow.exec("begin; insert into journal (parcel) values (1); update t set label = 'slow' where id = 1");
+    case.source.exec("update t set label = 'quick' where id = 2; delete from t where id = 3");
+    case.change("d", "insert into journal (parcel) values (2), (3), (2)").counts("updated: 1, deleted: 1");
+    slow.exec("commit");
+    case.source.expect("select handled, handled_at from journal where parcel = 1", &["f|~"]);
+    case.load("d").counts("updated: 1");
+    case.same("select id, label from d", "table t");
+    case.source.await_rows(&format!("select count(*) from journal where {remaining}"), &[wanted]);
+}
+
+#[test]
+fn a_log_is_kept() {
+    follow_the_log("cleanup: keep", "not handled", "4");
+}
+
+#[test]
+fn a_log_is_marked_by_a_flag() {
+    follow_the_log("cleanup: mark, mark_column: handled", "handled", "4");
+}
+
+#[test]
+fn a_log_is_marked_by_a_time() {
+    follow_the_log("cleanup: mark, mark_column: handled_at", "handled_at is not null", "4");
+}
+
+#[test]
+fn a_log_is_emptied() {
+    follow_the_log("cleanup: delete", "true", "0");
+}
+
+#[test]
+fn a_log_that_two_jobs_read_is_not_cleaned_up() {
+    let case = Case::new("create table t (id int); create table journal (entry serial, id int)");
+    let job = |cleanup| {
+        format!(
+            "extract: {{method: log_table, table: journal, id: entry, cleanup: {cleanup}}}, \
+             target: {{strategy: scd1, key: [id]}}"
+        )
+    };
+    case.job("d", &job("keep"));
+    case.refuses(&job("delete"), "cleanup");
+}

@@ -1,0 +1,70 @@
+//! Facts find their dimension's keys.
+
+use super::case::Case;
+
+const HARBOUR: &str = "
+    create table t (id int primary key, flag text not null, since timestamptz);
+    insert into t values (1, 'red', '2020-01-01'), (2, 'blue', '2020-01-01');
+    create table visits (visit serial primary key, ship int, moored timestamptz)";
+const FLAGS: &str = "select flag from facts join ships on ships.dw_key = ship_key order by visit";
+
+fn facts(settings: &str) -> String {
+    format!(
+        "source: {{table: visits}}, extract: {{method: watermark, column: visit}}, \
+         transform: [{{lookup: {{job: ships, match: {{ship: id}}, as: ship_key, {settings}}}}}], \
+         target: {{strategy: append, key: [visit]}}"
+    )
+}
+
+#[test]
+fn a_fact_takes_the_version_in_force_else_the_nearest_else_the_unknown_member() {
+    let case = Case::new(HARBOUR);
+    case.start(
+        "ships",
+        "target: {strategy: scd2, key: [id], effective: since, on_delete: close, unknown_member: {flag: none}}",
+    );
+    case.change("ships", "update t set flag = 'dark ' || flag, since = '2021-01-01'");
+    case.change("ships", "delete from t where id = 2").counts("deleted: 1");
+    case.source.exec(
+        "insert into visits (ship, moored)
+         values (1, '1999-01-01'), (1, '2020-12-31 23:59:59.999999'), (1, '2021-01-01'), (2, '2500-01-01'),
+                (404, '2021-01-01'), (null, '2021-01-01')",
+    );
+    case.start("facts", &facts("at: moored"));
+    case.warehouse.expect(FLAGS, &["red", "red", "dark red", "dark blue", "none", "none"]);
+    case.idle("ships");
+}
+
+#[test]
+fn an_early_fact_fails_or_infers_a_member_that_is_completed_in_place() {
+    let case = Case::new(HARBOUR);
+    case.start("ships", "target: {strategy: scd2, key: [id], on_delete: close, inferred_members: true}");
+    case.source.exec("insert into visits (ship) values (3), (1), (3)");
+    case.job("facts", &facts(""));
+    case.fails("facts", "lookup_missing");
+    case.start("facts", &facts("missing: infer"));
+    case.warehouse.expect(FLAGS, &["~", "red", "~"]);
+    case.idle("ships");
+    case.change("ships", "insert into t values (3, 'green')");
+    case.warehouse.expect(FLAGS, &["green", "red", "green"]);
+    case.warehouse.expect("select dw_version, dw_inferred from ships where id = 3", &["0|f"]);
+}
+
+#[test]
+fn a_rejected_fact_loads_by_itself_once_its_member_arrives() {
+    let case = Case::new(HARBOUR);
+    case.start("ships", "target: {strategy: scd1, key: [id]}");
+    case.source.exec("insert into visits (ship) values (3), (1), (2)");
+    case.start("facts", &facts("missing: reject")).counts("inserted: 2, rejected: 1");
+    case.load("facts").counts("inserted: 0, rejected: 1");
+    case.change("ships", "insert into t values (3, 'green')");
+    case.load("facts").counts("inserted: 1, rejected: 0");
+    case.warehouse.expect(FLAGS, &["green", "red", "blue"]);
+}
+
+#[test]
+fn an_undated_lookup_may_not_repoint_old_facts() {
+    let case = Case::new(HARBOUR);
+    case.start("ships", "target: {strategy: scd2, key: [id]}");
+    case.refuses(&facts("").replace("append", "scd1"), "`at`");
+}

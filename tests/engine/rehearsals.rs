@@ -1,0 +1,36 @@
+//! Dry runs and `verify` look without touching.
+
+use super::case::Case;
+
+const SHIPS: &str = "create table t (id int primary key, tons int, stamp date);
+                     insert into t values (1, 10, '2020-01-01'), (2, 20, '2020-01-02'), (3, 30, '2020-01-03')";
+
+#[test]
+fn a_first_dry_run_creates_no_table_and_installs_no_trigger() {
+    let case = Case::new(SHIPS);
+    case.job("d", "extract: {method: trigger}, target: {strategy: scd2, key: [id]}");
+    let run = case.untouched("d", "dry_run: true").succeeded().counts("inserted: 3");
+    assert_eq!(run["samples"][0]["change"], "new");
+    case.warehouse.expect("select to_regclass('d')", &["~"]);
+    case.source.expect("select tgname from pg_trigger where not tgisinternal", &[]);
+}
+
+#[test]
+fn verify_finds_a_change_that_left_the_watermark_alone() {
+    let case = Case::new(SHIPS);
+    case.start("d", "extract: {method: watermark, column: stamp}, target: {strategy: scd2, key: [id]}");
+    case.untouched("d", "mode: verify").succeeded();
+    case.source.exec("update t set tons = -tons where id = 1");
+    case.idle("d");
+    let run = case.untouched("d", "mode: verify").failed("drift").counts("updated: 1, unchanged: 2");
+    assert_eq!(run["samples"][0]["columns"], serde_json::json!(["tons"]));
+}
+
+#[test]
+fn verify_reports_overlapping_versions() {
+    let case = Case::new(SHIPS);
+    case.start("d", "target: {strategy: scd2, key: [id]}");
+    case.change("d", "update t set tons = 11 where id = 1");
+    case.warehouse.exec("update d set dw_valid_to = dw_valid_to + interval '1 hour'");
+    case.untouched("d", "mode: verify").failed("drift").says("overlap");
+}

@@ -1,0 +1,117 @@
+//! Trigger capture sees every committed state, and stays out of the application's way.
+
+use super::case::Case;
+
+const PARCELS: &str = "create table t (id int primary key, stage text); insert into t values (1, 'packed')";
+const HISTORY: &str = "extract: {method: trigger}, target: {strategy: scd2, key: [id], on_delete: close}";
+const TRIGGERS: &str = "select exists (select from pg_trigger where not tgisinternal)";
+
+#[test]
+fn each_committed_state_is_a_version_and_nothing_else_is() {
+    let case = Case::new(PARCELS);
+    case.start("d", HISTORY);
+    for transaction in [
+        "update t set stage = 'loaded'",
+        "update t set stage = stage",
+        "begin; update t set stage = 'lost'; rollback",
+        "update t set stage = 'passing'; update t set stage = 'landed'",
+        "insert into t values (2, 'fleeting')",
+        "delete from t where id = 2",
+        "insert into t values (3, 'unseen'); delete from t where id = 3",
+    ] {
+        case.source.exec(transaction);
+    }
+    case.load("d");
+    case.warehouse.expect(
+        "select stage, dw_current from d order by id, dw_version",
+        &["packed|f", "loaded|f", "landed|t", "fleeting|f"],
+    );
+    case.idle("d");
+    case.untouched("d", "mode: full").quiet();
+}
+
+#[test]
+fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
+    let case = Case::new(PARCELS);
+    case.start("eager", HISTORY);
+    case.start("lazy", "extract: {method: trigger}, target: {strategy: scd1, key: [id]}");
+    let slow = case.source.session();
+    slow.exec("begin; insert into t values (2, 'slow')");
+    case.change("eager", "insert into t values (3, 'quick')").counts("inserted: 1");
+    slow.exec("commit");
+    case.load("eager").counts("inserted: 1");
+    case.idle("eager");
+    case.delete("/v1/jobs/eager").ok();
+    case.change("lazy", "insert into t values (4, 'later')").counts("read: 3, inserted: 3");
+    case.source.expect(TRIGGERS, &["t"]);
+    case.delete("/v1/jobs/lazy").ok();
+    case.source.await_rows(TRIGGERS, &["f"]);
+}
+
+#[test]
+fn changed_keys_truncation_and_disabled_triggers_lose_nothing() {
+    let case = Case::new(PARCELS);
+    case.source.exec("insert into t values (2, 'packed'), (3, 'packed')");
+    case.start("d", HISTORY);
+    case.change("d", "update t set id = 30 where id = 3").counts("inserted: 1, deleted: 1");
+    for change in [
+        "truncate t; insert into t values (1, 'packed'), (4, 'packed')",
+        "alter table t disable trigger all; insert into t values (5, 'hidden'); alter table t enable trigger all",
+        "set local session_replication_role = replica; insert into t values (6, 'replicated')",
+    ] {
+        case.change("d", change);
+        case.same("select id, stage from d where dw_current", "table t");
+    }
+    case.warehouse.expect("select count(*) from d where id = 1", &["1"]);
+}
+
+#[test]
+fn partitions_may_be_added_written_directly_and_detached() {
+    let case = Case::new(
+        "create table t (id int, depot text) partition by list (depot);
+         create table north partition of t for values in ('north'); insert into t values (1, 'north'), (2, 'north')",
+    );
+    case.start("d", HISTORY);
+    case.source
+        .exec("create table south partition of t for values in ('south'); insert into south values (3, 'south')");
+    case.change("d", "update t set depot = 'south' where id = 1").counts("inserted: 1, updated: 1, deleted: 0");
+    case.change("d", "insert into north values (4, 'north')").counts("inserted: 1");
+    case.change("d", "alter table t detach partition north").counts("deleted: 2");
+}
+
+#[test]
+fn a_nested_trigger_that_rewrites_the_row_leaves_one_version() {
+    let case = Case::new(
+        "create table t (id int primary key, grams int, postage int); insert into t values (1, 10, 1);
+         create function price() returns trigger language plpgsql
+             as 'begin update t set postage = grams / 10 where id = new.id; return null; end';
+         create trigger \"0_price\" after update of grams on t for each row execute function price()",
+    );
+    case.start("d", HISTORY);
+    case.source.exec("update t set grams = 70");
+    case.change("d", "update t set grams = 90");
+    case.warehouse.expect("select grams, postage from d order by dw_version", &["10|1", "70|7", "90|9"]);
+}
+
+#[test]
+fn a_writer_needs_no_privilege_and_its_settings_distort_nothing() {
+    let case = Case::new(
+        "create table t (id int primary key, scrap text, weight float8, due date, delay interval, label json);
+         insert into t values (1)",
+    );
+    let clerk = format!("{}_clerk", case.source.name());
+    case.source.exec(&format!("create role {clerk}; grant all on t to {clerk}"));
+    case.start("d", &format!("source: {{exclude: [scrap]}}, {HISTORY}"));
+    case.source.exec("alter table t drop scrap");
+    case.load("d");
+    let writer = case.source.session();
+    writer.exec(&format!(
+        "set role {clerk}; set datestyle = german; set intervalstyle = sql_standard; set extra_float_digits = -9"
+    ));
+    writer.exec(r#"update t set weight = pi(), due = '2022-03-04', delay = '-3 days -4 hours', label = '"\u0000"'"#);
+    let passing_state = case.source.value("table t");
+    writer.exec("update t set label = '1'");
+    case.load("d");
+    case.warehouse.expect("select id, weight, due, delay, label from d where dw_version = 1", &[&passing_state]);
+    case.untouched("d", "mode: full").quiet();
+}

@@ -1,0 +1,41 @@
+//! Closed calendar windows.
+
+use super::case::Case;
+
+#[test]
+fn days_end_in_the_business_zone_and_any_range_can_be_loaded_again() {
+    // Clocks in Chicago went forward on 13 March 2022, a day of 23 hours.
+    let case = Case::new(
+        "create table t (id int, sold timestamptz, price int default 1);
+         insert into t values (1, '2022-03-12 23:59:59-06'), (2, '2022-03-13 00:00-06'), (3, '2022-03-13 23:59:59-05'),
+                              (4, '2022-03-14 00:00-05'), (5, now() + interval '10 minutes')",
+    );
+    case.start(
+        "d",
+        "extract: {method: window, column: sold, every: 1d, timezone: America/Chicago, start: '2022-03-13'}, \
+         target: {strategy: replace}",
+    );
+    case.warehouse.expect("select id from d order by 1", &["2", "3", "4"]);
+    case.source.exec("update t set price = 9; delete from t where id = 2");
+    case.idle("d");
+    case.load_with("d", "window: {from: '2022-03-13', to: '2022-03-14'}").counts("inserted: 1, deleted: 2");
+    case.warehouse.expect("select id, price from d order by 1", &["3|9", "4|1"]);
+    case.idle("d");
+    case.load_with("d", "mode: full");
+    case.warehouse.expect("select id, price from d order by 1", &["3|9", "4|9"]);
+}
+
+#[test]
+fn a_window_is_read_again_until_the_transactions_of_its_time_have_ended() {
+    let case = Case::new("create table t as select 1 as id, now() - interval '9 days' as sold");
+    case.job(
+        "d",
+        "extract: {method: window, column: sold, every: 1d, start: '2022-01-01'}, target: {strategy: replace}",
+    );
+    let slow = case.source.session();
+    slow.exec("begin; insert into t values (2, current_date - interval '1 minute')");
+    case.load("d");
+    slow.exec("commit");
+    case.load("d");
+    case.same("select id from d", "select id from t");
+}
