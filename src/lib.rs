@@ -10,6 +10,7 @@ mod daemon;
 mod demo;
 mod embedded;
 mod error;
+mod introspect;
 mod load;
 mod model;
 mod plan;
