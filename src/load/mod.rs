@@ -1,10 +1,13 @@
 //! Loads, and the questions that need the same look at a job's source and target.
 
+mod suggest;
+
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgPool};
 
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, CheckpointView, Reject, RevertEffect, Server, SourceTable, Version};
 use crate::model::report::{Progress, Statement};
+use crate::model::shape::Shape;
 use crate::model::task::Task;
 use crate::spec::Job;
 use crate::sql::TableName;
@@ -93,8 +96,7 @@ impl Loader {
         unbuilt()
     }
 
-    /// A job that loads every column of `table` unchanged, into `target` (taking over its history, if it has one).
-    pub async fn suggest(&self, connection: &str, table: &TableName, target: Option<&TableName>) -> Result<Job> {
+    pub async fn describe(&self, connection: &str, table: &TableName) -> Result<Shape> {
         unbuilt()
     }
 }

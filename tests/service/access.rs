@@ -56,7 +56,10 @@ fn a_viewer_and_the_log_see_no_row_values() {
     let runs = [dry, load, failed].map(|id| format!("/v1/runs/{id}"));
     for path in runs.iter().map(String::as_str).chain(["/v1/runs", "/v1/jobs", "/v1/jobs/dim", "/metrics"]) {
         let reply = viewer.get(path);
-        assert!(reply.status == 200 && !reply.text.contains("private") && !reply.text.contains("98765432"), "{reply:?}");
+        assert!(
+            reply.status == 200 && !reply.text.contains("private") && !reply.text.contains("98765432"),
+            "{reply:?}"
+        );
     }
     assert!(!rig.logs().contains("private"));
 }

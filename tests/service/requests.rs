@@ -72,7 +72,9 @@ fn a_run_request_with_no_meaning_queues_nothing() {
     let rig = Rig::new();
     rig.job("dim", SCD1);
     let window = json!({"window": {"from": "2024-01-01", "to": "2024-01-02"}});
-    for (request, field) in [(json!({"dryrun": true}), "dryrun"), (json!({"mode": "revert"}), "mode"), (window, "window")] {
+    for (request, field) in
+        [(json!({"dryrun": true}), "dryrun"), (json!({"mode": "revert"}), "mode"), (window, "window")]
+    {
         assert_eq!(rig.post("/v1/jobs/dim/runs", &request).problem(422, "invalid_request")["field"], field);
     }
     rig.post("/v1/jobs/dim/runs?wait=4000", &json!({})).problem(422, "invalid_request");

@@ -28,7 +28,8 @@ fn three_daemons_run_each_tick_of_200_due_jobs_exactly_once() {
     for done in (20..=200).step_by(20) {
         rig.warehouse.await_rows(&format!("select count(finished_at) >= {done} from siltline.runs"), &["t"]);
     }
-    let tally = "select count(*), count(distinct job), max(attempt), string_agg(distinct status, ',') from siltline.runs";
+    let tally =
+        "select count(*), count(distinct job), max(attempt), string_agg(distinct status, ',') from siltline.runs";
     rig.warehouse.expect(tally, &["200|200|1|succeeded"]);
     let done = [&rig.daemon, &others[0], &others[1]].map(|daemon| daemon.logs().matches("run started").count());
     assert!(done.iter().sum::<usize>() == 200 && !done.contains(&0), "{done:?}");

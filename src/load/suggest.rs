@@ -1,0 +1,128 @@
+//! A first job for a table: one that loads every column unchanged, and asks of the source only the right to read it.
+
+mod habits;
+mod takeover;
+
+use serde_json::json;
+use sqlx::PgConnection;
+
+use super::Loader;
+use crate::error::{Code, Error, Result};
+use crate::introspect;
+use crate::model::shape::{Column, Kind, Shape};
+use crate::spec::{Bookkeeping, Cron, Extract, Job, MethodName, OnDelete, Strategy, Target, WAREHOUSE};
+use crate::sql::{Axis, TableName, derived_name, find_name};
+
+const SCHEMA: &str = "dw";
+const NIGHTLY: &str = "0 3 * * *";
+/// Parts of the names that applications give to the time of a row's last change.
+const CHANGE_WORDS: [&str; 4] = ["update", "modif", "changed", "edited"];
+
+impl Loader {
+    /// A job that loads every column of `table` unchanged, into `target` (taking over its history, if it has one).
+    pub async fn suggest(&self, connection: &str, table: &TableName, target: Option<&TableName>) -> Result<Job> {
+        let source = self.describe(connection, table).await?;
+        let mut warehouse = self.pool.acquire().await?;
+        let (target, existing) = match target {
+            Some(target) => (target.clone(), stored(&mut warehouse, target).await?),
+            None => free_target(&mut warehouse, connection, &source).await?,
+        };
+        let mut job = job(connection, &source, target, existing.as_ref())?;
+        if let Some(existing) = &existing {
+            habits::adopt(&mut warehouse, &mut job.target, &source, existing).await?;
+        }
+        job.validate().map(|()| job)
+    }
+}
+
+fn job(connection: &str, source: &Shape, table: TableName, existing: Option<&Shape>) -> Result<Job> {
+    let outline = json!({
+        "source": {"connection": connection, "table": source.name},
+        "target": Target::new(table, Strategy::Replace),
+    });
+    let mut job: Job = serde_json::from_value(outline).expect("the rest is optional");
+    job.target.key = source.keys().next().unwrap_or_default().to_vec();
+    match existing {
+        Some(existing) if connection == WAREHOUSE && existing.name == source.name => {
+            return Err(Error::new(Code::InvalidRequest, "is the source table itself").at("target"));
+        }
+        Some(existing) => takeover::fit(&mut job, source, existing)?,
+        None if job.target.key.is_empty() => {}
+        None => (job.target.strategy, job.target.on_delete) = (Strategy::Scd2, OnDelete::Close),
+    }
+    avoid_collisions(&mut job.target, source);
+    if let Some(column) = watermark(source).filter(|_| job.target.strategy != Strategy::Replace) {
+        job.extract = Extract {
+            method: MethodName::Watermark,
+            column: Some(column.name.clone()),
+            reconcile: Cron::try_from(NIGHTLY.to_owned()).ok(),
+            ..Extract::default()
+        };
+    }
+    Ok(job)
+}
+
+/// Without an index a watermark saves little, and an index shows that the application relies on the column.
+fn watermark(source: &Shape) -> Option<&Column> {
+    change_times(source).find(|column| source.is_indexed_by(&column.name))
+}
+
+fn change_times(source: &Shape) -> impl Iterator<Item = &Column> {
+    source.columns.iter().filter(|column| {
+        matches!(column.ty.axis(), Some(Axis::Instant | Axis::LocalTime))
+            && CHANGE_WORDS.iter().any(|word| column.name.to_lowercase().contains(word))
+    })
+}
+
+/// The source's columns keep their names, so it is the bookkeeping that gives way.
+fn avoid_collisions(target: &mut Target, source: &Shape) {
+    let is_taken = |name: &String| source.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+    for column in Bookkeeping::ALL {
+        if target.name_of(column).is_some_and(|name| is_taken(&name)) {
+            target.names.insert(column, (2..).map(|n| format!("dw{n}_{column}")).find(|name| !is_taken(name)));
+        }
+    }
+}
+
+/// `dw.TABLE`, numbered if that is the source itself or a table that siltline did not make.
+async fn free_target(conn: &mut PgConnection, connection: &str, source: &Shape) -> Result<(TableName, Option<Shape>)> {
+    let stem = source.name.as_ref().map(|table| table.name.to_lowercase()).unwrap_or_default();
+    let is_ours = |found: &Shape| {
+        let has_run_id = |shape: &Shape| find_name("dw_run_id", &shape.columns, |column| &column.name).is_some();
+        has_run_id(found) && !(connection == WAREHOUSE && found.name == source.name)
+    };
+    let mut table = TableName::new(SCHEMA, &stem[..stem.floor_char_boundary(crate::sql::MAX_NAME_BYTES)]);
+    for number in 2.. {
+        match introspect::table(conn, &table).await? {
+            Some(found) if !is_ours(&found) => table.name = derived_name(&stem, &number.to_string()),
+            existing => return Ok((table, existing)),
+        }
+    }
+    unreachable!("some number is free")
+}
+
+/// The table that holds `name`'s rows. SQLMesh shows each of its tables through a view.
+async fn stored(conn: &mut PgConnection, name: &TableName) -> Result<Option<Shape>> {
+    let view = match introspect::table(conn, name).await? {
+        Some(found) if found.kind == Kind::View => found,
+        other => return Ok(other),
+    };
+    let beneath: Vec<(String, String)> = sqlx::query_as(
+        "SELECT DISTINCT space.nspname::text, used.relname::text
+           FROM pg_rewrite AS rule
+           JOIN pg_depend AS need ON need.classid = 'pg_rewrite'::regclass AND need.objid = rule.oid
+           JOIN pg_class AS used ON need.refclassid = 'pg_class'::regclass AND used.oid = need.refobjid
+           JOIN pg_namespace AS space ON space.oid = used.relnamespace
+          WHERE rule.ev_class = to_regclass($1) AND used.oid <> rule.ev_class",
+    )
+    .bind(view.name.as_ref().map(TableName::sql))
+    .fetch_all(&mut *conn)
+    .await?;
+    match &beneath[..] {
+        [(schema, table)] if schema.starts_with("sqlmesh__") => {
+            Ok(introspect::table(conn, &TableName::new(schema, table)).await?)
+        }
+        _ => Err(Error::new(Code::InvalidRequest, format!("{} is a view, and a job writes a table", view.title()))
+            .at("target")),
+    }
+}
