@@ -4,3 +4,4 @@ mod cli;
 mod engine;
 mod service;
 mod support;
+mod web;

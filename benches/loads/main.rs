@@ -2,6 +2,7 @@
 
 mod dimension;
 mod facts;
+mod polling;
 mod report;
 mod shapes;
 #[path = "../../tests/support/mod.rs"]
@@ -66,6 +67,8 @@ enum Case {
     WorkMem,
     /// Up to 500 small jobs at once
     Jobs,
+    /// Run status for 100 pollers during a load, and the dashboard, with as many past runs as rows
+    Polling,
 }
 
 pub struct Bench {
@@ -95,6 +98,7 @@ fn main() {
             Case::Versions => shapes::many_versions(&bench),
             Case::WorkMem => shapes::default_work_mem(&bench),
             Case::Jobs => shapes::small_jobs(&bench),
+            Case::Polling => polling::status_under_load(&bench),
         }
     }
 }

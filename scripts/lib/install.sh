@@ -54,3 +54,19 @@ need_postgres() {
   fi
   export PG_BIN
 }
+
+# The dashboard's tests drive Chromium through the chromedriver on the PATH, or the one in CHROMEDRIVER.
+need_browser() {
+  [ -n "${CHROMEDRIVER:-}" ] ||
+    need chromedriver "chromium chromium-driver" "chromium chromedriver" "chromedriver google-chrome"
+}
+
+need_python() {
+  python3 -c 'import ensurepip, tomllib' 2>/dev/null || install_packages python3-venv python3 python
+}
+
+# python_tools FOLDER PACKAGE…: a virtual environment that holds these packages.
+python_tools() {
+  [ -x "$1/bin/pip" ] || python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --no-compile "${@:2}"
+}

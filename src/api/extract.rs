@@ -62,6 +62,18 @@ impl<T: DeserializeOwned, S: Sync + Send> FromRequestParts<S> for Query<T> {
     }
 }
 
+pub struct Form<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync + Send> FromRequest<S> for Form<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let form = tokio::time::timeout(BODY_TIMEOUT, axum::Form::from_request(request, state)).await;
+        let form = form.map_err(|_| malformed("the form did not arrive within 30 seconds"))?;
+        form.map(|form| Self(form.0)).map_err(|refusal| malformed(refusal.body_text()))
+    }
+}
+
 /// A JSON object. No body at all counts as an empty one.
 pub struct Document(pub Value);
 

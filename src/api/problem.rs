@@ -1,9 +1,9 @@
 //! Errors as RFC 9457 problem documents.
 
-use axum::Json;
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -57,7 +57,9 @@ impl IntoResponse for Error {
             hint: self.hint,
             field: self.field,
         };
-        let mut response = (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(problem)).into_response();
+        // As an extension too, for the dashboard to make a page of.
+        let mut response =
+            (status, [(CONTENT_TYPE, MEDIA_TYPE)], Extension(problem.clone()), Json(problem)).into_response();
         if status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

@@ -23,6 +23,12 @@ pub struct Record {
     pub created_at: DateTime<Utc>,
 }
 
+impl Record {
+    pub fn next_tick(&self) -> Option<DateTime<Utc>> {
+        [self.next_load_at, self.next_reconcile_at].into_iter().flatten().min().filter(|_| !self.paused)
+    }
+}
+
 #[derive(Clone, Debug, FromRow, Serialize, Deserialize, ToSchema)]
 pub struct Revision {
     pub revision: i32,

@@ -1,5 +1,6 @@
 //! The schema `siltline` in the warehouse: connections, jobs, the queue of runs, tokens and webhooks.
 
+pub mod activity;
 pub mod connections;
 pub mod jobs;
 pub mod queue;

@@ -4,9 +4,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::client::{Client, Exchange};
-use super::project::to_yaml;
 use crate::model::answers::SourceTable;
+use crate::service::jobs::job_name;
 use crate::service::page::Page;
+use crate::service::yaml::to_yaml;
 use crate::spec::Job;
 use crate::sql::TableName;
 
@@ -54,7 +55,7 @@ pub async fn init(client: &Client, Init { connection, mut tables, target, url_en
         let request = client.get(&["connections", &connection, "suggest"]).query(&[("table", table)]);
         let request = request.query(&[("target", &target)]);
         let mut job: Job = request.reply().await.with_context(|| format!("cannot suggest a job for {table}"))?;
-        let name = distinct_name(&mut job, &jobs);
+        let name = target.as_ref().map_or_else(|| distinct_name(&mut job, &jobs), job_name);
         jobs.push((name, job));
     }
     project.insert("jobs".into(), jobs.into_iter().map(|(name, job)| (name, json!(job))).collect());
@@ -65,7 +66,7 @@ pub async fn init(client: &Client, Init { connection, mut tables, target, url_en
 fn distinct_name(job: &mut Job, earlier: &[(String, Job)]) -> String {
     let stem = job.target.table.name.clone();
     for number in 2.. {
-        let name = job.target.table.name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+        let name = job_name(&job.target.table);
         if earlier.iter().all(|(taken, _)| *taken != name) {
             return name;
         }

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::client::{Client, Exchange};
 use super::output::{one_line, table, time};
-use super::project::to_yaml;
 use super::runs;
 use crate::service::jobs::JobView;
 use crate::service::page::Page;
+use crate::service::yaml::to_yaml;
 
 #[derive(clap::Args)]
 pub struct Show {

@@ -63,7 +63,7 @@ pub async fn show(client: &Client, Show { id, job, status, limit }: Show) -> Res
     let row = |run: &Run| {
         let Counts { read, inserted, updated, deleted, rejected, .. } = run.rows;
         let error = run.error.as_ref().map(|error| error.code.to_string()).unwrap_or_default();
-        [run.id.to_string(), run.job.clone(), kind(run), run.status.to_string(), time(run.started_at), duration(run)]
+        [run.id.to_string(), run.job.clone(), run.kind(), run.status.to_string(), time(run.started_at), duration(run)]
             .into_iter()
             .chain([read, inserted, updated, deleted, rejected].map(|count| count.to_string()))
             .chain([error])
@@ -97,7 +97,7 @@ pub async fn rejects(client: &Client, Id { run }: Id) -> Result<()> {
 }
 
 pub fn describe(run: &Run) -> String {
-    let mut summary = format!("{}: {} {} {}", run.job, kind(run), run.id, run.status);
+    let mut summary = format!("{}: {} {} {}", run.job, run.kind(), run.id, run.status);
     if run.status.is_final() && run.started_at.is_some() {
         summary += &format!(" in {}", duration(run));
     }
@@ -121,14 +121,6 @@ fn counts(Counts { read, inserted, updated, deleted, unchanged, rejected }: Coun
     let named = counts.zip(["inserted", "updated", "deleted", "unchanged", "rejected"]).filter(|(count, _)| *count > 0);
     let shown = [(read, "read")].into_iter().chain(named);
     shown.map(|(count, name)| format!("{} {name}", HumanCount(count.unsigned_abs()))).join(", ")
-}
-
-fn kind(run: &Run) -> String {
-    match run.mode {
-        _ if run.dry_run => "dry run".into(),
-        Mode::Full => "full load".into(),
-        mode => mode.to_string(),
-    }
 }
 
 fn duration(run: &Run) -> String {

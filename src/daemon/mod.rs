@@ -25,7 +25,7 @@ use crate::service::Service;
 use crate::service::metrics::Metrics;
 use crate::service::notify::AllowedHosts;
 use crate::service::signals::Signals;
-use crate::{api, catalog, web};
+use crate::{catalog, web};
 
 /// How long each of the last steps of a shutdown may take.
 const PARTING: Duration = Duration::from_secs(3);
@@ -69,7 +69,7 @@ impl Daemon {
         let workers = workers.collect();
         let signals = service.signals.clone();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, api::router(service, web::routes()));
+        let serving = axum::serve(listener, web::router(service));
         let serving = serving.with_graceful_shutdown(signals.closing.clone().cancelled_owned());
         let server = JoinSet::from_iter([serving.into_future()]);
         tracing::info!(%address, workers = settings.workers, version = env!("CARGO_PKG_VERSION"), "listening");

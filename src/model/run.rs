@@ -46,6 +46,16 @@ pub struct Run {
 }
 
 impl Run {
+    /// What was asked for, in a word or two.
+    pub fn kind(&self) -> String {
+        match self.mode {
+            _ if self.dry_run => "dry run".into(),
+            _ if self.window.is_some() => "backfill".into(),
+            Mode::Full => "full load".into(),
+            mode => mode.to_string(),
+        }
+    }
+
     /// From the first start to the end, or to `now`.
     pub fn seconds(&self, now: DateTime<Utc>) -> Option<f64> {
         Some((self.finished_at.unwrap_or(now) - self.started_at?).as_seconds_f64().max(0.0))

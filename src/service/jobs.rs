@@ -18,7 +18,8 @@ use crate::catalog::{self, queue, triggers};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, CheckpointView};
 use crate::model::run::Run;
-use crate::spec::{self, HistoryFidelity, Job, MethodName, Step};
+use crate::spec::{self, HistoryFidelity, Job, MethodName};
+use crate::sql::TableName;
 
 /// How long a request waits for a source whose answer it can do without.
 const SOURCE_PATIENCE: Duration = Duration::from_secs(2);
@@ -46,14 +47,13 @@ pub struct JobView {
 
 impl JobView {
     pub(super) fn new(record: Record, last_run: Option<Run>) -> Self {
-        let next_tick = [record.next_load_at, record.next_reconcile_at].into_iter().flatten().min();
         Self {
+            next_run_at: record.next_tick(),
             name: record.name,
             revision: record.revision,
             history_fidelity: record.definition.history_fidelity(),
             definition: record.definition,
             paused: record.paused,
-            next_run_at: next_tick.filter(|_| !record.paused),
             last_success_at: record.last_success_at,
             last_run,
             checkpoint: None,
@@ -203,12 +203,14 @@ impl Service {
     }
 }
 
+/// A name for the job that loads `target`.
+pub fn job_name(target: &TableName) -> String {
+    target.name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_")
+}
+
 /// The jobs that `job` names, in `after` or in a lookup.
-fn needs(job: &Job) -> impl Iterator<Item = &str> {
-    let lookups = job.transform.iter().filter_map(|step| match step {
-        Step::Lookup(lookup) => Some(&lookup.job),
-        _ => None,
-    });
+pub fn needs(job: &Job) -> impl Iterator<Item = &str> {
+    let lookups = job.lookups().map(|(_, lookup)| &lookup.job);
     job.after.iter().chain(lookups).map(String::as_str)
 }
 
@@ -239,7 +241,7 @@ async fn lock(conn: &mut PgConnection, name: &str) -> Result<Record> {
     }
 }
 
-async fn no_such_job(conn: &mut PgConnection, name: &str) -> Error {
+pub(super) async fn no_such_job(conn: &mut PgConnection, name: &str) -> Error {
     let known = catalog::jobs::names(conn).await.unwrap_or_default();
     not_found("job", name, known.iter().map(String::as_str))
 }

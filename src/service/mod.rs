@@ -9,7 +9,9 @@ pub mod page;
 pub mod questions;
 pub mod runs;
 pub mod signals;
+pub mod standing;
 pub mod tokens;
+pub mod yaml;
 
 use std::sync::Arc;
 

@@ -22,7 +22,10 @@ impl Script {
     /// As a commented script.
     pub fn text(&self) -> String {
         let block = |statement: &Statement| {
-            let rows = statement.rows.map(|rows| format!(", {rows} rows")).unwrap_or_default();
+            let rows = statement
+                .rows
+                .map(|rows| format!(", {rows} row{}", if rows == 1 { "" } else { "s" }))
+                .unwrap_or_default();
             let time = statement.duration_ms.map(|time| format!(", {time:.1} ms")).unwrap_or_default();
             let plan = statement.plan.iter().flat_map(|plan| plan.lines());
             let plan = plan.map(|line| format!("--   {}\n", sql::comment(line))).join("");

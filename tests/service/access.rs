@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{SCD1, SCD2, act, peek, small_rig, token, token_command, with_table};
+use super::{SCD1, SCD2, act, peek, small_rig, with_table};
 use crate::support::{Cluster, Launch, Rig, assert_contains};
 
 #[test]
@@ -11,7 +11,7 @@ fn each_route_takes_its_role() {
     rig.job("dim", SCD2);
     let id = rig.run("dim").succeeded().id();
     let job = rig.get("/v1/jobs/dim").ok()["definition"].clone();
-    let roles = ["viewer", "operator", "admin"].map(|role| rig.with_token(&token(&rig, role)));
+    let roles = ["viewer", "operator", "admin"].map(|role| rig.with_token(&rig.token(role)));
     let [viewer, operator, admin] = [0, 1, 2];
     let routes = [
         (viewer, "GET /metrics /v1/connections /v1/connections/src /v1/connections/src/tables /v1/jobs /v1/jobs/dim"),
@@ -49,7 +49,7 @@ fn a_viewer_and_the_log_see_no_row_values() {
     rig.source.exec("insert into t values ('private', 987654322), ('private', 987654323)");
     let failed = rig.run("dim").failed("duplicate_key").id();
 
-    let [viewer, operator] = ["viewer", "operator"].map(|role| rig.with_token(&token(&rig, role)));
+    let [viewer, operator] = ["viewer", "operator"].map(|role| rig.with_token(&rig.token(role)));
     assert_contains(&peek(&operator, dry)["samples"].to_string(), "private");
     assert_contains(&peek(&operator, failed)["error"].to_string(), "private");
     assert_contains(&operator.get("/v1/jobs/dim").ok()["checkpoint"].to_string(), "987654321");
@@ -67,14 +67,14 @@ fn a_viewer_and_the_log_see_no_row_values() {
 #[test]
 fn tokens_are_stored_hashed_and_revoking_the_last_does_not_open_the_daemon() {
     let rig = Rig::new();
-    let secret = token(&rig, "admin");
+    let secret = rig.token("admin");
     rig.with_token(&secret).get("/v1/jobs").ok();
     rig.with_token("silt_guess").get("/v1/jobs").problem(401, "unauthorized");
     let stored = rig.warehouse.value("select tokens::text || encode(digest, 'escape') from siltline.tokens");
     assert!(!stored.contains(&secret[5..]));
 
     let unvisited = rig.another().start();
-    token_command(&rig, &["revoke", "admin"]);
+    rig.token_command(&["revoke", "admin"]);
     rig.with_token(&secret).get("/v1/jobs").problem(401, "unauthorized");
     rig.get("/v1/jobs").problem(401, "unauthorized");
     unvisited.get("/v1/jobs").problem(401, "unauthorized");
@@ -87,7 +87,7 @@ fn a_daemon_with_no_token_keeps_to_loopback() {
     let status = |api: &crate::support::Api, host| api.request("GET", "/v1/jobs").header("Host", host).send().status;
     assert_eq!(["localhost:7420", "127.0.0.1", "[::1]:80"].map(|host| status(&rig, host)), [200; 3]);
     assert_eq!(["loader.example", "localhost.example:7420"].map(|host| status(&rig, host)), [403; 2]);
-    assert_eq!(status(&rig.with_token(&token(&rig, "viewer")), "loader.example"), 200);
+    assert_eq!(status(&rig.with_token(&rig.token("viewer")), "loader.example"), 200);
 }
 
 #[test]

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::gate::Gate;
 use super::{SCD1, SCD2, act, peek, small_rig, with_table};
-use crate::support::{Rig, assert_contains, yaml};
+use crate::support::{Gate, Rig, assert_contains, yaml};
 
 #[test]
 fn a_job_gains_a_revision_only_when_it_changes() {

@@ -3,7 +3,6 @@
 mod access;
 mod definitions;
 mod faults;
-mod gate;
 mod link;
 mod observing;
 mod queue;
@@ -15,7 +14,7 @@ mod webhooks;
 
 use serde_json::{Value, json};
 
-use crate::support::{Api, Rig, siltline};
+use crate::support::{Api, Rig};
 
 const SCD1: &str = "target: {strategy: scd1, key: [id]}";
 const SCD2: &str = "target: {strategy: scd2, key: [id], on_delete: close}";
@@ -29,18 +28,6 @@ fn with_table(rig: Rig) -> Rig {
     rig.source.exec("create table t (id int primary key, city text)");
     rig.source.exec("insert into t values (1, 'Oslo'), (2, 'Lima'), (3, 'Pune')");
     rig
-}
-
-/// Makes a token named after its role, and gives its secret.
-fn token(rig: &Rig, role: &str) -> String {
-    let made = token_command(rig, &["create", role, "--role", role]);
-    made.split_whitespace().find(|word| word.starts_with("silt_")).expect("a token").to_owned()
-}
-
-fn token_command(rig: &Rig, args: &[&str]) -> String {
-    let output = siltline().arg("token").args(args).env("DATABASE_URL", rig.warehouse.url()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
 }
 
 /// The run as it is now.

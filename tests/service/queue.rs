@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::gate::Gate;
 use super::{SCD1, peek, small_rig, with_table};
-use crate::support::{Rig, wait_until};
+use crate::support::{Gate, Rig, wait_until};
 
 const HALTS: &str = "source: {where: public.gate()}, target: {strategy: scd1, key: [id]}";
 

@@ -1,8 +1,7 @@
 //! Cancelling, timing out and shutting down.
 
-use super::gate::Gate;
 use super::{SCD1, act, peek, small_rig, with_table};
-use crate::support::{Rig, Signal, wait_until};
+use crate::support::{Gate, Rig, Signal, wait_until};
 
 const HALTS_IN_SOURCE: &str = "source: {where: public.gate()}, target: {strategy: scd1, key: [id]}";
 const HALTS_IN_WAREHOUSE: &str = "transform: [filter: public.gate()], target: {strategy: scd1, key: [id]}";

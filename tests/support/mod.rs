@@ -6,6 +6,7 @@ mod api;
 mod cluster;
 mod daemon;
 mod database;
+mod gate;
 mod rig;
 mod run;
 
@@ -16,6 +17,7 @@ pub use api::{Api, Reply, Request};
 pub use cluster::{Cluster, postgres_bin};
 pub use daemon::{Daemon, Launch, siltline};
 pub use database::Db;
+pub use gate::Gate;
 pub use nix::sys::signal::Signal;
 pub use rig::Rig;
 pub use run::Run;
@@ -62,4 +64,15 @@ pub fn yaml(text: &str) -> serde_json::Value {
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}
+
+/// The fenced blocks of a page in `docs/` that are in this language.
+#[track_caller]
+pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(format!("{}/docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2);
+    let blocks: Vec<_> =
+        fenced.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect();
+    assert!(!blocks.is_empty(), "{page} has no {language} block");
+    blocks
 }

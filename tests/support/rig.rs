@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::{Cluster, Daemon, Db, Launch};
+use super::{Cluster, Daemon, Db, Launch, siltline};
 
 /// A fresh source, known to the daemon as `src`, and a fresh warehouse. Dereferences to the daemon and its API.
 pub struct Rig {
@@ -33,6 +33,18 @@ impl Rig {
     /// A further daemon on the same catalog, to be started.
     pub fn another(&self) -> Launch {
         Launch::serve(self.warehouse.url())
+    }
+
+    /// Makes a token named after its role, and gives its secret.
+    pub fn token(&self, role: &str) -> String {
+        self.token_command(&["create", role, "--role", role]).trim().to_owned()
+    }
+
+    #[track_caller]
+    pub fn token_command(&self, args: &[&str]) -> String {
+        let output = siltline().arg("token").args(args).env("DATABASE_URL", self.warehouse.url()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Asserts that the two queries give the same rows, in any order, and at least one.

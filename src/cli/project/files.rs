@@ -7,9 +7,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
-use serde::{Serialize, Serializer};
-use serde_json::Value;
-use serde_saphyr::FlowSeq;
 
 const MAX_FILE_MEGABYTES: u64 = 8;
 pub const MAX_DEPTH: usize = 32;
@@ -53,22 +50,4 @@ pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, enforce_alias_anchor_ratio: false },
     };
     serde_saphyr::from_str_multiple_with_options(text, options)
-}
-
-pub fn to_yaml(value: &Value) -> String {
-    serde_saphyr::to_string(&Compact(value)).expect("JSON can be written as YAML")
-}
-
-/// Writes lists of names on one line.
-struct Compact<'a>(&'a Value);
-
-impl Serialize for Compact<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Array(items) if !items.iter().any(Value::is_object) => FlowSeq(items).serialize(serializer),
-            Value::Array(items) => serializer.collect_seq(items.iter().map(Compact)),
-            Value::Object(fields) => serializer.collect_map(fields.iter().map(|(name, value)| (name, Compact(value)))),
-            scalar => scalar.serialize(serializer),
-        }
-    }
 }

@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
 
-pub use self::files::to_yaml;
 use self::outline::Outline;
 use super::output::{hide_passwords, one_line};
 use crate::error::{Code, Error};

@@ -1,6 +1,6 @@
 //! Holds a query at a chosen row for as long as a test likes.
 
-use crate::support::Db;
+use super::Db;
 
 /// Adds the SQL function `public.gate()` to a database. It returns true, once the gate is open.
 pub struct Gate(Db);

@@ -1,0 +1,78 @@
+//! Many jobs' runs at a glance, without their counts and statements.
+
+use chrono::{DateTime, Utc};
+use sqlx::{FromRow, PgExecutor};
+
+use super::jobs::Record;
+use crate::error::{Error, Result};
+use crate::model::run::Status;
+
+/// A job, and what its runs say of it now.
+#[derive(FromRow)]
+pub struct Pulse {
+    #[sqlx(flatten)]
+    pub job: Record,
+    /// The last run to have come to a verdict, if that was a failure. Dry runs do not count.
+    pub failed_run: Option<i64>,
+    pub running_run: Option<i64>,
+    pub waiting_since: Option<DateTime<Utc>>,
+}
+
+/// When a run waited and worked.
+#[derive(FromRow)]
+pub struct Span {
+    pub id: i64,
+    pub job: String,
+    #[sqlx(try_from = "String")]
+    pub status: Status,
+    pub queued_at: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+impl TryFrom<String> for Status {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        super::variant(&name)
+    }
+}
+
+/// Of the jobs in `names`, or of all, in order of name.
+pub async fn pulses(db: impl PgExecutor<'_>, names: Option<&[&str]>) -> Result<Vec<Pulse>> {
+    let query = sqlx::query_as(
+        r#"SELECT jobs.*, running.id AS running_run, waiting.since AS waiting_since,
+                  (SELECT CASE status WHEN 'failed' THEN id END FROM siltline.runs
+                    WHERE job = ANY (ARRAY[name]) AND status IN ('succeeded', 'failed')
+                      AND NOT request @> '{"dry_run": true}'
+                    ORDER BY job DESC, id DESC LIMIT 1) AS failed_run
+             FROM siltline.jobs
+             LEFT JOIN siltline.runs AS running ON running.job = name AND running.status = 'running'
+             LEFT JOIN (SELECT job, min(queued_at) AS since FROM siltline.runs WHERE status = 'queued' GROUP BY job)
+                    AS waiting ON waiting.job = name
+            WHERE $1::text[] IS NULL OR name = ANY ($1)
+            ORDER BY name"#,
+    );
+    Ok(query.bind(names).fetch_all(db).await?)
+}
+
+/// Each job's newest `count` runs, oldest first.
+pub async fn recent(db: impl PgExecutor<'_>, jobs: &[&str], count: i64) -> Result<Vec<Span>> {
+    let query = sqlx::query_as(
+        "SELECT run.* FROM unnest($1::text[]) AS name, LATERAL (
+             SELECT id, job, status, queued_at, started_at, finished_at FROM siltline.runs
+              WHERE job = ANY (ARRAY[name]) ORDER BY job DESC, id DESC LIMIT $2) AS run
+          ORDER BY id",
+    );
+    Ok(query.bind(jobs).bind(count).fetch_all(db).await?)
+}
+
+/// Of the runs that ended after `since` or have yet to, those that took longest from being queued.
+pub async fn longest(db: impl PgExecutor<'_>, since: DateTime<Utc>, like: &str, limit: i64) -> Result<Vec<Span>> {
+    let query = sqlx::query_as(
+        "SELECT id, job, status, queued_at, started_at, finished_at FROM siltline.runs
+          WHERE (finished_at > $1 OR status = 'running' OR status = 'queued') AND strpos(lower(job), lower($2)) > 0
+          ORDER BY coalesce(finished_at, now()) - queued_at DESC LIMIT $3",
+    );
+    Ok(query.bind(since).bind(like).bind(limit).fetch_all(db).await?)
+}

@@ -1,0 +1,74 @@
+//! A job's definition, and what each revision changed.
+
+use axum::extract::State;
+use maud::{Markup, html};
+use serde_json::json;
+use similar::{ChangeTag, TextDiff};
+
+use crate::api::extract::{Path, Query};
+use crate::error::Result;
+use crate::service::Service;
+use crate::service::jobs::Revision;
+use crate::service::page::Paging;
+use crate::service::yaml::to_yaml;
+use crate::web::parts::{code, job, link, text};
+use crate::web::session::Visitor;
+
+const REVISIONS_A_PAGE: usize = 10;
+
+pub async fn show(
+    State(service): State<Service>,
+    Visitor(caller): Visitor,
+    Path(name): Path<String>,
+    Query(Paging { cursor, .. }): Query<Paging>,
+) -> Result<Markup> {
+    let pulse = service.pulse(&caller, &name).await?;
+    // One more than is shown, to compare the last with.
+    let paging = Paging { limit: Some(REVISIONS_A_PAGE as u32 + 1), cursor };
+    let revisions = service.revisions(&caller, &name, &paging).await?.items;
+    let content = html! {
+        .pair {
+            section.card {
+                header {
+                    h2 { "Revision " (pulse.job.revision) } span.quiet { "As " code { "siltline apply" } " takes it" }
+                }
+                (code::yaml(&to_yaml(&json!({"jobs": {&name: pulse.job.definition}}))))
+            }
+            section.card #revisions {
+                header { h2 { "Changes" } }
+                @for (index, saved) in revisions.iter().enumerate().take(REVISIONS_A_PAGE) {
+                    details.statement open[index == 0] {
+                        summary {
+                            span.name { "Revision " (saved.revision) }
+                            span.quiet {
+                                (text::relative(saved.saved_at)) @if let Some(by) = &saved.saved_by { ", by " (by) }
+                            }
+                        }
+                        (difference(revisions.get(index + 1), saved))
+                    }
+                }
+                @if let Some(unshown) = revisions.get(REVISIONS_A_PAGE) {
+                    @let older = link::with("", [("cursor", (unshown.revision + 1).to_string())]);
+                    footer { span {} a.button href=(older) { "Older" } }
+                }
+            }
+        }
+    };
+    Ok(job::page(&caller, &pulse, "/definition", content))
+}
+
+fn difference(before: Option<&Revision>, after: &Revision) -> Markup {
+    let [before, after] =
+        [before, Some(after)].map(|it| it.map(|it| to_yaml(&json!(it.definition))).unwrap_or_default());
+    html! {
+        pre.difference tabindex="0" {
+            @for line in TextDiff::from_lines(&before, &after).iter_all_changes() {
+                @match line.tag() {
+                    ChangeTag::Insert => ins { "+ " (line.value()) },
+                    ChangeTag::Delete => del { "- " (line.value()) },
+                    ChangeTag::Equal => span { "  " (line.value()) },
+                }
+            }
+        }
+    }
+}

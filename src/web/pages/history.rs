@@ -1,0 +1,135 @@
+//! One business key's versions, on a time axis and side by side.
+
+use axum::extract::State;
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use crate::api::extract::{Path, Query};
+use crate::error::Result;
+use crate::model::answers::Version;
+use crate::service::Service;
+use crate::service::access::Role;
+use crate::spec::Moment;
+use crate::web::parts::charts::Axis;
+use crate::web::parts::{job, link, notice, text, values};
+use crate::web::session::Visitor;
+
+const MAX_VERSIONS: usize = 200;
+
+pub async fn show(
+    State(service): State<Service>,
+    Visitor(caller): Visitor,
+    Path(name): Path<String>,
+    Query(pairs): Query<Vec<(String, String)>>,
+) -> Result<Markup> {
+    let pulse = service.pulse(&caller, &name).await?;
+    let columns = &pulse.job.definition.target.key;
+    let key = pairs.into_iter().filter(|(name, _)| name == "key").map(|(_, value)| value).collect_vec();
+    let card = |title, advice| html! { section.card { (notice::empty(title, advice)) } };
+    let form = html! {
+        form.card.padded.inline {
+            @for (index, column) in columns.iter().enumerate() {
+                label.field { code { (column) } input name="key" value=[key.get(index)] autofocus[key.is_empty()]; }
+            }
+            button.primary { "Show versions" }
+        }
+    };
+    let content = match caller.require(Role::Operator) {
+        Err(refusal) => notice::error(&refusal),
+        Ok(()) if columns.is_empty() => card("No history", "This job has no business key."),
+        Ok(()) if key.is_empty() => {
+            html! { (form) (card("Look up a key", "See each of its versions, and what changed.")) }
+        }
+        Ok(()) => html! {
+            (form)
+            @match service.history(&caller, &name, &key).await {
+                Err(error) => (notice::error(&error)),
+                Ok(versions) if versions.is_empty() => (card("No such key", "The target has no row with this key.")),
+                Ok(versions) => (story(&versions)),
+            }
+        },
+    };
+    Ok(job::page(&caller, &pulse, "/history", content))
+}
+
+fn story(versions: &[Version]) -> Markup {
+    let numbered = (1..).zip(versions).skip(versions.len().saturating_sub(MAX_VERSIONS)).collect_vec();
+    let columns = versions.iter().flat_map(|version| version.row.keys()).unique().collect_vec();
+    let is_dated = versions.iter().any(|version| version.valid_from.is_some());
+    html! {
+        section.card #versions {
+            header {
+                h2 { (text::counted(versions.len() as i64, "version")) }
+                span.quiet {
+                    @if numbered.len() < versions.len() {
+                        "The newest " (MAX_VERSIONS) " are shown. "
+                    }
+                    "Changed values are marked."
+                }
+            }
+            (lanes(&numbered))
+            .scroll tabindex="0" { table.data {
+                thead { tr {
+                    th { "No." } @if is_dated { th { "From" } th { "To" } }
+                    @for column in &columns { th { code { (column) } } }
+                    th.number { "Surrogate key" } th.number { "Run" }
+                } }
+                tbody { @for (number, version) in &numbered { tr {
+                    td { (number) " " (state(version)) }
+                    @if is_dated {
+                        td { (time(version.valid_from.as_deref())) } td { (time(version.valid_to.as_deref())) }
+                    }
+                    @for column in &columns {
+                        @let shown = version.row.get(*column).map(values::value).unwrap_or_default();
+                        @let changed = version.changes.iter().any(|change| change.column == **column);
+                        td { @if changed { mark { (shown) } } @else { (shown) } }
+                    }
+                    td.number { @if let Some(key) = version.key { (key) } }
+                    td.number { @if let Some(id) = version.run_id { a href=(link::run(id)) { (id) } } }
+                } } }
+            } }
+        }
+    }
+}
+
+fn state(version: &Version) -> Markup {
+    html! {
+        @if version.deleted { span.badge.failed { "deleted" } } @else if version.current {
+            span.badge.healthy { "current" }
+        }
+    }
+}
+
+fn instant(text: Option<&str>) -> Option<DateTime<Utc>> {
+    let text = text?;
+    let zoned = DateTime::parse_from_str(text, "%F %T%.f%#z").ok().map(|instant| instant.to_utc());
+    zoned.or_else(|| Some(Moment::try_from(text.to_owned()).ok()?.in_zone(chrono_tz::UTC)))
+}
+
+fn time(text: Option<&str>) -> Markup {
+    html! { span title=[text] { (instant(text).map_or_else(|| text.unwrap_or_default().to_owned(), text::exact)) } }
+}
+
+fn lanes(versions: &[(usize, &Version)]) -> Markup {
+    let times =
+        versions.iter().flat_map(|(_, it)| [&it.valid_from, &it.valid_to]).filter_map(|it| instant(it.as_deref()));
+    let Some((first, last)) = times.minmax().into_option() else { return html! {} };
+    let end = last.max(Utc::now());
+    let axis = Axis::new(first, end);
+    html! {
+        .lanes.padded {
+            span {} (axis.labels())
+            @for (index, (number, version)) in versions.iter().enumerate() {
+                @let changed = version.changes.iter().map(|change| &change.column).join(", ");
+                @let class = if version.deleted { "failed" } else if version.current { "succeeded" } else { "updated" };
+                @let next = versions.get(index + 1).and_then(|(_, next)| next.valid_from.as_deref());
+                @let to = instant(version.valid_to.as_deref().or(next)).unwrap_or(end);
+                span title=(changed) { (number) " " span.quiet { (changed) } }
+                svg aria-hidden="true" {
+                    (axis.bar(class, instant(version.valid_from.as_deref()).unwrap_or(first), to))
+                }
+            }
+        }
+    }
+}

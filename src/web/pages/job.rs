@@ -1,0 +1,123 @@
+//! A job's activity: how far it has read, and how its runs have gone.
+
+use axum::extract::State;
+use chrono::Utc;
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use crate::api::extract::Path;
+use crate::error::Result;
+use crate::model::run::{Run, Status};
+use crate::service::Service;
+use crate::service::jobs::JobView;
+use crate::service::page::Paging;
+use crate::service::standing::Pulse;
+use crate::spec::{HistoryFidelity, Schedule, Strategy};
+use crate::web::parts::text::fact;
+use crate::web::parts::{charts, graph, job, link, notice, run, text};
+use crate::web::session::Visitor;
+
+const RUNS_CHARTED: u32 = 60;
+const RUNS_LISTED: usize = 10;
+const MAX_NEIGHBOURS: usize = 30;
+const CHANGES: [&str; 4] = ["inserted", "updated", "deleted", "rejected"];
+
+pub async fn show(
+    State(service): State<Service>,
+    Visitor(caller): Visitor,
+    Path(name): Path<String>,
+) -> Result<Markup> {
+    let pulse = service.pulse(&caller, &name).await?;
+    let view = service.job(&caller, &name).await?;
+    let runs = service.runs(&caller, Some(&name), None, &Paging::first(RUNS_CHARTED)).await?.items;
+    let all = service.pulses(&caller).await?;
+    let neighbours = graph::around(&all, |other| other.job.name == name);
+    let failure = match pulse.failed_run {
+        Some(id) => service.run(&caller, id).await?.error.map(|error| (id, error)),
+        None => None,
+    };
+    let content = html! {
+        @if let Some((id, error)) = failure {
+            .notice.bad {
+                a.label href=(link::run(id)) { "Run " (id) " failed" }
+                p { (notice::prose(&error.message)) }
+            }
+        }
+        dl.card.padded.facts { (facts(&pulse, &view)) }
+        @if runs.is_empty() {
+            section.card { (notice::empty("No runs yet", "A dry run shows what the first load would write.")) }
+        } @else {
+            (trends(&runs))
+            section.card #runs {
+                header { h2 { "Runs" } a href=(link::with("/runs", [("job", name.clone())])) { "All runs" } }
+                (run::table(&runs[..runs.len().min(RUNS_LISTED)]))
+            }
+        }
+        @if !neighbours.is_empty() {
+            section.card #neighbours {
+                header { h2 { "Dependencies" } a href=(link::with("/graph", [("q", name.clone())])) { "In the graph" } }
+                (graph::draw(&neighbours[..neighbours.len().min(MAX_NEIGHBOURS)]))
+            }
+        }
+    };
+    Ok(job::page(&caller, &pulse, "", content))
+}
+
+fn facts(pulse: &Pulse, view: &JobView) -> Markup {
+    let (target, extract) = (&view.definition.target, &view.definition.extract);
+    html! {
+        (fact("Strategy", html! {
+            (target.strategy) @if !target.key.is_empty() { " by " code { (target.key.join(", ")) } }
+        }))
+        (fact("Extract", html! {
+            (extract.method) @if let Some(column) = &extract.column { " on " code { (column) } }
+        }))
+        @if target.strategy == Strategy::Scd2 {
+            (fact("History keeps", match view.history_fidelity {
+                HistoryFidelity::EveryChange => "every change",
+                HistoryFidelity::EachRun => "the state at each run",
+            }))
+        }
+        @if let Some(Schedule { cron, timezone, every }) = &view.definition.schedule {
+            (fact("Schedule", html! {
+                @if let Some(cron) = cron { code { (cron) } " " (timezone.unwrap_or(chrono_tz::UTC)) }
+                @if let Some(every) = every { "every " (every) }
+            }))
+        }
+        (fact("Loaded", text::relative_or(view.last_success_at, "never")))
+        (fact("Next", job::next_run(pulse)))
+        @if let Some(checkpoint) = &view.checkpoint {
+            @if let Some(position) = &checkpoint.position { (fact("Checkpoint", html! { code { (position) } })) }
+            @if let Some(position) = &checkpoint.pending {
+                (fact("Awaiting open transactions", html! { code { (position) } }))
+            }
+        }
+        @if let Some(backlog) = &view.backlog {
+            (fact("Backlog", html! {
+                (text::counted(backlog.changes, "change"))
+                @if let Some(age) = backlog.age_seconds { ", the oldest " (text::duration(age)) " old" }
+            }))
+        }
+    }
+}
+
+fn trends(runs: &[Run]) -> Markup {
+    let loads = runs.iter().rev().filter(|run| run.started_at.is_some() && !run.dry_run).collect_vec();
+    let time = |run: &Run| vec![(run.status.to_string(), run.seconds(Utc::now()).unwrap_or(0.0))];
+    let rows = |run: &Run| {
+        let written = run.rows.named().into_iter().filter(|(name, _)| CHANGES.contains(name));
+        written.filter(|_| run.status == Status::Succeeded).map(|(name, count)| (name.into(), count as f64)).collect()
+    };
+    html! {
+        .pair {
+            section.card {
+                header { h2 { "Duration" } (charts::legend(&["succeeded", "failed"].map(|it| (it, it)))) }
+                (charts::columns("Duration of each run", &loads, time, text::duration))
+            }
+            section.card {
+                header { h2 { "Rows" } (charts::legend(&CHANGES.map(|it| (it, it)))) }
+                (charts::columns("Rows changed by each run", &loads, rows, |rows| text::counted(rows as i64, "row")))
+            }
+        }
+    }
+}

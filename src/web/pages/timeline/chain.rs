@@ -1,0 +1,62 @@
+//! What held up a batch: the longest chain of runs in which each waited for the one before.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use itertools::Itertools;
+
+use crate::service::standing::Span;
+
+/// A daemon reacts to a run's end within this.
+const REACTION: TimeDelta = TimeDelta::seconds(2);
+
+/// First run first. `after` gives each job's upstream jobs.
+pub fn longest<'a>(spans: &'a [Span], after: &HashMap<&str, &[String]>, now: DateTime<Utc>) -> Vec<&'a Span> {
+    let end = |span: &Span| span.finished_at.unwrap_or(now);
+    let runs = &spans.iter().sorted_by_key(|span| end(span)).collect_vec();
+    // For each run: the one that it waited for, and when the first of its chain was queued.
+    let mut links: Vec<(Option<usize>, DateTime<Utc>)> = Vec::new();
+    for (place, run) in runs.iter().enumerate() {
+        let start = run.started_at.unwrap_or(end(run));
+        let ended_by = |time| runs[..place].partition_point(|other| end(other) <= time);
+        let just_before = |time| (0..ended_by(time)).rev().take_while(move |at| time - end(runs[*at]) <= REACTION);
+        let is_upstream = |at: &usize| after.get(&*run.job).is_some_and(|jobs| jobs.contains(&runs[*at].job));
+        let made_room = just_before(start).next().filter(|at| end(runs[*at]) > run.queued_at);
+        let cause = made_room.or_else(|| just_before(run.queued_at).find(is_upstream));
+        links.push((cause, cause.map_or(run.queued_at, |at| links[at].1.min(run.queued_at))));
+    }
+    let last = (0..runs.len()).max_by_key(|at| end(runs[*at]) - links[*at].1);
+    let mut chain = std::iter::successors(last, |at| links[*at].0).map(|at| runs[at]).collect_vec();
+    chain.reverse();
+    chain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::run::Status;
+
+    #[test]
+    fn the_chain_follows_upstream_jobs_and_waits_for_a_worker_and_passes_over_bystanders() {
+        let at = |minute: i64| DateTime::UNIX_EPOCH + TimeDelta::minutes(minute);
+        let runs = [
+            ("quick_dimension", [0, 0, 5]),
+            ("slow_dimension", [0, 0, 40]),
+            ("bystander", [10, 10, 40]),
+            ("facts", [40, 40, 60]),
+            ("crowded_out", [50, 60, 70]),
+            ("later", [90, 90, 120]),
+        ];
+        let spans = runs.map(|(job, [queued, started, finished])| Span {
+            id: 0,
+            job: job.into(),
+            status: Status::Succeeded,
+            queued_at: at(queued),
+            started_at: Some(at(started)),
+            finished_at: Some(at(finished)),
+        });
+        let dimensions = ["quick_dimension".to_owned(), "slow_dimension".to_owned()];
+        let chain = longest(&spans, &HashMap::from([("facts", &dimensions[..])]), at(200));
+        assert_eq!(chain.iter().map(|span| &span.job).collect_vec(), ["slow_dimension", "facts", "crowded_out"]);
+    }
+}

@@ -1,0 +1,12 @@
+//! What several pages are made of.
+
+pub mod charts;
+pub mod code;
+pub mod frame;
+pub mod graph;
+pub mod job;
+pub mod link;
+pub mod notice;
+pub mod run;
+pub mod text;
+pub mod values;

@@ -1,0 +1,69 @@
+//! How runs are shown wherever they appear.
+
+use chrono::Utc;
+use maud::{Markup, html};
+
+use super::{link, text};
+use crate::model::report::Counts;
+use crate::model::run::Run;
+use crate::service::standing::Span;
+
+/// A run's status or a job's standing.
+pub fn badge(state: impl std::fmt::Display) -> Markup {
+    html! { span class={ "badge " (state) } { (state) } }
+}
+
+/// Oldest first. The job's own page has the same runs for the keyboard.
+pub fn strip<'a>(spans: impl IntoIterator<Item = &'a Span>) -> Markup {
+    html! {
+        .strip {
+            @for span in spans {
+                a class=(span.status) href=(link::run(span.id)) tabindex="-1"
+                    title={ "Run " (span.id) ": " (span.status) ", " (text::exact(span.queued_at)) } {}
+            }
+        }
+    }
+}
+
+pub fn counts(counts: Counts) -> Markup {
+    html! {
+        dl.counts {
+            @for (name, count) in counts.named() {
+                div class={ (name) @if count == 0 { " none" } } { dt { (name) } dd { (text::number(count)) } }
+            }
+        }
+    }
+}
+
+pub fn table(runs: &[Run]) -> Markup {
+    let count = |count: i64| html! { td.number.optional.quiet[count == 0] { (text::number(count)) } };
+    html! {
+        .scroll {
+            table {
+                thead { tr {
+                    th { "Run" } th { "Job" } th { "Status" } th.optional { "Kind" } th { "Queued" }
+                    @for name in ["Took", "Read", "Inserted", "Updated", "Deleted", "Rejected"] {
+                        th.number.optional { (name) }
+                    }
+                } }
+                tbody {
+                    @for run in runs {
+                        tr {
+                            td { a href=(link::run(run.id)) { (run.id) } }
+                            td.name { a.plain href=(link::job(&run.job)) { (run.job) } }
+                            td {
+                                (badge(run.status))
+                                @if let Some(error) = &run.error { " " code.quiet.optional { (error.code) } }
+                            }
+                            td.optional { (run.kind()) }
+                            td { (text::relative(run.queued_at)) }
+                            td.number.optional { (run.seconds(Utc::now()).map(text::duration).unwrap_or_default()) }
+                            @let Counts { read, inserted, updated, deleted, rejected, .. } = run.rows;
+                            @for rows in [read, inserted, updated, deleted, rejected] { (count(rows)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

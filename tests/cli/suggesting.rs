@@ -1,0 +1,66 @@
+//! `siltline init`, whose jobs must load their tables as they are.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::{cli, piped};
+use crate::support::{Cluster, Rig, yaml};
+
+const TABLES: &str = r#"
+    create table people (id int primary key, name text, updated_at timestamptz not null);
+    create index on people (updated_at);
+    create table unindexed (id int primary key, updated_at timestamptz);
+    create table "Order Lines" ("Order" int, "line no" int, amount numeric(8, 2), primary key ("Order", "line no"));
+    create table links (a int, b int, primary key (a, b));
+    create table keyless (code text unique, n int);
+    create table exported (id int primary key, dw_key int, dw_current text, dw_run_id text);
+    create schema other;
+    create table other.people (code text not null unique, born date);
+    insert into people values (1, 'Ada', '2024-01-01'), (2, null, '2024-01-02');
+    insert into unindexed values (1, null);
+    insert into "Order Lines" values (1, 1, 2.50), (1, 2, null);
+    insert into links values (1, 2), (2, 1);
+    insert into keyless values (null, 1), (null, 1);
+    insert into exported values (1, 7, 'yes', 'r1');
+    insert into other.people values ('x', '1990-05-06')"#;
+
+#[test]
+fn every_table_loads_unchanged_under_a_role_that_can_only_read() {
+    let source = Cluster::shared().database();
+    let reader = format!("{}_reader", source.name());
+    source.exec(&format!("{TABLES}; create role {reader} login in role pg_read_all_data"));
+    let url = source.url_as(&reader);
+    let rig = Rig::on(source, Cluster::shared().database(), |launch| launch.env("SHOP_URL", &url));
+
+    let project = cli(&rig, "init shop --url-env SHOP_URL").ok().out;
+    piped(&rig, "apply - --run", &project).ok();
+    let jobs = yaml(&project)["jobs"].as_object().unwrap().clone();
+    assert_eq!(jobs.len(), 7);
+    for (name, job) in &jobs {
+        let [from, to] = ["source", "target"]
+            .map(|side| job[side]["table"].as_str().unwrap().split('.').map(|part| format!("\"{part}\"")).join("."));
+        let columns = rig.source.value(&format!(
+            "select string_agg(quote_ident(attname), ', ' order by attnum)
+               from pg_attribute where attrelid = '{from}'::regclass and attnum > 0"
+        ));
+        rig.same(&format!("select {columns} from {to}"), &format!("table {from}"));
+        assert!(rig.run(name).succeeded().changed() == 0 || name == "keyless", "{name}");
+    }
+    let of = |table: &str| jobs.values().find(|job| job["source"]["table"] == table).unwrap();
+    assert_eq!(of("public.people")["extract"]["column"], "updated_at");
+    assert_eq!(of("public.unindexed")["extract"], json!(null));
+    assert_eq!(of("public.keyless")["target"]["strategy"], "replace");
+    assert_eq!(of("other.people")["target"]["key"], json!(["code"]));
+    assert_eq!(cli(&rig, "init shop --url-env SHOP_URL").ok().out, project, "the loaded targets are recognised");
+}
+
+#[test]
+fn a_table_that_is_someone_elses_is_never_chosen_as_the_target() {
+    let rig = Rig::new();
+    rig.source.exec("create table t (id int primary key)");
+    rig.warehouse.exec("create schema dw; create table dw.t (id int primary key)");
+    cli(&rig, "init src t").ok().says("table: dw.t_2");
+    cli(&rig, "init warehouse dw.t").ok().says("table: dw.t_2");
+    cli(&rig, "init warehouse dw.t --target dw.t").failed().says("the source table itself");
+    cli(&rig, "init src missing").failed().says("missing");
+}

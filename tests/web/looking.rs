@@ -1,0 +1,129 @@
+//! Finding out how things stand.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::browser::{Browser, ENTER, TAB};
+use super::{SCD2, page, rig};
+use crate::support::{Gate, assert_contains, wait_until};
+
+#[test]
+fn the_overview_tells_failing_late_running_and_next_and_keeps_itself_current() {
+    let rig = rig();
+    let browser = Browser::on(&rig);
+    browser.open("/").sees("h1", "No jobs yet");
+    let gate = Gate::closed(&rig.source);
+    rig.job("broken", &format!("source: {{table: missing}}, {SCD2}"));
+    rig.job("slow", &format!("source: {{where: public.gate()}}, {SCD2}"));
+    rig.job("yearly", &format!("schedule: {{every: 1y}}, {SCD2}"));
+    rig.job("facts", &format!("after: [slow], {SCD2}"));
+    rig.warehouse.exec("update siltline.jobs set last_success_at = now() - interval '2 years' where name = 'yearly'");
+    rig.run("broken").failed("invalid_job");
+    rig.queue("slow", "");
+    browser.sees("#failing", "broken").sees("#running", "slow").sees("#late", "yearly").sees("#next", "yearly");
+
+    browser.keys("/FACT");
+    wait_until("the search", || browser.texts("#jobs td.name > a") == ["facts"]);
+    gate.open();
+    browser.sees("#jobs .badge", "healthy");
+    assert_eq!(browser.evaluate("document.activeElement.value"), "FACT");
+    browser.keys(&format!("{TAB}{ENTER}")).sees("h1", "facts");
+
+    browser.open("/?only=failing");
+    assert_eq!(browser.texts("#jobs td.name > a"), ["broken"]);
+    browser.open("/graph");
+    assert_eq!(browser.texts(".graph title"), ["slow", "facts"]);
+    browser.open("/timeline").sees("#chain", "slow");
+    browser.assert_no_complaints();
+
+    browser.open("/");
+    rig.kill();
+    wait_until("the page to admit it", || browser.evaluate("document.querySelector('#offline').hidden") == false);
+}
+
+#[test]
+fn markup_in_names_and_values_stays_text_on_every_page_and_fits_a_phone() {
+    const MARKUP: &str = "<img src=x onerror='window.ran=1'></td><b>";
+    let rig = rig();
+    rig.source.exec(&format!(
+        r#"alter table t rename note to "{MARKUP}"; alter table t rename to "<b>t";
+           update "<b>t" set city = $${MARKUP}$$ where id <> 2"#
+    ));
+    let job = format!("source: {{table: '<b>t'}}, checks: [{{name: '<b>', sql: id < 3}}], {SCD2}");
+    rig.job("dim", &job);
+    let [dry, load] = ["dry_run: true", ""].map(|request| rig.run_with("dim", request).succeeded().id());
+    rig.job("twice", &job.replace("[id]", "[city]").replace("id < 3", "id > 0"));
+    let failed = rig.run("twice").failed("duplicate_key").id();
+
+    let browser = Browser::on(&rig);
+    let phone = json!({"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": false});
+    browser.devtools("Emulation.setDeviceMetricsOverride", phone);
+    let runs = [dry, load].map(|id| (format!("/runs/{id}"), MARKUP));
+    let others = [
+        ("/?q=<b>", "dim"),
+        ("/jobs/dim", "<b>t"),
+        ("/jobs/dim/definition", "<b>t"),
+        ("/jobs/dim/sql", MARKUP),
+        ("/jobs/dim/history?key=1", MARKUP),
+        (&format!("/runs/{failed}"), "<img src=x"),
+        ("/runs?job=<b>", "<b>"),
+        ("/timeline", "twice"),
+        ("/new?connection=src", "<b>t"),
+        ("/new?connection=src&table=<b>t", MARKUP),
+    ];
+    for (path, text) in others.into_iter().chain(runs.iter().map(|(path, text)| (&**path, *text))) {
+        browser.open(path).sees("main", text);
+        assert_eq!(browser.evaluate("document.querySelector('main img, main b') ?? window.ran"), json!(null), "{path}");
+        assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true, "{path}");
+    }
+    browser.assert_no_complaints();
+}
+
+#[test]
+fn a_jobs_pages_show_a_keys_history_the_revisions_and_the_sql() {
+    let rig = rig();
+    rig.job("dim", SCD2);
+    rig.run("dim").succeeded();
+    rig.source.exec("update t set city = 'Kobe' where id = 1");
+    rig.run("dim").succeeded();
+    rig.job("dim", &format!("{SCD2}, priority: 7"));
+
+    let browser = Browser::on(&rig);
+    browser.open("/jobs/dim").press("History").fill("key", &format!("1{ENTER}")).sees("#versions h2", "2 versions");
+    assert_eq!(browser.texts("#versions mark"), ["Kobe"]);
+    assert_eq!(browser.texts("#versions rect").len(), 2);
+    browser.fill("key", &format!("9{ENTER}")).sees("main", "No such key");
+
+    browser.press("Definition").sees("#revisions", "Revision 2");
+    assert_eq!(browser.texts("details[open] :is(ins, del)").concat().trim(), "+ priority: 7");
+
+    browser.devtools(
+        "Browser.grantPermissions",
+        json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}),
+    );
+    browser.press("SQL").sees(".keyword", "MERGE").press("Copy all");
+    wait_until("the script on the clipboard", || {
+        browser.evaluate("navigator.clipboard.readText()").as_str().is_some_and(|text| text.contains("MERGE INTO"))
+    });
+    browser.press("Show plans").sees(".plan", "cost=").press("API").sees(".opblock-summary-path", "/v1/jobs");
+    browser.assert_no_complaints();
+}
+
+#[test]
+fn a_thousand_jobs_come_a_page_at_a_time() {
+    let rig = rig();
+    rig.job("first", SCD2);
+    rig.warehouse.exec(
+        "insert into siltline.jobs (name, definition, revision, connection, priority, retries, notify_events)
+         select 'job_' || to_char(n, 'fm0000'), definition::jsonb || '{\"after\": [\"first\"]}', 1, 'src', 0, 0, '{}'
+           from siltline.jobs, generate_series(1, 999) as n",
+    );
+    let names = |path: &str| {
+        let text = page(&rig, path).text;
+        text.split("href=\"/jobs/").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned()).collect_vec()
+    };
+    assert_eq!(names("/").len(), 50);
+    assert_eq!(names("/?skip=998"), ["job_0998", "job_0999"]);
+    assert_eq!(names("/graph?q=0777"), ["first", "job_0777"]);
+    assert_contains(&page(&rig, "/graph").text, "200 of 1000 jobs");
+}
