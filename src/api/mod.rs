@@ -13,6 +13,7 @@ mod system;
 use axum::http::{Method, Uri};
 use axum::response::IntoResponse;
 use axum::{Extension, Router, middleware};
+use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
@@ -29,16 +30,18 @@ pub fn router(service: Service, pages: Router<Service>) -> Router {
         .merge(jobs::routes())
         .merge(runs::routes());
     let (routes, description) = routes.split_for_parts();
+    let around_all = ServiceBuilder::new().layer(middleware::from_fn_with_state(service.clone(), guard::guard)).layer(
+        CatchPanicLayer::custom(|_| {
+            Error::new(Code::Internal, "siltline met a bug; its standard error says where").into_response()
+        }),
+    );
     routes
         .layer(Extension(openapi::Description::new(description)))
-        .merge(SwaggerUi::new("/docs").config(Config::from("/openapi.yaml").validator_url("none")))
+        .merge(SwaggerUi::new("/docs").config(Config::from("/openapi.yaml").use_base_layout().validator_url("none")))
         .merge(pages)
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
-        .layer(CatchPanicLayer::custom(|_| {
-            Error::new(Code::Internal, "siltline met a bug; its standard error says where").into_response()
-        }))
-        .layer(middleware::from_fn_with_state(service.clone(), guard::guard))
+        .layer(around_all)
         .with_state(service)
 }
 

@@ -17,6 +17,7 @@ use crate::daemon::{self, Daemon, LogFormat, Settings};
 use crate::demo::{CUSTOMER, DAYS, PRODUCT, PROJECT, Shop};
 use crate::embedded::Server;
 use crate::model::task::RunRequest;
+use crate::service::jobs::needs;
 use crate::service::questions::Script;
 
 const SHOP: &str = "shop";
@@ -73,7 +74,7 @@ pub async fn demo(Demo { once, mut settings, programs }: Demo) -> Result<()> {
 }
 
 async fn tour(client: &Client, shop: &mut Shop) -> Result<()> {
-    print(&format!("\n== Three jobs make a star schema of it.\n{PROJECT}"))?;
+    print(&format!("\n== Four jobs make a star schema and a report of it.\n{PROJECT}"))?;
     print("\n== The first load.")?;
     let mut project = Project::default();
     project.add("the demo's project", PROJECT);
@@ -99,12 +100,12 @@ async fn tour(client: &Client, shop: &mut Shop) -> Result<()> {
     ))
 }
 
-/// The dimensions by the clock, and the facts after them.
+/// The dimensions by the clock, and each other job after those that it needs.
 async fn schedule(client: &Client) -> Result<()> {
     for job in client.jobs().await? {
         let mut definition = json!(job.definition);
-        definition["after"] = job.definition.lookups().map(|(_, lookup)| &*lookup.job).collect();
-        if job.definition.lookups().next().is_none() {
+        definition["after"] = needs(&job.definition).collect();
+        if needs(&job.definition).next().is_none() {
             definition["schedule"] = json!({"every": "10s"});
         }
         client.put(&["jobs", &job.name]).json(&definition).reply::<Value>().await?;

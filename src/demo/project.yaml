@@ -25,3 +25,10 @@ jobs:
     checks:
       - {name: positive_quantity, sql: quantity > 0}
     target: {table: dw.fact_order, strategy: append, key: [id]}
+
+  sales_by_product:
+    source: {connection: warehouse, table: dw.fact_order}
+    transform:
+      - aggregate: {by: [product_id], measures: {orders: count(*), revenue: sum(amount)}}
+    target: {table: dw.sales_by_product, strategy: scd1, key: [product_id]}
+    after: [fact_order]

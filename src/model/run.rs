@@ -46,6 +46,11 @@ pub struct Run {
 }
 
 impl Run {
+    /// Whether its counts are of changes that the target now holds.
+    pub fn wrote(&self) -> bool {
+        self.status == Status::Succeeded && !self.dry_run && self.mode != Mode::Verify
+    }
+
     /// What was asked for, in a word or two.
     pub fn kind(&self) -> String {
         match self.mode {

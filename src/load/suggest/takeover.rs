@@ -8,8 +8,8 @@ use crate::model::shape::{Column, Shape};
 use crate::spec::{Bookkeeping, History, Job, OnDelete, Step, Strategy};
 use crate::sql::{Axis, find_name};
 
-/// dlt requires a value in these, and only dlt reads them.
-const DLT_MARKS: [&str; 2] = ["_dlt_load_id", "_dlt_id"];
+/// dlt requires a value in these, and only dlt reads them. `row_hash` stands in for `_dlt_id` under its Arrow backends.
+const DLT_MARKS: [&str; 3] = ["_dlt_load_id", "_dlt_id", "row_hash"];
 
 /// Besides siltline's own: those of dbt, dlt, SQLMesh and Informatica, then those usual in hand-made tables.
 fn usual_names(role: Bookkeeping) -> &'static str {
@@ -72,9 +72,10 @@ pub fn fit(job: &mut Job, source: &Shape, existing: &Shape) -> Result<()> {
 
     let is_written = |column: &Column| names.iter().any(|(_, name)| name.as_ref() == Some(&column.name));
     let is_required = |column: &Column| column.not_null && !column.has_default && !column.generated;
+    let is_dlts = extra.iter().any(|column| column.name.starts_with("_dlt_"));
     let (marks, unknown): (Vec<&Column>, Vec<_>) = (extra.iter().copied())
         .filter(|column| is_required(column) && !is_written(column))
-        .partition(|column| DLT_MARKS.contains(&&*column.name));
+        .partition(|column| is_dlts && DLT_MARKS.contains(&&*column.name));
     if let Some(column) = unknown.first() {
         return Err(refusal(format!(
             "{} needs a value in `{}`, which the source lacks",
@@ -87,8 +88,8 @@ pub fn fit(job: &mut Job, source: &Shape, existing: &Shape) -> Result<()> {
         job.transform.push(Step::Rename(renames));
     }
     if !marks.is_empty() {
-        let filler = |column: &&Column| (column.name.clone(), "'siltline'::text".to_owned());
-        job.transform.push(Step::Derive(marks.iter().map(filler).collect()));
+        let filler = |column: &Column| if column.ty.is_number() { "0" } else { "'siltline'::text" }.to_owned();
+        job.transform.push(Step::Derive(marks.iter().map(|column| (column.name.clone(), filler(column))).collect()));
         // Or else each row that dlt wrote would count as changed.
         target.fixed = marks.iter().map(|column| column.name.clone()).collect();
     }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use crate::api::extract::Path;
 use crate::error::Result;
-use crate::model::run::{Run, Status};
+use crate::model::run::Run;
 use crate::service::Service;
 use crate::service::jobs::JobView;
 use crate::service::page::Paging;
@@ -106,7 +106,7 @@ fn trends(runs: &[Run]) -> Markup {
     let time = |run: &Run| vec![(run.status.to_string(), run.seconds(Utc::now()).unwrap_or(0.0))];
     let rows = |run: &Run| {
         let written = run.rows.named().into_iter().filter(|(name, _)| CHANGES.contains(name));
-        written.filter(|_| run.status == Status::Succeeded).map(|(name, count)| (name.into(), count as f64)).collect()
+        written.filter(|_| run.wrote()).map(|(name, count)| (name.into(), count as f64)).collect()
     };
     html! {
         .pair {

@@ -62,7 +62,7 @@ pub async fn show(
 
 fn buttons(run: &Run) -> Markup {
     let home = link::run(run.id);
-    let wrote = run.status == Status::Succeeded && !run.dry_run && matches!(run.mode, Mode::Load | Mode::Full);
+    let can_revert = run.wrote() && run.mode != Mode::Revert && run.rows.changed() > 0;
     html! {
         .buttons {
             @if !run.status.is_final() {
@@ -70,7 +70,7 @@ fn buttons(run: &Run) -> Markup {
                     button.danger disabled[run.cancel_requested] { "Cancel" }
                 }
             }
-            @if wrote && run.rows.changed() > 0 { a.button href={ (home) "/revert" } { "Revert…" } }
+            @if can_revert { a.button href={ (home) "/revert" } { "Revert…" } }
             @if run.error.as_ref().is_some_and(|error| error.code == Code::GuardTripped) {
                 a.button.danger href={ (home) "/force" } { "Force past the guard…" }
             }
@@ -112,6 +112,7 @@ fn facts(run: &Run) -> Markup {
             (fact("Range", format!("{} to {}", String::from(range.from), String::from(range.to))))
         }
         @if let Some(id) = run.reverts { (fact("Reverts", html! { a href=(link::run(id)) { "run " (id) } })) }
+        @if run.status.is_final() && !run.wrote() { (fact("Target", "not changed")) }
         @if run.force { (fact("Delete guard", "passed by force")) }
     }
 }

@@ -36,7 +36,9 @@ pub fn counts(counts: Counts) -> Markup {
 }
 
 pub fn table(runs: &[Run]) -> Markup {
-    let count = |count: i64| html! { td.number.optional.quiet[count == 0] { (text::number(count)) } };
+    let count = |run: &Run, count: i64| {
+        html! { td.number.optional.quiet[count == 0 || !run.wrote()] { (text::number(count)) } }
+    };
     html! {
         .scroll {
             table {
@@ -59,7 +61,7 @@ pub fn table(runs: &[Run]) -> Markup {
                             td { (text::relative(run.queued_at)) }
                             td.number.optional { (run.seconds(Utc::now()).map(text::duration).unwrap_or_default()) }
                             @let Counts { read, inserted, updated, deleted, rejected, .. } = run.rows;
-                            @for rows in [read, inserted, updated, deleted, rejected] { (count(rows)) }
+                            @for rows in [read, inserted, updated, deleted, rejected] { (count(run, rows)) }
                         }
                     }
                 }

@@ -33,7 +33,8 @@ pub struct Choice {
 pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choice: Query<Choice>) -> Result<Markup> {
     let (Query(Choice { q, hours }), now) = (choice, Utc::now());
     let hours = hours.unwrap_or(24);
-    let spans = service.longest_spans(&caller, now - TimeDelta::hours(hours.into()), q.trim(), MAX_RUNS).await?;
+    let since = now - TimeDelta::hours(hours.into());
+    let spans = service.longest_spans(&caller, since, q.trim(), MAX_RUNS).await?;
     let jobs = service.pulses(&caller).await?;
     let after = jobs.iter().map(|pulse| (&*pulse.job.name, &pulse.job.definition.after[..])).collect();
     let chain = chain::longest(&spans, &after, now);
@@ -51,16 +52,16 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
         @if spans.is_empty() {
             section.card { (notice::empty("No runs in this period", "Choose a longer one, or run a job.")) }
         } @else {
-            (lanes(&spans, &chain, now))
+            (lanes(&spans, &chain, since, now))
             (hold_up(&chain, now))
         }
     }))
 }
 
-fn lanes(spans: &[Span], chain: &[&Span], now: DateTime<Utc>) -> Markup {
+fn lanes(spans: &[Span], chain: &[&Span], since: DateTime<Utc>, now: DateTime<Utc>) -> Markup {
     let end = |span: &Span| span.finished_at.unwrap_or(now);
     let first = spans.iter().map(|span| span.queued_at).min().unwrap_or(now);
-    let axis = Axis::new(first, spans.iter().map(end).max().unwrap_or(now));
+    let axis = Axis::new(first.max(since), spans.iter().map(end).max().unwrap_or(now));
     let by_job = spans.iter().into_group_map_by(|span| &*span.job);
     // `spans` come longest first.
     let jobs = chain.iter().copied().chain(spans).map(|span| &*span.job).unique().take(MAX_LANES);
