@@ -40,12 +40,14 @@ pub enum Position {
     None,
     Watermark {
         fence: Fence,
-        ties: Option<String>,
+        /// Rows at the safe position that were written before this transaction id have been read.
+        ties: Option<u64>,
     },
     Window(Fence),
     Log {
         fence: Fence,
         storage: Storage,
+        /// The log's lowest id, which moves when the application purges it.
         oldest: Option<String>,
     },
     Capture(CaptureMark),
@@ -54,6 +56,8 @@ pub enum Position {
 /// A position that is safe only once the transactions that were open when it was taken have ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fence {
+    /// What the positions measure. They mean nothing on another column or calendar.
+    pub on: String,
     pub safe: Option<String>,
     pub pending: Option<Pending>,
 }
@@ -69,8 +73,6 @@ pub struct Pending {
 pub struct CaptureMark {
     /// Which captured changes have been read.
     pub read: String,
-    /// An earlier such position, whose changes are kept for a while in case the run is reverted.
-    pub kept: Option<(String, DateTime<Utc>)>,
     /// The triggers and the table's layout at the time, in the source's own terms.
     pub installation: Value,
 }

@@ -1,10 +1,27 @@
 //! All talk with a source database. A source supplies rows, a scope and a next position, and knows no strategy.
 
+mod calendar;
+mod fence;
+mod idle;
+mod method;
+mod origin;
+mod point;
+mod postgres;
+mod reader;
+mod select;
+mod session;
+mod syntax;
+mod wanted;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use sqlx::postgres::PgConnectOptions;
+use url::Url;
 
+use self::idle::Idle;
+use self::reader::Reader;
+use self::session::Session;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, Server, SourceTable};
 use crate::model::batch::Batch;
@@ -18,17 +35,44 @@ use crate::spec::{Connection, Job, Relation};
 #[derive(Clone)]
 pub struct Sources {
     warehouse: PgConnectOptions,
+    idle: Idle,
 }
 
 impl Sources {
     pub fn new(warehouse: PgConnectOptions) -> Self {
-        Self { warehouse }
+        Self { warehouse, idle: Idle::default() }
     }
 
     /// `None` is the built-in connection, the warehouse itself.
-    pub async fn open(&self, _connection: Option<&Connection>) -> Result<Box<dyn Source>> {
-        Err(Error::new(Code::Internal, "not built yet"))
+    pub async fn open(&self, connection: Option<&Connection>) -> Result<Box<dyn Source>> {
+        let url = connection.map(url_of).transpose()?;
+        let session = match self.idle.take(&url).await {
+            Some(session) => session,
+            None => self.connect(url.as_ref()).await?,
+        };
+        Ok(Box::new(Reader::new(session, self.idle.clone(), url)))
     }
+
+    async fn connect(&self, url: Option<&Url>) -> Result<Box<dyn Session>> {
+        Ok(match url {
+            None => Box::new(postgres::Postgres::connect(self.warehouse.clone()).await?),
+            Some(url) => Box::new(postgres::Postgres::connect(postgres::options(url)?).await?),
+        })
+    }
+}
+
+fn url_of(connection: &Connection) -> Result<Url> {
+    connection.validate()?;
+    let Some(name) = &connection.url_env else {
+        return Connection::parse_url(connection.url.as_deref().unwrap_or_default());
+    };
+    let unset = |_| {
+        Error::new(Code::InvalidConnection, format!("the variable {name} is not set in the daemon's environment"))
+            .at("url_env")
+            .hint("Set it where `siltline serve` runs. Variables whose names start with PG are not read.")
+    };
+    Connection::parse_url(&std::env::var(name).map_err(unset)?)
+        .map_err(|error| Error { message: format!("{name}: {}", error.message), ..error })
 }
 
 /// What a run asks of its source.

@@ -1,0 +1,99 @@
+//! A position becomes safe only once the transactions that were open when it was taken have ended.
+//!
+//! The order is what counts: take the position, then list what is open, then take the read's snapshot.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+
+use super::Request;
+use super::point::Point;
+use super::session::{Open, SESSION, Session, TRANSACTION};
+use crate::error::Result;
+use crate::model::checkpoint::{Fence, Pending};
+use crate::model::report::Progress;
+
+/// Waiting this long for short transactions is cheaper than reading their rows again.
+const PAUSES_MS: [u64; 5] = [1, 3, 6, 15, 35];
+
+/// What was learnt before the snapshot.
+pub struct Survey {
+    pub candidate: Option<Point>,
+    /// What the candidate waits for. `None` if that is unknown.
+    blockers: Option<Vec<String>>,
+    /// What the earlier pending position still waits for.
+    earlier_blockers: Option<Vec<String>>,
+    at: DateTime<Utc>,
+}
+
+impl Survey {
+    /// Leaves a fence where it is.
+    pub fn skipped(at: DateTime<Utc>) -> Self {
+        Self { candidate: None, blockers: None, earlier_blockers: None, at }
+    }
+
+    pub async fn take(
+        session: &mut dyn Session,
+        request: Request<'_>,
+        earlier: Option<&Fence>,
+        candidate: Option<Point>,
+        at: DateTime<Utc>,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let mut blockers = match session.open_transactions(request.own_transaction).await? {
+            Open::Listed(open) => open,
+            Open::Hidden(why) => {
+                progress.warn(format!("{why}, so only `extract.lookback` covers a transaction that commits late"));
+                Vec::new()
+            }
+            Open::Unknown => return Ok(Self { candidate, ..Self::skipped(at) }),
+        };
+        let pending = earlier.and_then(|fence| fence.pending.as_ref());
+        let earlier_blockers = pending.map(|pending| still_open(&pending.transactions, &blockers));
+        let held = earlier_blockers.as_ref().is_some_and(|open| !open.is_empty());
+        if !held && candidate > Point::stored(earlier.and_then(|fence| fence.safe.as_ref())) {
+            for pause in PAUSES_MS {
+                if blockers.is_empty() {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(pause)).await;
+                if let Open::Listed(open) = session.open_transactions(request.own_transaction).await? {
+                    blockers = still_open(&blockers, &open);
+                }
+            }
+        }
+        Ok(Self { candidate, blockers: Some(blockers), earlier_blockers, at })
+    }
+
+    /// The fence that holds once the rows of the snapshot that followed this survey are loaded.
+    pub fn advance(&self, mut fence: Fence, progress: &Progress) -> Fence {
+        if let (Some(pending), Some(open)) = (&mut fence.pending, &self.earlier_blockers) {
+            pending.transactions.clone_from(open);
+            if open.is_empty() {
+                fence.safe = fence.pending.take().map(|pending| pending.position);
+            } else {
+                progress.warn(format!(
+                    "the checkpoint has been pending since {}, behind an open transaction in the source ({}); \
+                     rows are read again until it ends",
+                    pending.since.format("%F %T UTC"),
+                    open.iter().take(5).join(", ")
+                ));
+            }
+        }
+        let Some(candidate) = self.candidate else { return fence };
+        let position = candidate.to_string();
+        // Going back is always safe. An older pending position is kept, so that a busy source still makes progress.
+        if Some(candidate) <= Point::stored(fence.safe.as_ref()) || self.blockers.as_ref().is_some_and(Vec::is_empty) {
+            return Fence { safe: Some(position), pending: None, ..fence };
+        }
+        let pending = self.blockers.clone().map(|transactions| Pending { position, transactions, since: self.at });
+        Fence { pending: fence.pending.or(pending), ..fence }
+    }
+}
+
+/// What is left of `listed`, given what is open `now`.
+fn still_open(listed: &[String], now: &[String]) -> Vec<String> {
+    let may_go_on = listed.iter().any(|name| name.starts_with(SESSION) && !now.contains(name));
+    now.iter().filter(|name| listed.contains(name) || (may_go_on && name.starts_with(TRANSACTION))).cloned().collect()
+}

@@ -1,0 +1,51 @@
+//! Connections that wait a moment for the next run, which then saves the cost of a login and of cold caches.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use url::Url;
+
+use super::session::Session;
+
+const KEPT_FOR: Duration = Duration::from_secs(10);
+/// A link that was cut in silence never answers.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+struct Parked {
+    /// `None` is the warehouse.
+    url: Option<Url>,
+    session: Box<dyn Session>,
+    since: Instant,
+}
+
+#[derive(Clone, Default)]
+pub struct Idle(Arc<Mutex<Vec<Parked>>>);
+
+impl Idle {
+    pub fn park(&self, url: Option<Url>, session: Box<dyn Session>) {
+        self.parked().push(Parked { url, session, since: Instant::now() });
+        let idle = self.clone();
+        tokio::spawn(async move {
+            sleep(KEPT_FOR).await;
+            let stale: Vec<_> = idle.parked().extract_if(.., |parked| parked.since.elapsed() >= KEPT_FOR).collect();
+            for parked in stale {
+                timeout(PATIENCE, parked.session.disconnect()).await.ok();
+            }
+        });
+    }
+
+    /// The most recently used connection, if it still works.
+    pub async fn take(&self, url: &Option<Url>) -> Option<Box<dyn Session>> {
+        let mut session = {
+            let mut parked = self.parked();
+            let place = parked.iter().rposition(|parked| parked.url == *url)?;
+            parked.remove(place).session
+        };
+        matches!(timeout(PATIENCE, session.refresh()).await, Ok(Ok(true))).then_some(session)
+    }
+
+    fn parked(&self) -> MutexGuard<'_, Vec<Parked>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,152 @@
+//! `trigger`: the rows whose images siltline's triggers have captured, and the states that they passed through.
+
+use itertools::Itertools;
+
+use super::{Context, Extraction, group_scope};
+use crate::error::{Error, Result};
+use crate::model::batch::Scope;
+use crate::model::checkpoint::Position;
+use crate::model::shape::{Column, Kind};
+use crate::source::origin::Origin;
+use crate::source::select::{Branch, Select, where_clause};
+use crate::source::session::Session;
+use crate::source::wanted::Wanted;
+use crate::spec::{HistoryFidelity, Install, Trigger};
+use crate::sql::render;
+
+const IMAGES: &str = "dw_images";
+const STATES: &str = "dw_states";
+
+pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: Trigger) -> Result<Extraction> {
+    let (origin, request) = (context.origin, context.origin.request);
+    refuse_unless_table(origin)?;
+    let (key, groups) = (context.key()?, context.regroup()?);
+    let identity = match (&groups[..], &key[..]) {
+        ([], []) => primary_key(origin)?,
+        ([], _) => key.clone(),
+        _ => groups.clone(),
+    };
+    let writes = context.runs && request.run.writes();
+    let captured = session.captured(origin, trigger, writes, context.progress).await?;
+    if writes && trigger.install == Install::Manual && captured.script.is_some() {
+        let message = format!("the capture triggers on {} are missing or disabled", request.shape.title());
+        return Err(Error::invalid_job("extract.install", message)
+            .hint("Have a DBA run the statement `install_capture` that `siltline sql` prints for this job."));
+    }
+
+    let earlier = context.position().filter(|position| matches!(position, Position::Capture(_)));
+    let mut trusted = context.trusted(earlier, &captured.snapshot).is_some();
+    if let Some(gap) = captured.gap.as_ref().filter(|_| trusted) {
+        context.distrust(gap);
+        trusted = false;
+    }
+    let keeps_history = request.job.history_fidelity() == HistoryFidelity::EveryChange;
+    let (mut select, mut scope, mut truncations) = (Select::everything(origin), Scope::Everything, Vec::new());
+    match captured.images {
+        Some(images) if trusted && !request.everything => {
+            let purpose = format!("the rows of {} whose changes were captured", request.shape.title());
+            select = Select { purpose, with: vec![(IMAGES, images)], ..Select::default() };
+            scope = if groups.is_empty() { Scope::Keys } else { group_scope(&groups) };
+            let wanted = Wanted::new(origin, &identity).changed_in(&aliased(origin, IMAGES));
+            match (&groups[..], &key[..]) {
+                ([], []) => {
+                    wanted.without_missing().add_to(&mut select, &[]);
+                    select.branches.push(former_rows(origin));
+                }
+                ([], _) => wanted.add_to(&mut select, &[]),
+                _ => wanted.in_any_spelling().add_to(&mut select, &[]),
+            }
+            if keeps_history {
+                add_history(origin, &key, &mut select, "dw_transaction <> dw_last_transaction");
+            }
+        }
+        Some(images) if keeps_history => {
+            select.with.push((IMAGES, images));
+            select.purpose += ", and the states that were captured";
+            add_history(origin, &key, &mut select, "true");
+            truncations = captured.truncations;
+        }
+        _ => {}
+    }
+    let position = captured.mark.map_or(Position::None, Position::Capture);
+    Ok(Extraction {
+        truncations,
+        script: captured.script,
+        ..Extraction::new(select, scope, captured.snapshot, position)
+    })
+}
+
+fn refuse_unless_table(origin: &Origin) -> Result<()> {
+    let shape = origin.request.shape;
+    let what = match shape.kind {
+        Kind::Table | Kind::Partitioned => return Ok(()),
+        Kind::Inherited => "has children that its triggers do not cover",
+        Kind::View => "is a view",
+        Kind::Other => "is not a table that transactions write",
+    };
+    Err(Error::invalid_job("extract.method", format!("`trigger` needs a table, but {} {what}", shape.title())))
+}
+
+fn primary_key<'a>(origin: &Origin<'a>) -> Result<Vec<&'a Column>> {
+    let shape = origin.request.shape;
+    let Some(key) = shape.keys().next() else {
+        let message =
+            format!("with a key that a transform step computes, `trigger` needs a primary key on {}", shape.title());
+        return Err(Error::invalid_job("target.key", message));
+    };
+    origin.columns(key, "target.key")
+}
+
+/// Under the table's own name, so that the job's conditions apply to images as they do to rows.
+fn aliased(origin: &Origin, relation: &str) -> String {
+    format!("{relation} AS {}", origin.alias)
+}
+
+/// Only the warehouse can work out which computed keys the old rows had, so they are sent whole.
+fn former_rows(origin: &Origin) -> Branch {
+    Branch {
+        gone: Some("true".to_owned()),
+        seen_at: Some("dw_at".to_owned()),
+        from: aliased(origin, IMAGES),
+        conditions: ["dw_sign < 0".to_owned()].into_iter().chain(origin.holds()).collect(),
+        ..Branch::default()
+    }
+}
+
+/// Adds what each transaction that meets `wanted` left of each key. Where one both ended and began a row, the row stands.
+fn add_history(origin: &Origin, key: &[&Column], select: &mut Select, wanted: &str) {
+    let spelling = key.iter().filter_map(|column| origin.syntax.exact(&origin.of(column), column));
+    let key = key.iter().map(|column| origin.of(column)).chain(spelling).join(", ");
+    let (ranks, conditions) = if key.is_empty() {
+        ("max(dw_id) OVER (PARTITION BY dw_transaction) AS dw_place".to_owned(), Vec::new())
+    } else {
+        let ranks = render!(
+            "
+            dw_id AS dw_place,
+            first_value(dw_transaction) OVER (PARTITION BY {key} ORDER BY dw_id DESC) AS dw_last_transaction,
+            row_number() OVER (PARTITION BY {key}, dw_transaction ORDER BY dw_sign DESC, dw_id DESC) AS dw_rank",
+            key,
+        );
+        (ranks, vec!["dw_rank = 1".to_owned(), wanted.to_owned()])
+    };
+    let states = render!(
+        "
+        SELECT {alias}.*,
+               {ranks}
+          FROM {images}
+         {holds}",
+        alias = origin.alias,
+        ranks,
+        images = aliased(origin, IMAGES),
+        holds = where_clause(origin.holds()),
+    );
+    select.with.push((STATES, states));
+    select.branches.push(Branch {
+        gone: Some("dw_sign < 0".to_owned()),
+        seen_at: Some("dw_at".to_owned()),
+        sequence: Some("dw_place".to_owned()),
+        from: aliased(origin, STATES),
+        conditions,
+        ..Branch::default()
+    });
+}

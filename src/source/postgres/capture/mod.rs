@@ -1,0 +1,243 @@
+//! Trigger capture. Each change carries its transaction's id, and a position is a snapshot, so a read takes
+//! exactly the changes that have committed since the last one, whatever their order.
+
+mod images;
+mod installation;
+mod layout;
+mod readers;
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::images::Unread;
+use self::installation::Installation;
+use self::layout::Layout;
+use self::readers::Registration;
+use super::Postgres;
+use super::link::{Link, state_of};
+use super::snapshot::Visibility;
+use crate::error::{Error, Result};
+use crate::model::answers::Backlog;
+use crate::model::checkpoint::{CaptureMark, Position};
+use crate::model::report::Progress;
+use crate::model::shape::Shape;
+use crate::source::origin::Origin;
+use crate::source::session::{Capture, Captured, Session, Snapshot, field, only, passing, record, unexpected};
+use crate::spec::{HistoryFidelity, Install, Trigger};
+use crate::sql::{ident, literal};
+
+const SCHEMA: &str = "siltline_capture";
+const OLDEST_VERSION: u32 = 140_000;
+const LOCK_ATTEMPTS: u32 = 3;
+/// Installing and removing exclude each other. A session that fails is dropped, and its lock with it.
+const LOCK: &str = "SELECT pg_advisory_lock(hashtext('siltline_capture'))";
+const UNLOCK: &str = "SELECT pg_advisory_unlock_all()";
+
+/// What a checkpoint remembers of the installation.
+#[derive(Serialize, Deserialize)]
+struct Memory {
+    changes: String,
+    stamp: String,
+    layout: Layout,
+}
+
+pub struct Resumed {
+    from: Visibility,
+    /// How far back changes were being kept when the read began.
+    retained: Visibility,
+}
+
+impl Memory {
+    fn of(mark: &CaptureMark) -> Option<(Self, Visibility)> {
+        Self::deserialize(&mark.installation).ok().zip(mark.read.parse().ok())
+    }
+
+    fn table(&self) -> String {
+        format!("{SCHEMA}.{}", ident(&self.changes))
+    }
+}
+
+/// The capture as one snapshot sees it.
+struct Sight {
+    snapshot: Snapshot,
+    visibility: Visibility,
+    installation: Installation,
+    retained: Option<Visibility>,
+}
+
+#[async_trait]
+impl Capture for Postgres {
+    async fn captured(
+        &mut self,
+        origin: &Origin<'_>,
+        trigger: Trigger,
+        writes: bool,
+        progress: &Progress,
+    ) -> Result<Captured> {
+        if self.identity.standby
+            || self.link.conn().server_version_num().is_some_and(|version| version < OLDEST_VERSION)
+        {
+            return Err(Error::invalid_job("extract.method", "`trigger` needs a primary of PostgreSQL 14 or later"));
+        }
+        let (request, table) = (origin.request, origin.request.shape);
+        self.resumed = None;
+        let mut sight = self.look(origin, trigger).await?;
+        if writes && sight.retained.is_none() && (sight.installation.sound || trigger.install == Install::Auto) {
+            self.finish().await?;
+            install(&mut self.link, origin, trigger, progress).await?;
+            sight = self.look(origin, trigger).await?;
+            if sight.retained.is_none() {
+                return Err(passing(format!(
+                    "the triggers on {} were changed as soon as they were installed",
+                    table.title()
+                )));
+            }
+        }
+        let Sight { snapshot, visibility, installation, retained } = sight;
+        let mut captured =
+            Captured { snapshot, mark: None, script: None, gap: None, images: None, truncations: Vec::new() };
+        if !installation.sound {
+            let gap = Some("the capture triggers are missing or disabled".to_owned());
+            return Ok(Captured { script: Some(installation.script(table, trigger.install)), gap, ..captured });
+        }
+        let layout = Layout::of(table, &installation);
+        let now = Memory { changes: installation.changes(table), stamp: installation.stamp.clone(), layout };
+        captured.mark = Some(CaptureMark { read: visibility.to_string(), installation: json!(now) });
+
+        let previous = request
+            .previous
+            .filter(|previous| captured.snapshot.follows(previous) && previous.storage.id == table.storage.id);
+        let Some((previous, Position::Capture(mark))) = previous.map(|previous| (previous, &previous.position)) else {
+            return Ok(captured);
+        };
+        let resumable = Memory::of(mark).zip(retained).filter(|((_, from), retained)| retained.precedes(from));
+        let Some(((earlier, from), retained)) = resumable else {
+            captured.gap = Some("the changes since the checkpoint were pruned or not captured".to_owned());
+            return Ok(captured);
+        };
+        if !now.layout.has_columns_of(&earlier.layout) {
+            captured.gap = Some("the table's columns changed".to_owned());
+        } else if now.stamp != earlier.stamp {
+            captured.gap = Some("the table's triggers or partitions changed".to_owned());
+        }
+        let condition = from.unseen();
+        self.resumed = Some(Resumed { from, retained });
+        let keeps_history = request.job.history_fidelity() == HistoryFidelity::EveryChange;
+        if !keeps_history && (request.everything || captured.gap.is_some()) {
+            return Ok(captured);
+        }
+        let (installation, earlier_storage) = (&installation, &previous.storage);
+        let unread = Unread { origin, installation, now: &now, earlier: &earlier, earlier_storage, condition };
+        match unread.images(&mut self.link).await? {
+            Some(images) => (captured.images, captured.truncations) = (Some(images.sql), images.truncations),
+            None => {
+                captured.gap.get_or_insert_with(|| "the captured rows no longer fit the table".to_owned());
+                if keeps_history {
+                    progress.warn("states that came and went since the last run are not recorded: they were captured under another definition of the table");
+                }
+            }
+        }
+        Ok(captured)
+    }
+
+    async fn acknowledge(
+        &mut self,
+        reader: &str,
+        trigger: Trigger,
+        read: &CaptureMark,
+        revertible: bool,
+    ) -> Result<()> {
+        let (memory, _) = Memory::of(read).ok_or_else(|| unexpected("the capture's position"))?;
+        let registration = Registration { changes: &memory.changes, reader, retain: trigger.retain.duration() };
+        registration.advance(&mut self.link, &read.read, self.resumed.take().filter(|_| revertible).as_ref()).await
+    }
+
+    async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>> {
+        let Some((memory, read)) = Memory::of(read) else { return Ok(None) };
+        let sql = format!(
+            "SELECT count(*), extract(epoch FROM clock_timestamp() - min(at)), pg_total_relation_size({})
+               FROM {} WHERE {}",
+            literal(&memory.table()),
+            memory.table(),
+            read.unseen()
+        );
+        let row = match self.link.try_run(&sql).await {
+            Err(cause) if matches!(&*state_of(&cause), "42P01" | "3F000") => return Ok(None),
+            rows => only(rows.map_err(Error::source)?)?,
+        };
+        Ok(Some(Backlog { changes: field(&row, 0)?, age_seconds: field(&row, 1).ok(), bytes: field(&row, 2)? }))
+    }
+
+    async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()> {
+        if !readers::are_writable(&mut self.link).await? {
+            return Ok(());
+        }
+        let mut condition = format!("reader = {}", literal(reader));
+        if let Some(table) = table {
+            // The job's successor may already read another table under the same name.
+            let changes = Installation::of(&mut self.link, table).await?.changes(table);
+            condition += &format!(" AND changes = {}", literal(&changes));
+        }
+        self.link.run(&format!("BEGIN READ WRITE; DELETE FROM {SCHEMA}.readers WHERE {condition}; COMMIT")).await?;
+        self.prune().await
+    }
+
+    async fn prune(&mut self) -> Result<()> {
+        self.link.run(LOCK).await?;
+        if readers::are_writable(&mut self.link).await? {
+            readers::sweep(&mut self.link).await?;
+        }
+        self.link.run(UNLOCK).await.map(drop)
+    }
+}
+
+impl Postgres {
+    async fn look(&mut self, origin: &Origin<'_>, trigger: Trigger) -> Result<Sight> {
+        let (reader, table) = (origin.request.reader, origin.request.shape);
+        let snapshot = origin.snapshot(self, None).await?;
+        let visibility = self.visibility.clone().ok_or_else(|| unexpected("there is no snapshot"))?;
+        let installation = Installation::of(&mut self.link, table).await?;
+        let registration =
+            Registration { changes: &installation.changes(table), reader, retain: trigger.retain.duration() };
+        let retained =
+            if installation.sound { registration.retained(&mut self.link, &visibility).await? } else { None };
+        Ok(Sight { snapshot, visibility, installation, retained })
+    }
+}
+
+/// Installs whatever is missing, and registers the reader.
+async fn install(link: &mut Link, origin: &Origin<'_>, trigger: Trigger, progress: &Progress) -> Result<()> {
+    let (reader, table, start) = (origin.request.reader, origin.request.shape, Instant::now());
+    link.run(LOCK).await?;
+    let installation = Installation::of(link, table).await?;
+    if !installation.sound && trigger.install == Install::Auto {
+        let script = installation.script(table, trigger.install);
+        briefly_locking(link, &script).await.map_err(|error| match error.passing {
+            true => error.hint("The triggers can be installed only between the table's writing transactions."),
+            false => error.hint(
+                "Installing triggers takes the table's owner and CREATE on the database; or see `install: manual`.",
+            ),
+        })?;
+        record(progress, "install_capture", script, start);
+    }
+    Registration { changes: &installation.changes(table), reader, retain: trigger.retain.duration() }
+        .register(link)
+        .await?;
+    link.run(UNLOCK).await.map(drop)
+}
+
+/// Runs a transaction that gives up on its locks quickly, because the application queues behind it while it waits.
+async fn briefly_locking(link: &mut Link, transaction: &str) -> Result<()> {
+    let mut attempt = 1;
+    loop {
+        match link.try_run(transaction).await {
+            Err(cause) if state_of(&cause) == "55P03" && attempt < LOCK_ATTEMPTS => link.run("ROLLBACK").await?,
+            outcome => return outcome.map(drop).map_err(Error::source),
+        };
+        tokio::time::sleep(Duration::from_millis(250) * attempt).await;
+        attempt += 1;
+    }
+}

@@ -1,0 +1,87 @@
+//! What a server says of itself: who it is, its time, and its open transactions.
+
+use chrono::DateTime;
+use chrono_tz::Tz;
+
+use super::link::{APPLICATION, Link};
+use super::snapshot::is_true;
+use crate::error::{Error, Result};
+use crate::model::answers::Server;
+use crate::source::session::{Clock, Open, SESSION, TRANSACTION, field, instant, only};
+use crate::sql::literal;
+
+pub struct Identity {
+    /// The system identifier, the timeline and the database's oid.
+    pub name: String,
+    pub standby: bool,
+    /// Whether the role may read the control file.
+    knows_control: bool,
+}
+
+impl Identity {
+    pub async fn of(link: &mut Link) -> Result<Self> {
+        let basics = "SELECT oid, pg_is_in_recovery() FROM pg_database WHERE datname = current_database()";
+        let row = only(link.run(basics).await?)?;
+        let (database, standby) = (field::<u32>(&row, 0)?, is_true(&row, 1));
+        // After a promotion, the control file keeps the old timeline until the next checkpoint.
+        let timeline = match standby {
+            true => "(pg_control_checkpoint()).timeline_id",
+            false => "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int",
+        };
+        let control =
+            match link.try_run(&format!("SELECT (pg_control_system()).system_identifier || '/' || {timeline}")).await {
+                Ok(rows) => Some(field::<String>(&only(rows)?, 0)?),
+                // Some hosted services withhold these functions.
+                Err(sqlx::Error::Database(_)) => None,
+                Err(cause) => return Err(Error::source(cause)),
+            };
+        Ok(Self {
+            knows_control: control.is_some(),
+            name: format!("{}/{database}", control.unwrap_or_default()),
+            standby,
+        })
+    }
+
+    pub async fn clock(&self, link: &mut Link, zone: Tz) -> Result<Clock> {
+        let replayed = match (self.standby, self.knows_control) {
+            (false, _) => "clock_timestamp()",
+            (true, false) => "pg_last_xact_replay_timestamp()",
+            (true, true) => "greatest(pg_last_xact_replay_timestamp(), (pg_control_checkpoint()).checkpoint_time)",
+        };
+        let sql = format!(
+            "SET TimeZone = {};
+             SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint, (extract(epoch FROM {replayed}) * 1e6)::bigint",
+            literal(zone.name())
+        );
+        let row = only(link.run(&sql).await?)?;
+        Ok(Clock { now: instant(&row, 0)?, replayed: instant(&row, 1).unwrap_or(DateTime::UNIX_EPOCH) })
+    }
+
+    /// A transaction has its `now()` before it has an xid, so this goes by virtual ids, which any role may see.
+    /// One that is prepared loses its virtual id, so the prepared ones are listed afterwards.
+    pub async fn open_transactions(&self, link: &mut Link, (own_id, own_name): (&str, &str)) -> Result<Open> {
+        if self.standby {
+            return Ok(Open::Hidden("a standby cannot see the primary's open transactions"));
+        }
+        let listed = sqlx::query_scalar(
+            "SELECT format('%s%s in %s', $4::text, pid, virtualxid)
+               FROM pg_locks JOIN pg_stat_activity USING (pid)
+              WHERE locktype = 'virtualxid' AND virtualxid = virtualtransaction
+                AND datname = current_database() AND usesysid IS NOT NULL
+                AND application_name <> $1 AND (virtualxid, application_name) <> ($2, $3)
+              UNION ALL
+             SELECT format('%s%s, prepared', $5::text, transaction)
+               FROM pg_prepared_xacts WHERE database = current_database()",
+        );
+        let listed = listed.bind(APPLICATION).bind(own_id).bind(own_name).bind(SESSION).bind(TRANSACTION);
+        Ok(Open::Listed(listed.fetch_all(link.conn()).await.map_err(Error::source)?))
+    }
+}
+
+pub async fn describe(link: &mut Link) -> Result<Server> {
+    let sql = "SELECT 'PostgreSQL ' || split_part(current_setting('server_version'), ' ', 1), current_database(),
+                      current_user, pg_is_in_recovery(), (SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid())";
+    let row = only(link.run(sql).await?)?;
+    let (version, database, user) = (field(&row, 0)?, field(&row, 1)?, field(&row, 2)?);
+    Ok(Server { version, database, user, standby: is_true(&row, 3), tls: is_true(&row, 4) })
+}

@@ -1,0 +1,77 @@
+//! PostgreSQL's SQL.
+
+use itertools::Itertools;
+
+use crate::model::shape::{Column, Portability};
+use crate::source::point::Point;
+use crate::source::session::Row;
+use crate::source::syntax::Syntax;
+use crate::source::wanted::value_name;
+use crate::sql::fragment::Dialect;
+use crate::sql::{Axis, ident, literal, render};
+
+pub struct PostgresSyntax;
+
+impl Syntax for PostgresSyntax {
+    fn dialect(&self) -> Dialect {
+        Dialect::Postgres
+    }
+
+    fn ident(&self, name: &str) -> String {
+        ident(name)
+    }
+
+    /// A binary array names its element type, so one of domains needs the cast too.
+    fn wire(&self, expression: &str, column: &Column) -> String {
+        let wire = column.wire_type();
+        let as_it_is = crate::sql::ColumnType::new(&column.declared) == wire;
+        if as_it_is { expression.to_owned() } else { format!("{expression}::{wire}") }
+    }
+
+    fn convert(&self, expression: &str, from: &Column, to: &Column) -> String {
+        let integers = [from, to].iter().all(|column| column.ty.axis() == Some(Axis::Integer));
+        if integers && !from.ty.is("numeric") { expression.to_owned() } else { to.ty.cast(expression, &from.ty) }
+    }
+
+    fn exact(&self, expression: &str, column: &Column) -> Option<String> {
+        let loose = column.loose || column.portability == Portability::Extension("citext".to_owned());
+        loose.then(|| format!("{expression}::text COLLATE \"C\""))
+    }
+
+    fn constants(&self, columns: &[&Column], rows: &[Row]) -> String {
+        let value = |(value, column): (&Option<String>, &&Column)| {
+            format!("{}::{}", value.as_deref().map_or_else(|| "NULL".to_owned(), literal), column.ty)
+        };
+        let rows = rows.iter().map(|row| format!("({})", row.iter().zip(columns).map(value).join(", "))).join(", ");
+        format!("SELECT * FROM (VALUES {rows}) AS given ({})", (1..=columns.len()).map(value_name).join(", "))
+    }
+
+    fn point(&self, point: Point) -> String {
+        match point {
+            Point::Integer(_) => point.to_string(),
+            Point::Date(_) => format!("date '{point}'"),
+            Point::LocalTime(_) => format!("timestamp '{point}'"),
+            Point::Instant(_) => format!("timestamptz '{point}'"),
+        }
+    }
+
+    fn point_text(&self, expression: &str, axis: Axis) -> String {
+        if axis == Axis::Instant {
+            format!("({expression} AT TIME ZONE 'UTC') || '+00'")
+        } else {
+            expression.to_owned()
+        }
+    }
+
+    fn null(&self, ty: &str) -> String {
+        format!("NULL::{ty}")
+    }
+
+    fn written_since(&self, alias: &str, horizon: u64) -> Option<String> {
+        Some(format!("age({alias}.xmin) <= age(xid '{}')", horizon % (1 << 32)))
+    }
+
+    fn export(&self, select: &str) -> String {
+        render!("COPY (\n    {select}\n) TO STDOUT (FORMAT binary)", select)
+    }
+}

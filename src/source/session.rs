@@ -1,0 +1,226 @@
+//! What the extract methods need of a database, whatever its kind.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
+use futures_util::stream::BoxStream;
+
+use super::origin::Origin;
+use super::select::where_clause;
+use super::syntax::Syntax;
+use super::{Format, Request};
+use crate::error::{Code, Error, Result};
+use crate::model::answers::{Backlog, Server, SourceTable};
+use crate::model::batch::Marks;
+use crate::model::checkpoint::{CaptureMark, SourceMark};
+use crate::model::report::{Progress, RunsOn, Statement};
+use crate::model::shape::{Shape, Storage};
+use crate::spec::Trigger;
+use crate::sql::{TableName, render};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Rows are passed on in pieces of about this size.
+pub const CHUNK_BYTES: usize = 128 * 1024;
+
+/// A row of a small answer, as the server prints it.
+pub type Row = Vec<Option<String>>;
+
+#[async_trait]
+pub trait Session: Capture + Send {
+    fn syntax(&self) -> &'static dyn Syntax;
+
+    /// Restores the settings of a connection that has served before. False if it must not serve again.
+    async fn refresh(&mut self) -> Result<bool>;
+
+    async fn disconnect(self: Box<Self>);
+
+    async fn server(&mut self) -> Result<Server>;
+
+    async fn tables(&mut self) -> Result<Vec<SourceTable>>;
+
+    async fn table(&mut self, name: &TableName) -> Result<Option<Shape>>;
+
+    /// `select` is a checked fragment.
+    async fn query(&mut self, select: &str) -> Result<Shape>;
+
+    /// Runs SQL that writes nothing.
+    async fn ask(&mut self, sql: &str) -> Result<Vec<Row>>;
+
+    /// Runs SQL that reads no row, and blames a mistake in it on the job's `field`.
+    async fn check(&mut self, sql: &str, field: &str) -> Result<()>;
+
+    async fn explain(&mut self, select: &str) -> Result<String>;
+
+    /// Reads the clock, and from now on takes zoneless times to be in `zone`.
+    async fn clock(&mut self, zone: Tz) -> Result<Clock>;
+
+    /// Whatever may yet commit a row that is already stamped. See [`Open`].
+    async fn open_transactions(&mut self, own: (&str, &str)) -> Result<Open>;
+
+    /// Starts the transaction of a read, in which none of `relations` can be emptied or altered.
+    async fn snapshot(&mut self, relations: &[&str]) -> Result<Snapshot>;
+
+    /// Keeps a planner that expects few keys from scanning a table once for each, until the transaction ends.
+    async fn avoid_lookups(&mut self) -> Result<()>;
+
+    /// Ends the transaction, if there is one.
+    async fn finish(&mut self) -> Result<()>;
+
+    /// Readies `copy` for a SELECT that has these marks, and says how its rows will come.
+    fn frame(&mut self, request: Request<'_>, marks: Marks) -> (Format, Marks);
+
+    /// The rows of an exported SELECT, after which the transaction ends unless `hold` is set.
+    fn copy<'a>(&'a mut self, sql: &'a str, hold: bool) -> BoxStream<'a, Result<Bytes>>;
+
+    /// Applies a clean-up to the log rows that the snapshot holds, and to no row that committed since.
+    async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()>;
+}
+
+/// A change table that triggers fill.
+#[async_trait]
+pub trait Capture {
+    /// Takes the read's snapshot, and says what was captured since the request's position.
+    /// With `writes`, first installs the triggers and registers the reader, if need be.
+    async fn captured(
+        &mut self,
+        origin: &Origin<'_>,
+        trigger: Trigger,
+        writes: bool,
+        progress: &Progress,
+    ) -> Result<Captured>;
+
+    /// Records that the reader has committed up to `read`, and prunes what no reader needs.
+    /// The changes that a `revertible` run read stay for a while.
+    async fn acknowledge(&mut self, reader: &str, trigger: Trigger, read: &CaptureMark, revertible: bool)
+    -> Result<()>;
+
+    async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>>;
+
+    async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()>;
+
+    async fn prune(&mut self) -> Result<()>;
+}
+
+pub struct Captured {
+    pub snapshot: Snapshot,
+    /// `None` while nothing is installed.
+    pub mark: Option<CaptureMark>,
+    /// What would install or mend the triggers, where that is still to be done.
+    pub script: Option<String>,
+    /// Why the changes do not tell the whole story.
+    pub gap: Option<String>,
+    /// The unread row images, if they can be had: the table's columns, then `dw_transaction`, `dw_sign` (positive
+    /// after a change, negative before it), `dw_id` (rising for any one row) and `dw_at`.
+    pub images: Option<String>,
+    pub truncations: Vec<(i64, DateTime<Utc>)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub now: DateTime<Utc>,
+    /// Commits before this are visible. On a standby it lags behind `now`.
+    pub replayed: DateTime<Utc>,
+}
+
+pub enum Open {
+    /// A name starts with [`SESSION`] or [`TRANSACTION`].
+    Listed(Vec<String>),
+    /// This server never shows them, for the reason given.
+    Hidden(&'static str),
+    /// They could not be listed this time.
+    Unknown,
+}
+
+/// Work that may outlive its name, as one of the transactions that are listed once the name is gone.
+pub const SESSION: &str = "session ";
+/// Work that has ended once its name is gone.
+pub const TRANSACTION: &str = "transaction ";
+
+pub struct Snapshot {
+    pub server: String,
+    pub age: u64,
+    pub read_at: DateTime<Utc>,
+    pub storage: Storage,
+    /// Where rows carry their writer's id: every transaction below this one had ended.
+    pub horizon: Option<u64>,
+}
+
+impl Snapshot {
+    /// Whether positions taken at `previous` still count on this server.
+    pub fn follows(&self, previous: &SourceMark) -> bool {
+        self.server == previous.server && self.age >= previous.age
+    }
+
+    /// Why rows may have changed unseen since `previous`.
+    pub fn break_with(&self, previous: &SourceMark) -> Option<String> {
+        if !self.follows(previous) {
+            return Some("the source database was restored, replaced or failed over".to_owned());
+        }
+        let replaced = !self.storage.continues(&previous.storage);
+        replaced.then(|| "the source table was replaced, truncated or rewritten".to_owned())
+    }
+}
+
+#[derive(Clone)]
+pub struct LogCleanup {
+    pub log: Shape,
+    pub id: String,
+    /// The zone of a zoneless mark.
+    pub zone: Tz,
+    /// `DELETE FROM log`, or `UPDATE log SET …`.
+    pub action: String,
+    /// The rows that are still to be cleaned up.
+    pub condition: String,
+}
+
+impl LogCleanup {
+    pub fn sql(&self) -> String {
+        render!("{action}\n {filter}", action = self.action, filter = where_clause([self.condition.clone()]))
+    }
+}
+
+pub fn statement(name: &str, sql: String) -> Statement {
+    Statement { name: name.to_owned(), runs_on: RunsOn::Source, sql, rows: None, duration_ms: None, plan: None }
+}
+
+/// Adds a statement that began at `start` to the run's record.
+pub fn record(progress: &Progress, name: &str, sql: String, start: std::time::Instant) {
+    let executed = Statement { duration_ms: Some(start.elapsed().as_secs_f64() * 1000.0), ..statement(name, sql) };
+    progress.update(|report| report.statements.push(executed));
+}
+
+/// The driver would wait for ever on a host that does not answer.
+pub async fn connected<T>(connecting: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.unwrap_or_else(|_| {
+        let seconds = CONNECT_TIMEOUT.as_secs();
+        Err(Error::new(Code::SourceUnavailable, format!("the source is out of reach: no answer in {seconds} s"))
+            .hint("Check the connection's host and port, and any firewall on the way."))
+    })
+}
+
+/// A fault that another attempt is likely to get past.
+pub fn passing(message: impl Into<String>) -> Error {
+    Error { passing: true, ..Error::new(Code::SourceError, message) }
+}
+
+pub fn unexpected(what: &str) -> Error {
+    Error::new(Code::SourceError, format!("the source's reply was not understood: {what}"))
+}
+
+/// A field that is never NULL.
+pub fn field<T: std::str::FromStr>(row: &Row, place: usize) -> Result<T> {
+    let text = row.get(place).and_then(Option::as_deref);
+    text.and_then(|text| text.parse().ok()).ok_or_else(|| unexpected("a field is missing or malformed"))
+}
+
+/// A field that counts microseconds from 1970.
+pub fn instant(row: &Row, place: usize) -> Result<DateTime<Utc>> {
+    DateTime::from_timestamp_micros(field(row, place)?).ok_or_else(|| unexpected("a time is out of range"))
+}
+
+pub fn only(rows: Vec<Row>) -> Result<Row> {
+    rows.into_iter().next_back().ok_or_else(|| unexpected("a row is missing"))
+}

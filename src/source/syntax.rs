@@ -1,0 +1,50 @@
+//! Where the SQL of one kind of database differs from another's.
+
+use itertools::Itertools;
+
+use super::point::Point;
+use super::session::Row;
+use crate::model::shape::Column;
+use crate::sql::fragment::Dialect;
+use crate::sql::{Axis, TableName};
+
+pub trait Syntax: Sync {
+    fn dialect(&self) -> Dialect;
+
+    fn ident(&self, name: &str) -> String;
+
+    fn table(&self, table: &TableName) -> String {
+        table.schema.iter().chain([&table.name]).map(|part| self.ident(part)).join(".")
+    }
+
+    /// `expression`, a value of `column`, in the form in which it travels.
+    fn wire(&self, expression: &str, column: &Column) -> String;
+
+    /// `expression`, a value of `from`, in a form that can be compared with `to` through its index.
+    fn convert(&self, expression: &str, from: &Column, to: &Column) -> String;
+
+    /// For a column whose `=` takes different values for equal: `expression` in a form that tells them apart.
+    fn exact(&self, expression: &str, column: &Column) -> Option<String>;
+
+    /// A query, on one line, that gives these rows under `value_name`s. Values are as PostgreSQL prints them.
+    fn constants(&self, columns: &[&Column], rows: &[Row]) -> String;
+
+    fn point(&self, point: Point) -> String;
+
+    /// `expression` as text that [`Point`] reads.
+    fn point_text(&self, expression: &str, axis: Axis) -> String;
+
+    /// Whether `expression`, a value of a rising column, holds no position. `None` if it always does.
+    fn unset(&self, expression: &str, column: &Column) -> Option<String> {
+        (!column.not_null).then(|| format!("{expression} IS NULL"))
+    }
+
+    /// A NULL that a UNION takes for this PostgreSQL type.
+    fn null(&self, ty: &str) -> String;
+
+    /// Whether a row's writer is no older than a snapshot's `horizon`, where rows say who wrote them.
+    fn written_since(&self, alias: &str, horizon: u64) -> Option<String>;
+
+    /// The statement that sends a SELECT's rows.
+    fn export(&self, select: &str) -> String;
+}
