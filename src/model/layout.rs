@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{ColumnType, TableName};
+use super::shape::{Column, Shape};
+use crate::spec::{Job, Target};
+use crate::sql::{ColumnType, find_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
-    pub target: TableName,
     /// The source table that the columns' numbers belong to.
     pub source_id: String,
+    /// The target holds several versions of a key.
+    pub versioned: bool,
     pub columns: Vec<KnownColumn>,
     /// Columns that the source once had, which the job may go on naming.
     pub dropped: Vec<String>,
@@ -20,16 +23,70 @@ pub struct KnownColumn {
     pub ty: ColumnType,
     /// The number of the source column that it copies.
     pub number: Option<i16>,
-    /// The names that it had before, which the job may go on using.
-    pub former_names: Vec<String>,
+    /// Every name that that column has had. The job may go on using any of them.
+    pub source_names: Vec<String>,
+    /// The job whose surrogate keys it holds.
+    pub keys_of: Option<String>,
     /// Whether the target's current rows hold its latest values, so that a difference is a change.
     pub compared: bool,
-    /// Added to the target by a run that did not get to fill it.
+    /// Added to the target, but not yet filled by a read of everything.
     pub fill_owed: bool,
 }
 
 impl Layout {
     pub fn column(&self, name: &str) -> Option<&KnownColumn> {
         self.columns.iter().find(|column| column.name == name)
+    }
+
+    fn once_named(&self, name: &str) -> Option<&KnownColumn> {
+        self.columns.iter().find(|column| find_name(name, &column.source_names, |name| name).is_some())
+    }
+
+    /// What the column that the source once called `name` is called in the target.
+    pub fn successor(&self, name: &str) -> Option<String> {
+        self.once_named(name).map(|column| column.name.clone())
+    }
+
+    pub fn owes_fill(&self) -> bool {
+        self.columns.iter().any(|column| column.fill_owed)
+    }
+
+    pub fn filled(mut self) -> Self {
+        self.columns.iter_mut().for_each(|column| column.fill_owed = false);
+        self
+    }
+
+    /// `job` as it would be written for the source of today: renamed columns by their new names, dropped ones unread.
+    pub fn follow_source(&self, job: &Job, source: &Shape) -> Job {
+        let mut job = job.clone();
+        let Job { source: read, extract, .. } = &mut job;
+        let names = read.columns.iter_mut().flatten().chain(&mut extract.regroup).chain(&mut extract.column);
+        self.rename(names, &source.storage.id, &source.columns);
+        let is_there = |name: &str| find_name(name, &source.columns, |column| &column.name).is_some();
+        let was_there = |name: &str| self.once_named(name).is_some() || find_name(name, &self.dropped, |name| name).is_some();
+        read.columns.iter_mut().for_each(|names| names.retain(|name| is_there(name) || !was_there(name)));
+        job
+    }
+
+    /// The same for the names in `target`, which are those of `outputs`.
+    pub fn follow_outputs(&self, target: &mut Target, source_id: &str, outputs: &[Column]) {
+        let lists = [&mut target.key, &mut target.overwrite, &mut target.fixed].into_iter().chain(&mut target.track);
+        let partition = target.partition.as_mut().map(|partition| &mut partition.column);
+        let singles = target.effective.iter_mut().chain(partition).chain(&mut target.distribute_by);
+        self.rename(lists.flatten().chain(singles), source_id, outputs);
+        if let Some(member) = &mut target.unknown_member {
+            let mut names: Vec<String> = member.keys().cloned().collect();
+            self.rename(names.iter_mut(), source_id, outputs);
+            *member = names.into_iter().zip(std::mem::take(member).into_values()).collect();
+        }
+    }
+
+    fn rename<'a>(&self, names: impl Iterator<Item = &'a mut String>, source_id: &str, columns: &[Column]) {
+        for name in names.filter(|name| find_name(name, columns, |column| &column.name).is_none()) {
+            let number = self.once_named(name).and_then(|known| known.number).filter(|_| self.source_id == source_id);
+            if let Some(column) = columns.iter().find(|column| number.is_some() && column.number == number) {
+                name.clone_from(&column.name);
+            }
+        }
     }
 }

@@ -48,7 +48,7 @@ pub fn expression(text: &str) -> String {
 }
 
 /// Indents every line but the first, leaving the inside of quoted text as it is.
-pub(super) fn indent(text: &str, columns: usize) -> String {
+pub fn indent(text: &str, columns: usize) -> String {
     if !text.contains('\n') {
         return text.to_owned();
     }

@@ -1,0 +1,215 @@
+//! The staged rows after the job's rules, under the target's names and types.
+
+use itertools::Itertools;
+
+use super::action::{Action, Effect, SHOWN_KEYS};
+use super::columns::{any_null, filter, named, names, quoted};
+use super::stage::Stage;
+use super::target::{Field, Table};
+use super::transform::{Chain, Origin, Purpose, Settled};
+use super::workspace::{Workspace, view};
+use super::{Design, Plan, Run};
+use crate::error::{Code, Error, Result};
+use crate::model::batch::{GONE, Marks, SEEN_AT, SEQUENCE, Scope, VERDICT};
+use crate::model::shape::Column;
+use crate::spec::{JoinType, OnDelete, Rows, Step};
+use crate::sql::{any_of, ident, render, wrapped};
+
+/// The names of relations. Each has the target's key.
+pub struct Incoming {
+    /// The rows that are true now, and accepted. Events that end a key are among them, with `GONE`.
+    pub now: String,
+    /// The same with the accepted earlier states, and `SEQUENCE`.
+    pub states: String,
+    /// The key and marks of every staged row, loaded or not. `None` if that would tell of no deletion.
+    pub looked: Option<String>,
+    /// The key, and `SEQUENCE`, of the rows set aside.
+    pub held: Option<String>,
+    /// The values that the scope's columns have among the staged rows.
+    pub groups: Option<String>,
+    /// The marks of `states`.
+    pub marks: Marks,
+}
+
+impl Incoming {
+    pub fn shape(plan: &mut Plan, design: &Design, run: &Run, table: &Table, workspace: &Workspace, stage: &Stage) -> Result<Self> {
+        let (job, retry_by) = (&design.job, design.retry_by()?);
+        let chain = Chain::new(job, &design.context, Purpose::Load { run, retry_by: &retry_by }, &stage.table, run.batch.marks);
+        let mut chain = chain.steps(job.transform.len())?;
+        let shaped = chain.finish()?;
+        plan.compare.append(&mut chain.actions);
+        plan.suspects.append(&mut chain.trials);
+
+        let (marks, events) = (shaped.marks, job.source.rows == Rows::Events);
+        let kept = Marks { gone: marks.gone && events, verdict: false, ..marks };
+        let accepted = [(marks.gone && !events, format!("NOT {GONE}")), (marks.verdict, format!("{VERDICT} IS NULL"))];
+        let accepted = accepted.into_iter().filter(|(applies, _)| *applies).map(|(_, condition)| condition).collect_vec();
+        let cast = |field: &Field| named(field.cast(&field.given.sql()), &field.column.sql());
+        let mut states = shaped.table.clone();
+        if !accepted.is_empty() || !table.fields.iter().all(Field::is_as_given) {
+            let name = if marks.sequence { "states" } else { "incoming" };
+            let values = wrapped(table.fields.iter().map(cast).chain(kept.names().into_iter().map(str::to_owned)));
+            let query = render!("SELECT {values}\n  FROM {states}\n {filter}", values, states, filter = filter(accepted.clone()));
+            plan.compare.push(view(name, "The rows to load, as the target would hold them.", &query));
+            states = format!("dw_{name}");
+        }
+        let mut now = states.clone();
+        if marks.sequence {
+            let query = format!("SELECT * FROM {states} WHERE {SEQUENCE} IS NULL");
+            plan.compare.push(view("incoming", "Of those, the ones that are true now.", &query));
+            now = "dw_incoming".to_owned();
+        }
+        plan.suspects.extend(table.fields.iter().filter(|field| field.given.ty != field.column.ty).map(|field| suspect(field, &shaped, &accepted)));
+        if !design.key_is_proven() {
+            plan.compare.extend(check_keys(table, &now, !events));
+        }
+        plan.compare.extend(check_effective(table, &now));
+
+        let looked = looked(design, run, table, stage, &mut plan.compare)?;
+        let held = held(design, table, &chain.held, &mut plan.compare);
+        let groups = groups(design, run, stage, &mut plan.compare)?;
+        let workspace = if stage.is_colocated { &Workspace::Session } else { workspace };
+        let mut adopt = |stem: &str, rows: &str| workspace.adopt(stem, rows, &mut plan.compare);
+        let now = adopt("incoming", &now);
+        Ok(Self {
+            states: if marks.sequence { adopt("states", &states) } else { now.clone() },
+            now,
+            looked: looked.map(|rows| adopt("looked", &rows)),
+            held: held.map(|rows| adopt("held", &rows)),
+            groups,
+            marks: kept,
+        })
+    }
+}
+
+/// A query that fails if a value cannot be cast to the target's type, or finds one that is too long for it.
+fn suspect(field: &Field, shaped: &Settled, accepted: &[String]) -> (String, String) {
+    let (value, ty) = (field.cast(&field.given.sql()), &field.column.ty);
+    let misfit = match ty.modifiers()[..] {
+        [length] if ty.is_text() => format!("length(rtrim({value})) > {length}"),
+        _ => format!("({value})::text = '' AND ({value})::text <> ''"),
+    };
+    let sql = format!("SELECT FROM {} WHERE CASE WHEN {} THEN {misfit} END LIMIT 1", shaped.table, crate::sql::all_of(accepted.to_vec()));
+    (format!("column `{}`, which the target holds as {ty}", field.column.name), sql)
+}
+
+/// `rows` must have the target's key.
+pub fn check_keys(table: &Table, rows: &str, unique: bool) -> Vec<Action> {
+    if table.key.is_empty() {
+        return Vec::new();
+    }
+    let (key, shown) = (names(&table.key), quoted(&table.key_names()));
+    let nulls = render!(
+        "SELECT DISTINCT {shown}\n  FROM {rows} AS incoming\n {filter}\n LIMIT {SHOWN_KEYS}",
+        shown,
+        rows,
+        filter = filter([any_null(&table.key, "incoming")]),
+        SHOWN_KEYS,
+    );
+    let twice = render!("SELECT {shown}\n  FROM {rows}\n GROUP BY {key}\nHAVING count(*) > 1\n LIMIT {SHOWN_KEYS}", shown, rows, key, SHOWN_KEYS);
+    let listed = table.key_names().join(", ");
+    let null_key = Error::new(Code::NullKey, format!("the key ({listed}) holds a NULL"))
+        .hint("Set such rows aside with a check, or fill the key with a `defaults` step.");
+    let duplicate_key = Error::new(Code::DuplicateKey, format!("several rows share a key ({listed})"))
+        .hint("Add columns to `target.key`, or keep one row of each key with a `latest` step.");
+    let nulls = Action::new("check_null_keys", "Stop if a key holds a NULL.", nulls).with(Effect::Refuse(null_key));
+    let twice = Action::new("check_duplicate_keys", "Stop if two rows share a key.", twice).with(Effect::Refuse(duplicate_key));
+    if unique { vec![nulls, twice] } else { vec![nulls] }
+}
+
+/// Whether `date` cannot start a version. It is never NULL.
+pub fn is_undatable(table: &Table, date: &str) -> String {
+    any_of([format!("isfinite({date}) IS NOT TRUE")].into_iter().chain(table.open_end().map(|end| format!("{date} >= {end}"))))
+}
+
+fn check_effective(table: &Table, rows: &str) -> Option<Action> {
+    let effective = table.effective.as_ref()?;
+    let sql = render!(
+        "SELECT {shown}\n  FROM {rows}\n {filter}\n LIMIT {SHOWN_KEYS}",
+        shown = quoted(&table.key_names().into_iter().chain([effective.name.as_str()]).unique().collect_vec()),
+        rows,
+        filter = filter([is_undatable(table, &effective.sql())]),
+        SHOWN_KEYS,
+    );
+    let error = Error::new(Code::BadValue, format!("`{}` is NULL, infinite, or not before `open_end`, so cannot date a change", effective.name))
+        .hint("Give such rows a date with a `defaults` or `derive` step, or set them aside with a check.");
+    Some(Action::new("check_effective", "Stop if a row cannot be dated.", sql).with(Effect::Refuse(error)))
+}
+
+/// The key's columns as the target has them, out of `rows`, unless a step has yet to make one.
+fn key_values(design: &Design, table: &Table, rows: &[super::transform::Strand]) -> Option<Vec<String>> {
+    let value = |column: &Column| {
+        let strand = rows.iter().find(|strand| strand.origin == design.output(column).origin)?;
+        Some(table.field(column).cast(&ident(&strand.name)))
+    };
+    table.key.iter().map(value).collect()
+}
+
+/// A SELECT of keys and marks. A key with a NULL is in no target.
+fn select_keys(table: &Table, values: &[String], marks: Marks, rows: &str, condition: Option<String>) -> String {
+    let whole = values.iter().map(|value| format!("{value} IS NOT NULL"));
+    let list = values.iter().zip(&table.key).map(|(value, column)| named(value.clone(), &column.sql()));
+    let list = wrapped(list.chain(marks.names().into_iter().map(str::to_owned)));
+    render!("SELECT {list}\n  FROM {rows}\n {filter}", list, rows, filter = filter(condition.into_iter().chain(whole)))
+}
+
+fn looked(design: &Design, run: &Run, table: &Table, stage: &Stage, actions: &mut Vec<Action>) -> Result<Option<String>> {
+    let (job, marks) = (&design.job, run.batch.marks);
+    let drops = |step: &Step| match step {
+        Step::Join(join) => join.kind == JoinType::Inner,
+        _ => matches!(step, Step::Filter(_) | Step::Sql(_)),
+    };
+    let steps = table.key.iter().map(|column| match design.output(column).origin {
+        Origin::Source(_) => 0,
+        Origin::Step(at, _) => at + 1,
+    });
+    let steps = steps.max().unwrap_or(0);
+    let finds_deletes = match run.batch.scope {
+        Scope::Keys => marks.gone || job.transform.iter().any(drops),
+        _ => marks.seen_at && job.extract.regroup.is_empty(),
+    };
+    // Computing the key of a row that is not loaded may fail, which a mere warning is not worth.
+    let worth_it = steps == 0 || table.spec.on_delete != OnDelete::Ignore;
+    if table.key.is_empty() || job.source.rows == Rows::Events || !(marks.sequence || (finds_deletes && worth_it)) {
+        return Ok(None);
+    }
+    let chain = Chain::new(job, &design.context, Purpose::Keys, &stage.table, Marks { gone: false, verdict: false, ..marks }).steps(steps)?;
+    let values = key_values(design, table, &chain.columns).expect("the steps that make the key are all there");
+    let query = chain.query_of(&select_keys(table, &values, chain.marks(), chain.rows(), None));
+    actions.push(view("looked", "The keys that this read speaks for, whether or not they are still there.", &query));
+    Ok(Some("dw_looked".to_owned()))
+}
+
+fn held(design: &Design, table: &Table, held: &[Settled], actions: &mut Vec<Action>) -> Option<String> {
+    let select = |rows: &Settled| {
+        let marks = Marks { sequence: rows.marks.sequence, ..Marks::default() };
+        let values = key_values(design, table, &rows.columns).filter(|values| !values.is_empty())?;
+        Some(select_keys(table, &values, marks, &rows.table, Some(format!("{VERDICT} IS NOT NULL"))))
+    };
+    let query = held.iter().filter_map(select).reduce(|first, next| format!("{first}\n UNION ALL\n{next}"))?;
+    actions.push(view("held", "The keys of the rows set aside, which are not taken for deletes.", &query));
+    Some("dw_held".to_owned())
+}
+
+fn groups(design: &Design, run: &Run, stage: &Stage, actions: &mut Vec<Action>) -> Result<Option<String>> {
+    let names = match &run.batch.scope {
+        Scope::Groups(names) => &names[..],
+        Scope::Range { column, revisits: true, .. } => std::slice::from_ref(column),
+        _ => return Ok(None),
+    };
+    let value = |name: &String| {
+        let (read, column) = (design.source.column(name, "extract")?, design.copy_of(name, "extract")?);
+        Ok(named(column.ty.cast(&read.sql(), &read.wire_type()), &column.sql()))
+    };
+    let values = wrapped(names.iter().map(value).collect::<Result<Vec<_>>>()?);
+    let query = render!("SELECT DISTINCT {values}\n  FROM {stage}", values, stage = stage.table);
+    actions.push(view("groups", "The groups that this read speaks for.", &query));
+    Ok(Some("dw_groups".to_owned()))
+}
+
+impl Incoming {
+    /// When the row `alias` of `states` was seen to take its state, as a `timestamptz`.
+    pub fn seen_at(&self, alias: &str, read_at: &str) -> String {
+        if self.marks.seen_at { format!("coalesce({alias}.{SEEN_AT}, {read_at})") } else { read_at.to_owned() }
+    }
+}

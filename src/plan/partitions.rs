@@ -1,0 +1,107 @@
+//! Range partitions, created as rows need them.
+
+use super::action::{Action, Effect};
+use super::target::Table;
+use crate::error::{Error, Result};
+use crate::model::shape::{Column, Kind, find_column};
+use crate::spec::{Period, Unit};
+use crate::sql::{TableName, derived_name, literal, render};
+
+#[derive(Clone)]
+pub struct Partitions {
+    table: TableName,
+    pub column: Column,
+    every: Period,
+}
+
+impl Partitions {
+    /// More than this in one run means stray dates, and would exhaust the server's locks.
+    pub const MOST: usize = 1000;
+
+    pub fn of(table: &Table) -> Result<Option<Self>> {
+        let Some(partition) = &table.spec.partition else { return Ok(None) };
+        let field = "target.partition";
+        let loaded: Vec<Column> = table.columns().cloned().collect();
+        let column = find_column(&loaded, &partition.column, "target.partition.column", "what the job loads")?.clone();
+        if !column.ty.is_time() || (column.ty.is("date") && partition.every.unit == Unit::Hour) {
+            return Err(Error::invalid_job(field, format!("`{}` is {}, which cannot be cut every {}", column.name, column.ty, partition.every)));
+        }
+        if table.shape.kind != Kind::Partitioned {
+            return Err(Error::invalid_job(field, format!("{} exists, and is not partitioned", table.name))
+                .hint("Load into a new table, or remove `partition`."));
+        }
+        Ok(Some(Self { table: table.name.clone(), column, every: partition.every }))
+    }
+
+    fn child(&self, suffix: &str) -> String {
+        TableName { name: derived_name(&self.table.name, suffix), ..self.table.clone() }.sql()
+    }
+
+    pub fn create_default(&self) -> Action {
+        let sql = format!("CREATE TABLE {} PARTITION OF {} DEFAULT", self.child("default"), self.table.sql());
+        Action::define("create_default_partition", "Rows with no finite date go here.", sql)
+    }
+
+    /// Periods count from 2001-01-01, a Monday, in the job's time zone.
+    pub fn find_missing(&self, rows: &str) -> Action {
+        let (column, ty, seconds) = (self.column.sql(), &self.column.ty, self.every.duration().as_secs());
+        let (start, length, format) = match (self.every.months(), self.every.unit) {
+            (Some(months), _) => {
+                let month = format!("(extract(year FROM {column}) - 2001) * 12 + extract(month FROM {column}) - 1");
+                let start = format!("timestamp '2001-01-01' + floor(({month}) / {months}) * interval '{months} months'");
+                (start, format!("{months} months"), "YYYY_MM")
+            }
+            (_, Unit::Hour) => {
+                let hours = format!("{} hours", self.every.count);
+                (format!("date_bin('{hours}', {column}, '2001-01-01')"), hours, "YYYY_MM_DD_HH24TZH")
+            }
+            _ => {
+                let days = format!("{} days", seconds / 86_400);
+                (format!("date_bin('{days}', {column}::timestamp, '2001-01-01')"), days, "YYYY_MM_DD")
+            }
+        };
+        let sql = render!(
+            "
+            WITH needed AS (
+                SELECT start::{ty} AS low, (start + interval '{length}')::{ty} AS high,
+                       replace(translate(to_char(start, '{format}BC'), '+-BC', '_mbc'), 'AD', '') AS suffix
+                  FROM (SELECT DISTINCT {start} AS start
+                          FROM {rows}
+                         WHERE isfinite({column})) AS periods
+            ), existing AS (
+                SELECT coalesce(substring(bound FROM 'FROM [(]''([^'']*)'), '-infinity')::{ty} AS low,
+                       coalesce(substring(bound FROM 'TO [(]''([^'']*)'), 'infinity')::{ty} AS high
+                  FROM pg_inherits
+                  JOIN pg_class ON oid = inhrelid, pg_get_expr(relpartbound, oid) AS bound
+                 WHERE inhparent = to_regclass({table}) AND bound <> 'DEFAULT'
+            )
+            SELECT low::text, high::text, suffix
+              FROM needed
+             WHERE NOT EXISTS (SELECT FROM existing WHERE existing.low < needed.high AND needed.low < existing.high)
+             ORDER BY needed.low",
+            ty,
+            length,
+            format,
+            start,
+            rows,
+            column,
+            table = literal(&self.table.sql()),
+        );
+        Action::new("find_partitions", "List the partitions that these rows need; each is created, then attached.", sql)
+            .with(Effect::Partition(self.clone()))
+    }
+
+    /// Attaching, unlike `PARTITION OF`, lets readers of the table go on.
+    pub fn create(&self, low: &str, high: &str, suffix: &str) -> Action {
+        let sql = render!(
+            "
+            CREATE TABLE {child} (LIKE {table} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED);
+            ALTER TABLE {table} ATTACH PARTITION {child} FOR VALUES FROM ({low}) TO ({high})",
+            child = self.child(suffix),
+            table = self.table.sql(),
+            low = literal(low),
+            high = literal(high),
+        );
+        Action::define("create_partition", "Add a partition.", sql)
+    }
+}

@@ -1,0 +1,119 @@
+//! From all of a key's events to its versions, and which of those differ from the target's.
+
+use super::Events;
+use crate::plan::action::Action;
+use crate::plan::columns::{choice, differ, differ_from_before, equal, filter, named, names, on, qualified};
+use crate::plan::target::{Field, Role};
+use crate::spec::Bookkeeping::{Current, Deleted, Inferred, ValidFrom, Version};
+use crate::sql::{any_of, render, wrapped};
+
+pub fn find_changes(events: &Events) -> Action {
+    let (load, table) = (events.load, events.load.table);
+    let list = |value: &dyn Fn(&Field) -> String| wrapped(table.fields.iter().map(|field| named(value(field), &field.column.sql())));
+    let settled = |field: &Field| match field.role {
+        Role::Overwritten => format!("first_value({}) OVER newest", field.column.sql()),
+        Role::Fixed => format!("first_value({}) OVER oldest", field.column.sql()),
+        _ => field.column.sql(),
+    };
+    let last_values = |field: &Field| match field.role {
+        Role::Key => field.column.sql(),
+        _ => choice([("dw_gone".to_owned(), format!("lag({}) OVER history", field.column.sql()))], &field.column.sql()),
+    };
+    let (start, placeholder) = (table.book_of(ValidFrom, "target"), table.flagged(Inferred, "target"));
+    let known = render!("SELECT * FROM {news}\n UNION ALL\n{remembered}", news = events.news, remembered = events.remembered_of(&events.touched, None));
+    let books_differ = [
+        Some(format!("{start} IS DISTINCT FROM versions.dw_changed_at")),
+        Some(format!("{} IS DISTINCT FROM versions.dw_ends_at", table.end_of("target"))),
+        table.book(Current).map(|_| format!("({}) <> (versions.dw_ends_at IS NULL)", table.flagged(Current, "target"))),
+        table.book(Version).map(|version| format!("{} IS DISTINCT FROM versions.dw_number", version.of("target"))),
+        table.book(Deleted).map(|_| format!("({}) <> versions.dw_gone", table.flagged(Deleted, "target"))),
+    ];
+    let sql = render!(
+        "
+        INSERT INTO {changes}
+        WITH events AS (
+            {events}
+        ), anchored AS (
+            -- A version stays with the event that started it.
+            SELECT events.*, {start} AS dw_was_from
+              FROM events
+              LEFT JOIN {table} AS target
+               {starts_here}
+        ), compared AS (
+            SELECT {settled},
+                   dw_changed_at, dw_gone, dw_was_from,
+                   dw_gone <> lag(dw_gone, 1, true) OVER history
+                   OR NOT dw_gone AND {differs} AS dw_is_turn
+              FROM anchored
+            WINDOW history AS (PARTITION BY {key} ORDER BY dw_changed_at),
+                   oldest AS (PARTITION BY {key} ORDER BY dw_gone, dw_changed_at),
+                   newest AS (PARTITION BY {key} ORDER BY dw_gone, dw_changed_at DESC)
+        ), spells AS (
+            SELECT *, count(*) FILTER (WHERE dw_is_turn) OVER (PARTITION BY {key} ORDER BY dw_changed_at) AS dw_spell
+              FROM compared
+        ), parted AS (
+            -- Two versions never become one, or a surrogate key would be lost.
+            SELECT *, greatest(count(dw_was_from) OVER (PARTITION BY {key}, dw_spell ORDER BY dw_changed_at), 1) AS dw_step
+              FROM spells
+        ), starts AS (
+            SELECT DISTINCT ON ({key}, dw_spell, dw_step) {columns},
+                   dw_changed_at, dw_gone, max(dw_was_from) OVER (PARTITION BY {key}, dw_spell, dw_step) AS dw_was_from
+              FROM parted
+             WHERE dw_spell > 0
+             ORDER BY {key}, dw_spell, dw_step, dw_changed_at
+        ), versions AS (
+            SELECT {last_values},
+                   dw_changed_at, dw_gone, dw_was_from, lead(dw_changed_at) OVER history AS dw_ends_at,
+                   count(*) FILTER (WHERE {is_version}) OVER history - 1 AS dw_number
+              FROM starts
+            WINDOW history AS (PARTITION BY {key} ORDER BY dw_changed_at)
+        ), judged AS (
+            SELECT {version_columns},
+                   versions.dw_changed_at, versions.dw_gone,
+                   CASE WHEN count({start}) OVER whole = 0 THEN 'new'
+                        WHEN bool_or({placeholder}) OVER whole THEN 'completed'
+                        WHEN bool_or({was_live}) OVER whole
+                             = bool_or(versions.dw_ends_at IS NULL AND NOT versions.dw_gone) OVER whole THEN 'changed'
+                        WHEN bool_or({was_live}) OVER whole THEN 'deleted'
+                        ELSE 'returning' END AS dw_change,
+                   {start} AS dw_was_from, versions.dw_ends_at, versions.dw_number,
+                   {version_differs} AS dw_is_turn
+              FROM versions
+              LEFT JOIN {table} AS target
+               {was_this}
+             {kept}
+            WINDOW whole AS (PARTITION BY {version_key})
+        )
+        SELECT {columns},
+               dw_changed_at, dw_gone, dw_change, dw_was_from, dw_ends_at, dw_number
+          FROM judged
+         WHERE dw_is_turn",
+        changes = load.changes(),
+        events = events.one_per_instant(&known),
+        start,
+        table = table.sql,
+        starts_here = on([equal(&table.key, "target", "events"), format!("{start} = events.dw_changed_at")]
+            .into_iter()
+            .chain(table.book(Inferred).map(|_| format!("NOT {placeholder}")))),
+        settled = list(&settled),
+        differs = differ_from_before(table.with_role(Role::Tracked), "history"),
+        key = names(&table.key),
+        columns = names(table.columns()),
+        last_values = list(&last_values),
+        is_version = if table.book(Deleted).is_some() { "true" } else { "NOT dw_gone" },
+        version_columns = qualified(table.columns(), "versions"),
+        placeholder,
+        was_live = table.is_live("target"),
+        version_differs = any_of(books_differ.into_iter().flatten().chain([placeholder.clone(), differ(table.columns(), "versions", "target")])),
+        was_this = on([equal(&table.key, "target", "versions"), was_this(&start, &placeholder)]),
+        kept = filter(table.book(Deleted).is_none().then(|| "NOT versions.dw_gone".to_owned())),
+        version_key = qualified(&table.key, "versions"),
+    );
+    Action::new("find_changes", "Work out the versions of each key that has news, and keep those that differ.", sql)
+}
+
+/// A placeholder becomes the key's first version.
+fn was_this(start: &str, placeholder: &str) -> String {
+    let as_placeholder = (placeholder != "false").then(|| format!("{placeholder} AND versions.dw_number = 0"));
+    any_of([format!("{start} = versions.dw_was_from")].into_iter().chain(as_placeholder))
+}

@@ -1,0 +1,42 @@
+//! One row for each key: `scd1`, `scd3` and `append`.
+
+use super::{Values, is_labelled};
+use crate::plan::Load;
+use crate::plan::action::Action;
+use crate::plan::columns::{choice, differ, qualified};
+use crate::plan::target::{Role, Version};
+use crate::spec::Bookkeeping::{Deleted, Inferred, ValidFrom};
+use crate::spec::{OnDelete, Strategy};
+
+pub fn apply(load: &Load) -> Vec<Action> {
+    let table = load.table;
+    let updates = table.spec.strategy != Strategy::Append;
+    let written = table.fields.iter().filter(|field| field.role != Role::Key);
+    let dated: Values = table.set(ValidFrom, "changes.dw_changed_at").into_iter().collect();
+    let changing = written.clone().filter(|field| field.role != Role::Fixed || field.fills).map(|field| &field.column);
+    let previous = table.fields.iter().filter(|field| !field.fills).filter_map(|field| {
+        let (previous, column) = (field.previous.as_ref()?, &field.column);
+        Some((previous.sql(), choice([(differ([column], "changes", "target"), column.of("target"))], &previous.of("target"))))
+    });
+    let changed = [load.taken(changing), previous.collect(), dated.clone(), table.set(Deleted, "false").into_iter().collect()];
+
+    let on_delete = match table.spec.on_delete {
+        OnDelete::Delete => Some(format!("WHEN MATCHED AND {} THEN\n     DELETE", is_labelled(&["deleted"]))),
+        OnDelete::Mark => load.update_when(&is_labelled(&["deleted"]), table.set(Deleted, "true").into_iter().chain(dated.clone()).collect()),
+        _ => None,
+    };
+    let completed = table.set(Inferred, "false").and_then(|flag| {
+        load.update_when(&is_labelled(&["completed"]), [load.taken(written.map(|field| &field.column)), dated, vec![flag]].concat())
+    });
+    let clauses = vec![
+        on_delete,
+        completed,
+        load.update_when(&is_labelled(&["corrected"]), load.taken(table.corrected())),
+        load.update_when(&is_labelled(&["changed", "returning"]), changed.concat()).filter(|_| updates),
+    ];
+    let merge = load.merge("merge", "Bring the rows that exist up to date.", Vec::new(), "true".to_owned(), clauses);
+
+    let key = table.new_key(&format!("row_number() OVER (ORDER BY {})", qualified(&table.key, "changes")));
+    let insert = load.insert_changes(&["new"], &Version::first(key, "changes.dw_changed_at".to_owned(), load.run.id));
+    merge.into_iter().chain([Action::new("insert", "Insert the new keys.", insert)]).collect()
+}

@@ -1,0 +1,102 @@
+//! What each strategy makes of the differences.
+
+pub mod events;
+pub mod first_load;
+mod in_place;
+mod replace;
+mod replay;
+mod scd2;
+
+use super::action::Action;
+use super::columns::{assignments, equal, filter, on};
+use super::target::Version;
+use super::workspace::analyze;
+use super::{Load, Plan, undo};
+use crate::error::Result;
+use crate::model::shape::Column;
+use crate::spec::{Bookkeeping, Rows, Strategy};
+use crate::sql::{literal, render};
+
+pub(super) fn load(plan: &mut Plan, load: &Load) -> Result<()> {
+    let writes = load.run.request.writes();
+    if load.design.job.source.rows == Rows::Events {
+        return events::load(plan, load);
+    }
+    plan.finish.extend(events::forget(load));
+    if writes && load.design.target_rows == 0 && !load.replays() {
+        return first_load::insert(plan, load);
+    }
+    if load.table.spec.strategy == Strategy::Replace {
+        return replace::load(plan, load);
+    }
+    let versioned = load.table.is_versioned();
+    plan.compare.push(load.create_changes());
+    plan.compare.extend(load.replays().then(|| replay::replay(load)));
+    plan.compare.push(load.compare());
+    plan.compare.extend(load.find_deleted()?);
+    plan.compare.push(analyze(&load.changes()));
+    plan.compare.extend(scd2::find_returning(load));
+    plan.compare.push(load.check_current_rows());
+    plan.compare.extend(scd2::check_key_step(load));
+    plan.compare.extend((!writes).then(|| load.sample(load.table.is_current("target"))));
+    plan.compare.extend(load.tally());
+    if writes {
+        undo::keep_changed(plan, load, if versioned { scd2::is_written(load) } else { "true".to_owned() });
+        plan.apply.extend(if versioned { scd2::apply(load) } else { in_place::apply(load) });
+    }
+    Ok(())
+}
+
+/// Pairs of column and SQL.
+type Values = Vec<(String, String)>;
+
+impl Load<'_> {
+    /// The columns' values in `changes`.
+    fn taken<'c>(&self, columns: impl IntoIterator<Item = &'c Column>) -> Values {
+        columns.into_iter().map(|column| (column.sql(), column.of("changes"))).collect()
+    }
+
+    /// A `WHEN MATCHED` clause that also says which run wrote the row. Nothing, if there is nothing to set.
+    fn update_when(&self, condition: &str, values: Values) -> Option<String> {
+        let run_id = self.table.set(Bookkeeping::RunId, &self.run.id.to_string());
+        let set = assignments(&values.iter().cloned().chain(run_id).collect::<Values>());
+        let condition = if condition == "true" { String::new() } else { render!(" AND {condition}", condition) };
+        let space = if condition.is_empty() { "" } else { " " };
+        (!values.is_empty()).then(|| render!("WHEN MATCHED{space}{condition} THEN\n     UPDATE SET {set}", space, condition, set))
+    }
+
+    /// A `MERGE` from the rows of `changes` that are `wanted`, into the rows of their keys that meet `condition`.
+    fn merge(&self, name: &str, purpose: &str, wanted: Vec<String>, condition: String, clauses: Vec<Option<String>>) -> Option<Action> {
+        let clauses = clauses.into_iter().flatten().reduce(|first, next| format!("{first}\n{next}"))?;
+        let changes = self.changes();
+        let source = match filter(wanted).as_str() {
+            "" => changes,
+            filter => render!("(SELECT *\n   FROM {changes} AS changes\n  {filter})", changes, filter),
+        };
+        let sql = render!(
+            "
+            MERGE INTO {table} AS target
+            USING {source} AS changes
+              {on}
+             {clauses}",
+            table = self.table.sql,
+            source,
+            on = on([equal(&self.table.key, "target", "changes"), condition]),
+            clauses,
+        );
+        Some(Action::new(name, purpose, sql))
+    }
+
+    /// Inserts the rows of `changes` with these labels.
+    fn insert_changes(&self, labels: &[&str], version: &Version) -> String {
+        let values = [self.taken(self.table.columns()), self.table.stamp(version)].concat();
+        self.table.insert(&values, &format!("  FROM {} AS changes\n WHERE {}", self.changes(), is_labelled(labels)))
+    }
+}
+
+fn is_labelled(labels: &[&str]) -> String {
+    match labels {
+        [only] => format!("changes.dw_change = {}", literal(only)),
+        _ => format!("changes.dw_change IN ({})", labels.iter().map(|label| literal(label)).collect::<Vec<_>>().join(", ")),
+    }
+}

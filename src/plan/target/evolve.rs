@@ -1,0 +1,113 @@
+//! Following the source's columns as they are added, dropped, renamed and widened.
+
+use itertools::Itertools;
+
+use crate::error::{Code, Error, Result};
+use crate::model::layout::{KnownColumn, Layout};
+use crate::model::shape::{Column, Shape};
+use crate::plan::transform::Output;
+use crate::sql::{ColumnType, find_name, ident};
+
+/// The target's columns as they will be, and how they get there.
+pub struct Evolution {
+    pub shape: Shape,
+    /// For each of the shape's columns, its value in the table as it is now.
+    pub values_now: Vec<String>,
+    pub alterations: Vec<Alteration>,
+    /// Each change of the source, in words.
+    pub notes: Vec<String>,
+}
+
+pub struct Alteration {
+    /// What follows `ALTER TABLE name`.
+    pub clause: String,
+    /// It changes a column that remembered events have too.
+    pub of_field: bool,
+}
+
+impl Evolution {
+    pub fn of(shape: &Shape) -> Self {
+        let values_now = shape.columns.iter().map(Column::sql).collect();
+        Self { shape: shape.clone(), values_now, alterations: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn place(&self, name: &str) -> Option<usize> {
+        let found = find_name(name, &self.shape.columns, |column| &column.name)?;
+        self.shape.columns.iter().position(|column| column.name == found.name)
+    }
+
+    pub fn add(&mut self, column: Column) {
+        let constraint = if column.not_null { " NOT NULL DEFAULT false" } else { "" };
+        self.alterations.push(Alteration { clause: format!("ADD COLUMN {}{constraint}", column.definition()), of_field: false });
+        self.values_now.push(if column.not_null { "false".to_owned() } else { format!("NULL::{}", column.ty) });
+        self.shape.columns.push(column);
+    }
+
+    /// Applies renames, and gives for each output the column that it was at the last run.
+    pub fn follow<'a>(&mut self, layout: &'a Layout, outputs: &[Output], source_id: &str) -> Result<Vec<Option<&'a KnownColumn>>> {
+        let by_number = |output: &Output| {
+            let number = output.column.number.filter(|_| layout.source_id == source_id)?;
+            let namesake = layout.column(&output.column.name).filter(|known| known.number == Some(number));
+            namesake.or_else(|| layout.columns.iter().find(|known| known.number == Some(number)))
+        };
+        let mut known = outputs.iter().map(by_number).collect_vec();
+        for at in 0..outputs.len() {
+            let namesake = layout.column(&outputs[at].column.name).filter(|namesake| !known.contains(&Some(namesake)));
+            known[at] = known[at].or(namesake);
+        }
+        let renames = known.iter().zip(outputs).filter_map(|(known, output)| Some((&(*known)?.name, &output.column.name)));
+        let renames = renames.filter(|(old, new)| old != new).collect_vec();
+        let with_previous = renames.iter().flat_map(|(old, new)| {
+            [((*old).clone(), (*new).clone(), true), (format!("previous_{old}"), format!("previous_{new}"), false)]
+        });
+        let moves = with_previous.filter_map(|(old, new, of_field)| Some((self.place(&old)?, new, of_field))).collect_vec();
+        // Names may have been swapped, so one that is wanted is first moved out of the way.
+        for (at, _, of_field) in &moves {
+            if moves.iter().any(|(other, new, _)| other != at && *new == self.shape.columns[*at].name) {
+                self.rename(*at, &format!("dw_renamed_{at}"), *of_field);
+            }
+        }
+        for (at, new, of_field) in moves {
+            let old = self.values_now[at].trim_matches('"').to_owned();
+            if self.shape.columns.iter().enumerate().any(|(other, column)| other != at && column.name == new) {
+                let taken = format!("column `{old}` was renamed to `{new}`, which {} has already", self.shape.title());
+                return Err(Error::new(Code::SchemaChange, taken).hint(format!("Rename or drop the target's `{new}`.")));
+            }
+            if self.shape.columns[at].name != new {
+                self.notes.extend(of_field.then(|| format!("column `{old}` was renamed to `{new}`")));
+                self.rename(at, &new, of_field);
+            }
+        }
+        Ok(known)
+    }
+
+    fn rename(&mut self, at: usize, new: &str, of_field: bool) {
+        let column = &mut self.shape.columns[at];
+        self.alterations.push(Alteration { clause: format!("RENAME COLUMN {} TO {}", column.sql(), ident(new)), of_field });
+        column.name = new.to_owned();
+    }
+
+    /// Follows the column at `at`, whose values were of type `was`, to the type that they have now.
+    pub fn retype(&mut self, at: usize, was: &ColumnType, now: &ColumnType) -> Result<()> {
+        let Column { name, ty, .. } = self.shape.columns[at].clone();
+        if was == now || ty == *now {
+            return Ok(());
+        }
+        if !was.widens_to(now) {
+            return Err(Error::new(Code::SchemaChange, format!("column `{name}` changed from {was} to {now}")).hint(format!(
+                "Alter the column of {} to {now} yourself, or cast it back in a `derive` step.",
+                self.shape.title()
+            )));
+        }
+        self.notes.push(format!("column `{name}` was widened from {was} to {now}"));
+        for (at, of_field) in [(Some(at), true), (self.place(&format!("previous_{name}")), false)] {
+            if let Some(at) = at.filter(|at| self.shape.columns[*at].ty.widens_to(now)) {
+                let column = &mut self.shape.columns[at];
+                self.alterations.push(Alteration { clause: format!("ALTER COLUMN {} TYPE {now}", column.sql()), of_field });
+                self.values_now[at] = format!("{}::{now}", self.values_now[at]);
+                column.ty = now.clone();
+            }
+        }
+        Ok(())
+    }
+}

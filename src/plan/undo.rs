@@ -1,0 +1,179 @@
+//! What a run keeps so that it can be reverted, and the statements that revert it.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::action::Action;
+use super::columns::{assignments, equal, filter, names, qualified};
+use super::target::Table;
+use super::workspace::analyze;
+use super::{Load, Plan};
+use crate::model::shape::{Column, Shape};
+use crate::spec::{Bookkeeping, Strategy};
+use crate::sql::{TableName, ident, render, wrapped};
+
+/// All that a revert needs to know of the job, which may be edited meanwhile. Stored as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recipe {
+    pub table: TableName,
+    /// Each column's definition. Rows are kept as text, which fits only the same columns.
+    columns: Vec<String>,
+    key: Vec<String>,
+    pub surrogate: Option<String>,
+    written: Written,
+    pub memory: Option<TableName>,
+}
+
+/// How to tell the rows that the run wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Written {
+    /// This column holds the run's id.
+    Stamped(String),
+    /// All rows of the keys that were kept.
+    OfKeys,
+    Everything,
+}
+
+fn definitions(shape: &Shape) -> Vec<String> {
+    shape.columns.iter().map(Column::definition).collect()
+}
+
+/// Keeps the rows of `changes`' keys that meet `is_written`, or all of those keys' rows where no stamp tells them apart.
+pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
+    let table = load.table;
+    let is_identified = table.book(Bookkeeping::Key).is_some() || table.spec.strategy == Strategy::Append;
+    let stamp = table.book(Bookkeeping::RunId).filter(|_| is_identified);
+    let Some(recipe) = Recipe::new(table, stamp.map_or(Written::OfKeys, |stamp| Written::Stamped(stamp.name.clone()))) else { return };
+    let wanted = [equal(&table.key, "changes", "target"), "changes.dw_change <> 'missing'".to_owned()];
+    let rows = render!(
+        "
+        SELECT {run_id}, (target.*)::text
+          FROM {table} AS target
+         WHERE EXISTS (SELECT FROM {changes} AS changes
+                        {wanted})",
+        run_id = load.run.id,
+        table = table.sql,
+        changes = load.changes(),
+        wanted = filter(wanted.into_iter().chain(stamp.map(|_| is_written))),
+    );
+    plan.apply.push(keep_rows(&rows));
+    if stamp.is_none() {
+        let sql = render!(
+            "
+            INSERT INTO siltline.undo_rows (run_id, key)
+            SELECT DISTINCT {run_id}, ARRAY[{key}]
+              FROM {changes}
+             WHERE dw_change <> 'missing'",
+            run_id = load.run.id,
+            key = wrapped(table.key.iter().map(|column| format!("{}::text", column.sql()))),
+            changes = load.changes(),
+        );
+        plan.apply.push(Action::new("keep_keys", "And the keys that this run writes.", sql));
+    }
+    plan.undo = Some(recipe);
+}
+
+/// `old` selects the given values from the rows that are replaced.
+pub(super) fn keep_replaced(plan: &mut Plan, load: &Load, old: &dyn Fn(&str) -> String) {
+    plan.undo = Recipe::of_first_load(load.table);
+    plan.apply.extend(plan.undo.is_some().then(|| keep_rows(&old(&format!("{}, (target.*)::text", load.run.id)))));
+}
+
+fn keep_rows(rows: &str) -> Action {
+    let sql = format!("INSERT INTO siltline.undo_rows (run_id, image)\n{rows}");
+    Action::new("keep_undo", "Keep the rows as they are, in case this run is reverted.", sql)
+}
+
+impl Recipe {
+    fn new(table: &Table, written: Written) -> Option<Self> {
+        table.spec.keeps_undo().then(|| Self {
+            table: table.name.clone(),
+            columns: definitions(&table.shape),
+            key: table.key.iter().map(|column| column.name.clone()).collect(),
+            surrogate: table.book(Bookkeeping::Key).map(|column| column.name.clone()),
+            written,
+            memory: None,
+        })
+    }
+
+    pub(super) fn of_first_load(table: &Table) -> Option<Self> {
+        Self::new(table, table.book(Bookkeeping::RunId).map_or(Written::Everything, |stamp| Written::Stamped(stamp.name.clone())))
+    }
+
+    pub fn fits(&self, shape: &Shape) -> bool {
+        self.columns == definitions(shape)
+    }
+
+    /// Whether the run's own count of the rows that it wrote bounds `Revert::written`.
+    pub fn is_stamped(&self) -> bool {
+        !matches!(self.written, Written::OfKeys)
+    }
+
+    pub fn revert(&self, shape: &Shape, run_id: i64) -> Revert {
+        let table = self.table.sql();
+        let key = self.key.iter().filter_map(|name| shape.columns.iter().find(|column| column.name == *name)).collect_vec();
+        let is_written = match &self.written {
+            Written::Stamped(stamp) => format!("target.{} = {run_id}", ident(stamp)),
+            Written::Everything => "true".to_owned(),
+            Written::OfKeys => render!(
+                "({key}) IN (SELECT {values} FROM siltline.undo_rows WHERE run_id = {run_id} AND key IS NOT NULL)",
+                key = qualified(key.iter().copied(), "target"),
+                values = key.iter().enumerate().map(|(at, column)| format!("key[{}]::{}", at + 1, column.ty)).join(", "),
+                run_id,
+            ),
+        };
+        let same_row = self.surrogate.as_ref().map(|surrogate| format!("before.{0} = target.{0}", ident(surrogate)));
+        let is_added = same_row.iter().map(|same| format!("NOT EXISTS (SELECT FROM dw_before AS before WHERE {same})"));
+        let removed = render!("FROM {table} AS target\n{filter}", table, filter = filter([is_written.clone()].into_iter().chain(is_added)));
+        let unpack = render!(
+            "
+            CREATE TEMPORARY TABLE dw_before ON COMMIT DROP AS
+            SELECT (image).*
+              FROM (SELECT image::{table} FROM siltline.undo_rows WHERE run_id = {run_id} AND image IS NOT NULL OFFSET 0) AS kept",
+            table,
+            run_id,
+        );
+
+        let stored = shape.columns.iter().filter(|column| !column.generated).collect_vec();
+        let mut apply = vec![Action::new("remove", &format!("Remove the rows that run {run_id} added."), format!("DELETE {removed}"))];
+        let changeable = stored.iter().filter(|column| !key.contains(column) && Some(&column.name) != self.surrogate.as_ref());
+        let set = changeable.map(|column| (column.sql(), column.of("before"))).collect_vec();
+        if let Some(same) = same_row.as_ref().filter(|_| !set.is_empty()) {
+            let sql = render!("UPDATE {table} AS target\n   SET {set}\n  FROM dw_before AS before\n WHERE {same}", table, set = assignments(&set), same);
+            apply.push(Action::new("restore", "Give the rows that it changed their old values.", sql));
+        }
+        let sql = render!(
+            "
+            INSERT INTO {table}
+                   ({columns})
+            OVERRIDING SYSTEM VALUE
+            SELECT {columns}
+              FROM dw_before AS before
+             {filter}",
+            table,
+            columns = names(stored),
+            filter = filter(same_row.map(|same| format!("NOT EXISTS (SELECT FROM {table} AS target WHERE {same})"))),
+        );
+        apply.push(Action::new("put_back", "Put back the rows that it removed.", sql));
+        apply.extend(self.memory.iter().map(|memory| {
+            let sql = format!("DELETE FROM {} WHERE dw_read_in >= {run_id}", memory.sql());
+            Action::new("forget_events", "Forget the events read since.", sql)
+        }));
+        Revert {
+            prepare: vec![Action::new("unpack", &format!("The rows as they were before run {run_id}."), unpack), analyze("dw_before")],
+            written: format!("FROM {table} AS target WHERE {is_written}"),
+            removed,
+            apply,
+        }
+    }
+}
+
+pub struct Revert {
+    /// Fills `dw_before`.
+    pub prepare: Vec<Action>,
+    /// FROM clauses and conditions: the rows of `target` that the run wrote, and those that the revert removes.
+    pub written: String,
+    pub removed: String,
+    pub apply: Vec<Action>,
+}
