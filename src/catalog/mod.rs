@@ -4,9 +4,12 @@ pub mod activity;
 pub mod connections;
 pub mod jobs;
 pub mod queue;
+pub mod rejects;
 pub mod runs;
+pub mod targets;
 pub mod tokens;
 pub mod triggers;
+pub mod undo;
 pub mod webhooks;
 
 use std::time::Duration;

@@ -21,7 +21,11 @@ pub struct Action {
 pub enum Effect {
     /// Makes or drops a relation, and has no query plan.
     Define,
+    /// Builds an index or statistics, which no statement needs in order to compile.
+    Maintain,
     Execute,
+    /// Writes the rows of a query to a new table.
+    Settle,
     /// Takes the source's rows into the stage.
     Stage,
     /// Takes the source's rows straight into the target.
@@ -53,6 +57,10 @@ impl Action {
 
     pub fn define(name: &str, purpose: &str, sql: String) -> Self {
         Self::new(name, purpose, sql).with(Effect::Define)
+    }
+
+    pub fn maintain(name: &str, purpose: &str, sql: String) -> Self {
+        Self::new(name, purpose, sql).with(Effect::Maintain)
     }
 
     pub fn with(self, effect: Effect) -> Self {

@@ -79,5 +79,5 @@ pub fn view(name: &str, purpose: &str, query: &str) -> Action {
 
 /// Nothing analyses a scratch table unasked.
 pub fn analyze(table: &str) -> Action {
-    Action::define("analyze", "Tell the planner what it holds.", format!("ANALYZE {table}"))
+    Action::maintain("analyze", "Tell the planner what it holds.", format!("ANALYZE {table}"))
 }

@@ -69,9 +69,12 @@ impl TableName {
 
     /// Whether two names in job files may well mean one table.
     pub fn resembles(&self, other: &Self) -> bool {
-        let folded =
-            |table: &Self| (table.schema.as_deref().unwrap_or("public").to_lowercase(), table.name.to_lowercase());
-        folded(self) == folded(other)
+        self.folded() == other.folded()
+    }
+
+    /// The same text for all the ways to write one table's name.
+    pub fn folded(&self) -> String {
+        Self::new(self.schema.as_deref().unwrap_or("public"), &self.name).to_string().to_lowercase()
     }
 }
 

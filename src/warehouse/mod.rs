@@ -1,1 +1,95 @@
-//! All talk with the warehouse.
+//! Describing, locking and altering tables in the warehouse.
+
+pub mod ddl;
+pub mod explain;
+pub mod lock;
+pub mod probe;
+pub mod survey;
+
+use std::time::Duration;
+
+use chrono_tz::Tz;
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
+use sqlx::{ConnectOptions, Row};
+
+use crate::error::{Code, Error, Result};
+use crate::sql::{built, literal};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What a role's or a database's defaults could otherwise change: how text reads and prints, and which rows show.
+const PINNED: &str = "
+    SET LOCAL row_security = off; SET LOCAL standard_conforming_strings = on; SET LOCAL array_nulls = on;
+    SET LOCAL DateStyle = 'ISO, MDY'; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3;
+    SET LOCAL bytea_output = hex; SET LOCAL xmloption = content; SET LOCAL idle_in_transaction_session_timeout = 0";
+
+/// Each statement runs once over many rows, and scratch tables need only rough statistics.
+const TUNED: &str = "
+    SET LOCAL jit = off; SET LOCAL default_statistics_target = 10;
+    SELECT set_config(name, floor, true)
+      FROM (VALUES ('work_mem', '128MB'), ('maintenance_work_mem', '256MB')) AS wanted (name, floor)
+     WHERE pg_size_bytes(current_setting(name)) < pg_size_bytes(floor)";
+
+/// A connection of its own: a load that is dropped in mid-statement leaves one unfit for a pool.
+pub async fn connect(options: &PgConnectOptions) -> Result<PgConnection> {
+    let options = options.clone().disable_statement_logging();
+    let mut conn = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await.map_err(|_| {
+        let seconds = CONNECT_TIMEOUT.as_secs();
+        Error::new(Code::WarehouseUnavailable, format!("the warehouse is out of reach: no answer in {seconds} s"))
+    })??;
+    execute(&mut conn, "SET temp_buffers = '64MB'").await?;
+    // Not every platform has this.
+    execute(&mut conn, "SET client_connection_check_interval = '1s'").await.ok();
+    Ok(conn)
+}
+
+/// Starts a load's transaction, and returns its virtual id.
+pub async fn begin(conn: &mut PgConnection, zone: Tz, application: &str) -> Result<String> {
+    let sql = format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; {PINNED}; {TUNED};
+         SET LOCAL TimeZone = {}; SET LOCAL application_name = {};
+         SELECT virtualtransaction FROM pg_locks WHERE pid = pg_backend_pid() LIMIT 1",
+        literal(zone.name()),
+        literal(application),
+    );
+    let row = fetch(conn, &sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+    Ok(row.try_get(0)?)
+}
+
+/// Runs any number of statements in one round trip, and returns how many rows they wrote.
+pub async fn execute(conn: &mut PgConnection, sql: &str) -> sqlx::Result<i64> {
+    Ok(sqlx::raw_sql(built(sql)).execute(conn).await?.rows_affected().cast_signed())
+}
+
+pub async fn fetch(conn: &mut PgConnection, sql: &str) -> sqlx::Result<Vec<PgRow>> {
+    sqlx::raw_sql(built(sql)).fetch_all(conn).await
+}
+
+/// Runs `sql` and takes it back, so that the transaction keeps none of its locks and survives its failure.
+pub async fn glance(conn: &mut PgConnection, sql: &str) -> sqlx::Result<Vec<PgRow>> {
+    const TAKE_BACK: &str = "ROLLBACK TO dw_glance; RELEASE dw_glance";
+    let rows = fetch(conn, &format!("SAVEPOINT dw_glance;\n{sql};\n{TAKE_BACK}")).await;
+    if rows.is_err() {
+        execute(conn, TAKE_BACK).await.ok();
+    }
+    rows
+}
+
+/// Runs `sql` so that the transaction survives its failure.
+pub async fn attempt(conn: &mut PgConnection, sql: &str) -> sqlx::Result<i64> {
+    let written = execute(conn, &format!("SAVEPOINT dw_attempt;\n{sql};\nRELEASE dw_attempt")).await;
+    if written.is_err() {
+        execute(conn, "ROLLBACK TO dw_attempt; RELEASE dw_attempt").await.ok();
+    }
+    written
+}
+
+/// The first field of the first row.
+pub fn number(rows: &[PgRow]) -> sqlx::Result<i64> {
+    rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)
+}
+
+/// The SQLSTATE, or nothing if the server did not answer.
+pub fn state_of(cause: &sqlx::Error) -> String {
+    cause.as_database_error().and_then(|refusal| refusal.code()).unwrap_or_default().into_owned()
+}

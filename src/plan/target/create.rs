@@ -86,14 +86,14 @@ pub fn own_indexes(table: &Table) -> Result<Vec<Action>> {
     let partitioned = table.shape.kind == Kind::Partitioned;
     let index = |name: &str, purpose: &str, unique: bool, columns: String, rest: &str| {
         let (kind, rest) = if unique && !partitioned { ("UNIQUE INDEX", rest) } else { ("INDEX", "") };
-        Action::define(name, purpose, format!("CREATE {kind} ON {} ({columns}){rest}", table.sql))
+        Action::maintain(name, purpose, format!("CREATE {kind} ON {} ({columns}){rest}", table.sql))
     };
     let mut actions = Vec::new();
     if let Some(key) = table.book(Key) {
         let purpose = "Index the surrogate key.";
         actions.push(match distribution_column(table)?.is_some() || partitioned {
             true => index("index_surrogate_key", purpose, false, key.sql(), ""),
-            false => Action::define("index_surrogate_key", purpose, format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.sql, key.sql())),
+            false => Action::maintain("index_surrogate_key", purpose, format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.sql, key.sql())),
         });
     }
     let (key, purpose) = (names(&table.key), "Index the business key, allowing each one current row.");
@@ -127,7 +127,7 @@ pub fn listed_indexes(table: &Table) -> Result<Vec<Action>> {
                 keys = index_keys(table, index, &field)?,
                 filter = index.filter.as_ref().map(|filter| format!("WHERE {}", fragment::expression(filter))).unwrap_or_default(),
             );
-            actions.push(Action::define("create_index", &format!("Create {field}."), sql).blaming(field));
+            actions.push(Action::maintain("create_index", &format!("Create {field}."), sql).blaming(field));
         }
     }
     Ok(actions)

@@ -230,7 +230,7 @@ impl<'a> Chain<'a> {
         if !self.ctes.is_empty() {
             let table = format!("dw_{stem}");
             let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query = self.query());
-            self.actions.extend([Action::new(stem, "Apply the job's rules.", sql), analyze(&table)]);
+            self.actions.extend([Action::new(stem, "Apply the job's rules.", sql).with(Effect::Settle), analyze(&table)]);
             self.ctes.clear();
             self.rows = table;
         }

@@ -1,0 +1,109 @@
+//! Asking the warehouse which columns a job's steps give, without running them.
+
+use itertools::Itertools;
+use sqlx::postgres::PgDatabaseError;
+use sqlx::postgres::types::Oid;
+use sqlx::{Column as _, PgConnection, Row};
+
+use super::{attempt, execute, glance, state_of};
+use crate::error::{Error, Result};
+use crate::introspect;
+use crate::model::batch::Marks;
+use crate::model::shape::Column;
+use crate::plan::transform::{Chain, Context, Origin, Output, Purpose};
+use crate::spec::{Job, Step};
+use crate::sql::TableName;
+
+fn chain<'a>(job: &'a Job, context: &'a Context, steps: usize) -> Result<Chain<'a>> {
+    Chain::new(job, context, Purpose::Describe, "", Marks::default()).steps(steps)
+}
+
+fn view_of(query: &str) -> String {
+    format!("CREATE TEMPORARY VIEW dw_probe AS {query}")
+}
+
+/// The last step's columns. Those of each `sql` step go into `context`.
+pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) -> Result<Vec<Output>> {
+    answer_sql_steps(conn, job, context).await?;
+    let chain = chain(job, context, job.transform.len())?;
+    let columns = match job.transform.is_empty() {
+        true => context.read.iter().map(|(column, ty)| Column::new(&column.name, ty.clone())).collect(),
+        false => describe(conn, job, context, &chain.query()).await?,
+    };
+    for (at, check) in job.checks.iter().enumerate() {
+        glance(conn, &view_of(&chain.trial_of(check))).await.map_err(|cause| misfit(cause, &format!("checks[{at}]")))?;
+    }
+    let output = |(column, origin): (Column, Origin)| {
+        let (number, keys_of) = match &origin {
+            Origin::Source(name) => {
+                (context.read.iter().find(|(read, _)| read.name == *name).and_then(|(read, _)| read.number), None)
+            }
+            Origin::Step(at, name) => match &job.transform[*at] {
+                Step::Lookup(lookup) if lookup.output.to_lowercase() == name.to_lowercase() => {
+                    (None, Some(lookup.job.clone()))
+                }
+                _ => (None, None),
+            },
+        };
+        Output { column: Column { number, ..Column::new(column.name, column.ty) }, origin, keys_of }
+    };
+    Ok(columns.into_iter().zip(chain.columns.iter().map(|strand| strand.origin.clone())).map(output).collect())
+}
+
+async fn describe(conn: &mut PgConnection, job: &Job, context: &Context, query: &str) -> Result<Vec<Column>> {
+    execute(conn, "SAVEPOINT dw_probe").await?;
+    if let Err(cause) = attempt(conn, &view_of(query)).await {
+        find_misfit(conn, job, context, job.transform.len()).await?;
+        return Err(misfit(cause, "transform"));
+    }
+    let shape = introspect::table(conn, &TableName::new("pg_temp", "dw_probe")).await?;
+    execute(conn, "ROLLBACK TO dw_probe; RELEASE dw_probe").await?;
+    Ok(shape.ok_or(sqlx::Error::RowNotFound)?.columns)
+}
+
+/// A result's description says which of its columns come straight from the step's input.
+async fn answer_sql_steps(conn: &mut PgConnection, job: &Job, context: &mut Context) -> Result<()> {
+    for (at, step) in job.transform.iter().enumerate() {
+        let Step::Sql(sql) = step else { continue };
+        let probe = format!(
+            "{};\nSELECT 'dw_probe'::regclass::oid, answer.* FROM (SELECT) AS one LEFT JOIN ({}) AS answer ON false",
+            view_of(&chain(job, context, at)?.query()),
+            Chain::over(sql, "SELECT * FROM dw_probe"),
+        );
+        let row = match glance(conn, &probe).await {
+            Ok(mut rows) => rows.pop().ok_or(sqlx::Error::RowNotFound)?,
+            Err(cause) => {
+                find_misfit(conn, job, context, at).await?;
+                return Err(misfit(cause, &step.field(at)));
+            }
+        };
+        let input: Oid = row.try_get(0)?;
+        let columns = row.columns().iter().skip(1).map(|column| {
+            let number = column.relation_attribute_no().filter(|_| column.relation_id() == Some(input));
+            (column.name().to_owned(), number.and_then(|number| usize::try_from(number - 1).ok()))
+        });
+        context.answers.insert(at, columns.collect_vec());
+    }
+    Ok(())
+}
+
+/// Fails with the first of the job's first `steps` that does not compile.
+async fn find_misfit(conn: &mut PgConnection, job: &Job, context: &Context, steps: usize) -> Result<()> {
+    for (at, step) in job.transform.iter().enumerate().take(steps) {
+        let view = view_of(&chain(job, context, at + 1)?.query());
+        glance(conn, &view).await.map_err(|cause| misfit(cause, &step.field(at)))?;
+    }
+    Ok(())
+}
+
+/// Blames the job's `field` if the server could not make sense of its SQL. No row was read, so none is quoted.
+pub fn misfit(cause: sqlx::Error, field: &str) -> Error {
+    let state = state_of(&cause);
+    let mistaken = ["42", "22", "0A", "3F"].iter().any(|class| state.starts_with(class)) && state != "42501";
+    match cause.as_database_error().and_then(|refusal| refusal.try_downcast_ref::<PgDatabaseError>()) {
+        Some(refusal) if mistaken => {
+            Error { hint: refusal.hint().map(str::to_owned), ..Error::invalid_job(field, refusal.message()) }
+        }
+        _ => cause.into(),
+    }
+}
