@@ -137,6 +137,11 @@ pub async fn statements(db: impl PgExecutor<'_>, id: i64) -> Result<Option<Vec<S
     Ok(query.bind(id).fetch_optional(db).await?.map(|Json(statements)| statements))
 }
 
+/// The id that the next run is likely to get.
+pub async fn next_id(db: impl PgExecutor<'_>) -> Result<i64> {
+    Ok(sqlx::query_scalar("SELECT coalesce(max(id), 0) + 1 FROM siltline.runs").fetch_one(db).await?)
+}
+
 /// The last statement of a load's transaction. An error means that the claim is lost, and nothing may commit.
 pub async fn succeed(conn: &mut PgConnection, task: &Task, report: &Report) -> Result<()> {
     let done = sqlx::query(

@@ -70,7 +70,7 @@ impl Service {
             columns if columns.len() != key.len() => {
                 refuse(format!("give one value for each of the key's columns, in order: {}", columns.join(", ")))
             }
-            _ => self.loader.history(&job, key).await,
+            _ => self.loader.history(name, &job, key).await,
         }
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
-use sqlx::{ConnectOptions, Row};
+use sqlx::{ConnectOptions, Connection, Row};
 
 use crate::error::{Code, Error, Result};
 use crate::sql::{built, literal};
@@ -54,6 +54,12 @@ pub async fn begin(conn: &mut PgConnection, zone: Tz, application: &str) -> Resu
     );
     let row = fetch(conn, &sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
     Ok(row.try_get(0)?)
+}
+
+/// Ends a connection whose transaction only looked.
+pub async fn end(mut conn: PgConnection) -> Result<()> {
+    execute(&mut conn, "ROLLBACK").await?;
+    Ok(conn.close().await?)
 }
 
 /// Runs any number of statements in one round trip, and returns how many rows they wrote.

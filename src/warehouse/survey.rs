@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
-use super::glance;
+use super::{fetch, glance, number};
 use crate::catalog::{self, targets::Memory};
 use crate::error::{Error, Result};
 use crate::introspect;
@@ -44,15 +44,31 @@ pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Resul
     Ok((found, memory))
 }
 
+fn book<'a>(spec: &Target, shape: &'a Shape, book: Bookkeeping) -> Option<&'a Column> {
+    find_name(&spec.name_of(book)?, &shape.columns, |column| &column.name)
+}
+
+fn surrogate<'a>(spec: &Target, shape: &'a Shape) -> Option<&'a Column> {
+    book(spec, shape, Bookkeeping::Key).filter(|key| key.ty.is_number())
+}
+
+/// An expression that counts up to `most` rows, leaving out the unknown member.
+fn count_members(spec: &Target, shape: &Shape, most: i64) -> String {
+    let table = shape.name.as_ref().map(TableName::sql).unwrap_or_default();
+    let members = surrogate(spec, shape).map(|key| format!("WHERE {} IS DISTINCT FROM -1", key.sql())).unwrap_or_default();
+    format!("(SELECT count(*) FROM (SELECT FROM {table} {members} LIMIT {most}) AS members)")
+}
+
+pub async fn has_rows(conn: &mut PgConnection, spec: &Target, shape: &Shape) -> Result<bool> {
+    Ok(number(&fetch(conn, &format!("SELECT {}", count_members(spec, shape, 1))).await?)? > 0)
+}
+
 async fn look_inside(conn: &mut PgConnection, spec: &Target, shape: &Shape, found: &mut Found) -> Result<()> {
     let table = found.name.sql();
-    let book = |book| find_name(&spec.name_of(book)?, &shape.columns, |column| &column.name);
-    let surrogate = book(Bookkeeping::Key).filter(|key| key.ty.is_number());
-    let members = surrogate.map_or_else(|| "true".to_owned(), |key| format!("{} IS DISTINCT FROM -1", key.sql()));
-    let rows = format!("(SELECT count(*) FROM (SELECT FROM {table} WHERE {members} LIMIT {}) AS some_rows)", Found::MANY);
-    let counted = surrogate.filter(|key| spec.key_step.is_some() || !key.has_default);
+    let rows = count_members(spec, shape, Found::MANY);
+    let counted = surrogate(spec, shape).filter(|key| spec.key_step.is_some() || !key.has_default);
     let highest = counted.map_or_else(|| "0".to_owned(), |key| format!("(SELECT max({}) FROM {table})", key.sql()));
-    let flags = [Bookkeeping::Current, Bookkeeping::Deleted, Bookkeeping::Inferred].into_iter().filter_map(book);
+    let flags = [Bookkeeping::Current, Bookkeeping::Deleted, Bookkeeping::Inferred].into_iter().filter_map(|flag| book(spec, shape, flag));
     let flags = flags.filter(|flag| flag.ty.is_text()).collect_vec();
     let spelling = |flag: &&Column| format!(", (SELECT {0}::text FROM {table} WHERE {0} IS NOT NULL LIMIT 1)", flag.sql());
     let sql = format!("SELECT {rows}, greatest({highest}, 0)::bigint{}", flags.iter().map(spelling).join(""));

@@ -105,6 +105,11 @@ impl Fit {
         })
     }
 
+    /// As it will be once the table exists.
+    pub fn created(self) -> Self {
+        Self { exists: true, alterations: Vec::new(), field_alterations: Vec::new(), ..self }
+    }
+
     /// For a run that may not write: a view that looks as the table would after its DDL, if it needs any.
     pub fn stand_in(&self) -> Option<(Action, Table)> {
         if self.exists && self.alterations.is_empty() {

@@ -1,0 +1,142 @@
+//! Resolving a job against its source, its target and the tables that its steps name.
+
+use itertools::Itertools;
+use sqlx::PgConnection;
+
+use crate::catalog::{self, targets::Memory};
+use crate::error::{Code, Error, Result};
+use crate::introspect;
+use crate::model::batch::{GONE, SEEN_AT, SEQUENCE, VERDICT};
+use crate::model::checkpoint::{Checkpoint, Definition};
+use crate::model::shape::{Column, Shape};
+use crate::plan::target::{Fit, Found, Table};
+use crate::plan::transform::{Context, Dimension};
+use crate::plan::{Design, memory_name};
+use crate::spec::{Job, Missing, Rows, Source, Step};
+use crate::sql::{TableName, find_name};
+use crate::warehouse::lock::{self, Intent};
+use crate::warehouse::{probe, survey};
+
+pub struct Prepared {
+    pub design: Design,
+    pub found: Found,
+    /// As the last run left it.
+    pub memory: Memory,
+    pub definition: Definition,
+}
+
+/// Locks what a run of `job` writes, or takes keys from.
+pub async fn lock(conn: &mut PgConnection, job: &Job) -> Result<()> {
+    let mut dimensions = Vec::new();
+    for (at, step) in job.transform.iter().enumerate() {
+        if let Step::Lookup(lookup) = step {
+            let table = dimension_job(conn, &lookup.job, &step.field(at)).await?.target.table;
+            dimensions.push((table, if lookup.missing == Some(Missing::Infer) { Intent::Write } else { Intent::TakeKeys }));
+        }
+    }
+    let wanted = dimensions.iter().map(|(table, intent)| (table, *intent)).chain([(&job.target.table, Intent::Write)]);
+    lock::take(conn, &wanted.collect_vec()).await
+}
+
+/// `Code::Conflict` means that another job has yet to create a table which this one needs.
+pub async fn prepare(conn: &mut PgConnection, name: &str, job: &Job, source: &Shape) -> Result<Prepared> {
+    let (found, memory) = survey::target(conn, name, &job.target).await?;
+    let definition = Definition::of(job);
+    let edited = memory.checkpoint.as_ref().is_none_or(|last| definition.edited_since(&last.definition).is_some());
+    let mut job = found.layout.as_ref().map_or_else(|| job.clone(), |layout| layout.follow_source(job, source));
+
+    let mut context = Context::default();
+    for column in read_columns(&job.source, source)? {
+        let landing = survey::landing_type(conn, &column).await?;
+        context.read.push((column, landing));
+    }
+    find_step_tables(conn, &job, &mut context).await?;
+    let outputs = probe::outputs(conn, &job, &mut context).await?;
+    if let Some(layout) = &found.layout {
+        let columns = outputs.iter().map(|output| output.column.clone()).collect_vec();
+        layout.follow_outputs(&mut job.target, &source.storage.id, &columns);
+    }
+    let fit = Fit::new(&job, &outputs, &found, &source.storage.id, edited)?;
+    survey::check_distribution(conn, &job.target, &found).await?;
+
+    let may_remember = (edited || job.source.rows == Rows::Events) && !starts_afresh(&found, &memory);
+    let events = if may_remember { introspect::table(conn, &memory_name(&found.name)).await? } else { None };
+    let is_same_table = |last: &Checkpoint| last.target.id == fit.table.shape.storage.id;
+    let is_new_to_target = edited || !memory.checkpoint.as_ref().is_some_and(is_same_table);
+    let (source, target_rows) = (source.clone(), found.rows);
+    let design = Design { job, source, context, outputs, fit, target_rows, is_new_to_target, memory: events };
+    Ok(Prepared { design, found, memory, definition })
+}
+
+/// Whether what earlier runs wrote is gone from the target.
+pub fn starts_afresh(found: &Found, memory: &Memory) -> bool {
+    match (&found.shape, &memory.checkpoint) {
+        (None, _) => true,
+        (Some(_), None) => found.rows == 0,
+        (Some(shape), Some(last)) => last.target.id != shape.storage.id || (last.target_has_rows && found.rows == 0),
+    }
+}
+
+fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
+    if let Some(twice) = shape.columns.iter().map(|column| &column.name).duplicates().next() {
+        return Err(Error::invalid_job("source.query", format!("two of its columns are named `{twice}`")));
+    }
+    let listed = |(at, name): (usize, &String)| shape.column(name, &format!("source.columns[{at}]"));
+    let wanted: Vec<&Column> = match &spec.columns {
+        Some(names) => names.iter().enumerate().map(listed).try_collect()?,
+        None => shape.columns.iter().collect(),
+    };
+    let excluded = spec.exclude.iter().filter_map(|name| find_name(name, &shape.columns, |column| &column.name)).collect_vec();
+    let read = wanted.into_iter().filter(|column| !excluded.contains(column)).unique_by(|column| &column.name).cloned().collect_vec();
+    if let Some(column) = read.iter().find(|column| [GONE, SEEN_AT, SEQUENCE, VERDICT].contains(&column.name.as_str())) {
+        return Err(Error::invalid_job("source", format!("the column `{}` collides with a bookkeeping column", column.name))
+            .hint("Leave it out with `source.exclude`, or give it another name in `source.query`."));
+    }
+    if read.is_empty() {
+        return Err(Error::invalid_job("source", format!("no column of {} is left to read", shape.title())));
+    }
+    Ok(read)
+}
+
+async fn find_step_tables(conn: &mut PgConnection, job: &Job, context: &mut Context) -> Result<()> {
+    for (at, step) in job.transform.iter().enumerate() {
+        let field = step.field(at);
+        match step {
+            Step::Join(join) => match introspect::table(conn, &join.table).await? {
+                Some(shape) => drop(context.joined.insert(at, shape)),
+                None => return Err(missing_join(conn, &join.table, &field).await?),
+            },
+            Step::Lookup(lookup) => {
+                let dimension = dimension_job(conn, &lookup.job, &field).await?;
+                let (found, _) = survey::target(conn, &lookup.job, &dimension.target).await?;
+                let shape = found.shape.as_ref().ok_or_else(|| not_loaded_yet(&found.name, &lookup.job, &field))?;
+                let table = Table::loaded(&dimension.target, &found, shape)
+                    .map_err(|error| Error::invalid_job(&field, format!("`{}` does not fit its table: {error}", lookup.job))
+                        .hint(format!("Run `{}` first.", lookup.job)))?;
+                context.dimensions.insert(at, Dimension { table, zone: dimension.extract.zone() });
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+async fn dimension_job(conn: &mut PgConnection, name: &str, field: &str) -> Result<Job> {
+    let job = catalog::jobs::definition(conn, name).await?;
+    job.ok_or_else(|| Error::invalid_job(field, format!("there is no job `{name}`")))
+}
+
+async fn missing_join(conn: &mut PgConnection, table: &TableName, field: &str) -> Result<Error> {
+    let jobs = catalog::jobs::definitions(conn).await?;
+    if let Some((name, _)) = jobs.iter().find(|(_, job)| job.target.table.resembles(table)) {
+        return Ok(not_loaded_yet(table, name, field));
+    }
+    let names = introspect::tables(conn).await?.into_iter().map(|found| found.name.to_string()).collect_vec();
+    Ok(Error::invalid_job(field, format!("the warehouse has no table {table}"))
+        .hint("A `join` reads the warehouse. Load the table with a job of its own, and name that job in `after`.")
+        .suggest(&table.to_string(), names.iter().map(String::as_str)))
+}
+
+fn not_loaded_yet(table: &TableName, job: &str, field: &str) -> Error {
+    Error::new(Code::Conflict, format!("{table} does not exist yet")).at(field).hint(format!("Run `{job}` first."))
+}

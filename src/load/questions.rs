@@ -1,0 +1,108 @@
+//! Questions about sources, checkpoints and loaded history.
+
+use itertools::Itertools;
+use serde_json::{Map, Value};
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+
+use super::Loader;
+use crate::catalog;
+use crate::error::{Code, Error, Result};
+use crate::model::answers::{Backlog, CheckpointView, ColumnChange, Reject, Server, SourceTable, Version};
+use crate::model::shape::Shape;
+use crate::plan::history;
+use crate::plan::target::Table;
+use crate::spec::{Job, MethodName, Relation};
+use crate::sql::TableName;
+use crate::warehouse::{self, state_of, survey};
+
+impl Loader {
+    pub async fn test(&self, connection: &str) -> Result<Server> {
+        let mut source = self.open(connection).await?;
+        let server = source.server().await?;
+        source.close().await;
+        Ok(server)
+    }
+
+    pub async fn tables(&self, connection: &str) -> Result<Vec<SourceTable>> {
+        let mut source = self.open(connection).await?;
+        let tables = source.tables().await?;
+        source.close().await;
+        Ok(tables)
+    }
+
+    pub async fn describe(&self, connection: &str, table: &TableName) -> Result<Shape> {
+        let mut source = self.open(connection).await?;
+        let shape = source.describe(Relation::Table(table)).await?;
+        source.close().await;
+        Ok(shape)
+    }
+
+    /// A table's column names, in order.
+    pub async fn columns(&self, connection: &str, table: &TableName) -> Result<Vec<String>> {
+        Ok(self.describe(connection, table).await?.columns.into_iter().map(|column| column.name).collect())
+    }
+
+    /// Reads only the catalog.
+    pub async fn checkpoint(&self, name: &str) -> Result<Option<CheckpointView>> {
+        Ok(catalog::targets::checkpoint(&self.pool, name).await?.map(|(checkpoint, run_id, saved_at)| {
+            let (position, pending) = checkpoint.source.position.shown();
+            CheckpointView { position, pending, run_id, saved_at }
+        }))
+    }
+
+    /// Asks the source. `None` unless the job's triggers are installed.
+    pub async fn backlog(&self, name: &str, job: &Job) -> Result<Option<Backlog>> {
+        if job.extract.method != MethodName::Trigger {
+            return Ok(None);
+        }
+        let Some((checkpoint, ..)) = catalog::targets::checkpoint(&self.pool, name).await? else { return Ok(None) };
+        let mut source = self.open(&job.source.connection).await?;
+        let backlog = source.backlog(job, &checkpoint.source).await?;
+        source.close().await;
+        Ok(backlog)
+    }
+
+    pub async fn rejects(&self, run_id: i64, after_id: Option<i64>, limit: i64) -> Result<Vec<Reject>> {
+        catalog::rejects::list(&self.pool, run_id, after_id, limit).await
+    }
+
+    /// `key` has one value for each column of the business key.
+    pub async fn history(&self, name: &str, job: &Job, key: &[String]) -> Result<Vec<Version>> {
+        let mut conn = self.connect().await?;
+        warehouse::begin(&mut conn, job.extract.zone(), "siltline history").await?;
+        let (found, _) = survey::target(&mut conn, name, &job.target).await?;
+        let Some(shape) = &found.shape else { return Ok(Vec::new()) };
+        let table = Table::loaded(&job.target, &found, shape)?;
+        let rows = warehouse::fetch(&mut conn, &history::versions(&table, key)).await.map_err(|cause| {
+            match cause.as_database_error().filter(|_| state_of(&cause).starts_with("22")) {
+                Some(refusal) => Error::new(Code::InvalidRequest, refusal.message()).at("key"),
+                None => cause.into(),
+            }
+        })?;
+        warehouse::end(conn).await?;
+        let names = history::own_columns(&table).into_iter().map(|column| column.name.clone()).collect_vec();
+        let mut versions: Vec<Version> = Vec::new();
+        for row in &rows {
+            versions.push(version(row, &names, versions.last())?);
+        }
+        Ok(versions)
+    }
+}
+
+fn version(found: &PgRow, names: &[String], before: Option<&Version>) -> Result<Version> {
+    let values: Vec<Option<String>> = found.try_get(6)?;
+    let row: Map<String, Value> = names.iter().cloned().zip(values.into_iter().map(Value::from)).collect();
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let pairs = before.iter().flat_map(|before| before.row.values().zip(&row)).filter(|(from, (_, to))| from != to);
+    Ok(Version {
+        key: found.try_get(0)?,
+        valid_from: found.try_get(1)?,
+        valid_to: found.try_get(2)?,
+        current: found.try_get::<Option<bool>, _>(3)?.unwrap_or(false),
+        deleted: found.try_get(4)?,
+        run_id: found.try_get(5)?,
+        changes: pairs.map(|(from, (column, to))| ColumnChange { column: column.clone(), from: text(from), to: text(to) }).collect(),
+        row,
+    })
+}

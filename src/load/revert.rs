@@ -1,0 +1,136 @@
+//! Putting a target and its checkpoint back as they were before a run.
+
+use sqlx::{PgConnection, Row};
+
+use super::perform::record;
+use super::prepare::starts_afresh;
+use super::{Loader, run};
+use crate::catalog::targets::{KeyHolder, Memory};
+use crate::catalog::undo::Undo;
+use crate::error::{Code, Error, Result};
+use crate::model::answers::RevertEffect;
+use crate::model::checkpoint::Checkpoint;
+use crate::model::report::{Phase, Progress};
+use crate::model::task::Task;
+use crate::plan::Action;
+use crate::plan::target::Found;
+use crate::plan::undo::Revert;
+use crate::spec::{Bookkeeping, Cleanup, Job};
+use crate::sql::{TableName, find_name, ident};
+use crate::warehouse::lock::{self, Intent};
+use crate::warehouse::{self, number, survey};
+use crate::{catalog, introspect};
+
+/// A revert that has passed every check.
+struct Reversal {
+    undo: Undo,
+    found: Found,
+    revert: Revert,
+    effect: RevertEffect,
+}
+
+fn refusal(run_id: i64, reason: impl std::fmt::Display) -> Error {
+    Error::new(Code::Conflict, format!("run {run_id} cannot be reverted: {reason}"))
+}
+
+impl Loader {
+    /// `Code::Conflict`, with the reason, if the run cannot be reverted now.
+    pub async fn revert_effect(&self, name: &str, job: &Job, run_id: i64) -> Result<RevertEffect> {
+        let mut conn = self.connect().await?;
+        warehouse::begin(&mut conn, job.extract.zone(), "siltline preview").await?;
+        let reversal = examine(&mut conn, name, job, run_id, &Progress::default()).await;
+        warehouse::end(conn).await?;
+        Ok(reversal?.effect)
+    }
+
+    pub(super) async fn revert(&self, conn: &mut PgConnection, task: &Task, run_id: i64, progress: &Progress) -> Result<()> {
+        let (name, job) = (&task.job_name, &task.job);
+        warehouse::begin(conn, job.extract.zone(), &run::application(task)).await?;
+        lock::take(conn, &[(&job.target.table, Intent::Write), (&job.target.table, Intent::RemoveKeys)]).await?;
+        let Reversal { undo, found, revert, effect } = examine(conn, name, job, run_id, progress).await?;
+        if !catalog::undo::take(conn, run_id).await? {
+            return Err(refusal(run_id, "its undo record has just expired"));
+        }
+        progress.enter(Phase::Writing);
+        execute(conn, &revert.apply, progress).await?;
+        progress.update(|report| (report.rows.deleted, report.rows.updated) = (effect.rows_removed, effect.rows_restored));
+
+        let erased = job.extract.cleanup == Some(Cleanup::Delete);
+        let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
+        let checkpoint = undo.checkpoint.map(|earlier| Checkpoint { void: earlier.void.clone().or(void), ..earlier });
+        let memory = Memory { layout: undo.layout, checkpoint, highest_key: found.highest_key };
+        catalog::targets::save(conn, &found.name, name, task.run_id, &memory).await?;
+        run::commit(conn, task, progress).await
+    }
+}
+
+async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progress) -> Result<()> {
+    for action in actions {
+        record(progress, action, async { warehouse::execute(conn, &action.sql).await.map(Some) }).await?;
+    }
+    Ok(())
+}
+
+async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, progress: &Progress) -> Result<Reversal> {
+    let undo = newest(conn, name, run_id).await?;
+    let Some(recipe) = &undo.recipe else { return Err(refusal(run_id, "its job had `target.undo` off")) };
+    let (found, memory) = survey::target(conn, name, &job.target).await?;
+    if recipe.table != found.name {
+        return Err(refusal(run_id, format!("it loaded {}, which is no longer the job's target", recipe.table)));
+    }
+    let Some(shape) = found.shape.as_ref().filter(|_| !starts_afresh(&found, &memory)) else {
+        return Err(refusal(run_id, format!("{} has been dropped or emptied since", found.name)));
+    };
+    if !recipe.fits(shape) {
+        return Err(refusal(run_id, format!("the columns of {} have changed since", found.name)));
+    }
+    let revert = recipe.revert(shape, run_id);
+    execute(conn, &revert.prepare, progress).await?;
+    let written = count(conn, &revert.written).await?;
+    if recipe.is_stamped() && written > undo.rows_written {
+        return Err(refusal(run_id, format!("more rows of {} bear its id than it wrote", found.name)));
+    }
+    if let Some(surrogate) = &recipe.surrogate {
+        let removed = format!("SELECT target.{} {}", ident(surrogate), revert.removed);
+        for holder in catalog::targets::key_holders(conn, name).await? {
+            if let Some(taker) = taker(conn, &holder, &removed).await? {
+                let reason = format!("run {taker} of `{}` took surrogate keys that the revert would remove", holder.job);
+                return Err(refusal(run_id, reason).hint(format!("Revert run {taker} first.")));
+            }
+        }
+    }
+    let effect = RevertEffect { rows_removed: count(conn, &revert.removed).await?, rows_restored: count(conn, "FROM dw_before").await? };
+    Ok(Reversal { undo, found, revert, effect })
+}
+
+async fn newest(conn: &mut PgConnection, name: &str, run_id: i64) -> Result<Undo> {
+    let is_kept = catalog::undo::exists(conn, run_id).await?;
+    match catalog::undo::newest(conn, name).await?.filter(|_| is_kept) {
+        Some(undo) if undo.run_id == run_id => Ok(undo),
+        Some(undo) => Err(refusal(run_id, format!("run {} has changed the target since", undo.run_id))
+            .hint(format!("Revert run {} first: going back is done step by step.", undo.run_id))),
+        None => Err(refusal(run_id, "it loaded no change, is reverted already, or is too old for its undo record to be kept")),
+    }
+}
+
+async fn count(conn: &mut PgConnection, rows: &str) -> Result<i64> {
+    Ok(number(&warehouse::fetch(conn, &format!("SELECT count(*) {rows}")).await?)?)
+}
+
+/// The newest run that put one of `keys`, a SELECT, into the holder's column.
+async fn taker(conn: &mut PgConnection, holder: &KeyHolder, keys: &str) -> Result<Option<i64>> {
+    let table = TableName::new(&holder.schema_name, &holder.table_name);
+    let Some(shape) = introspect::table(conn, &table).await? else { return Ok(None) };
+    let column = |name: &str| find_name(name, &shape.columns, |column| &column.name);
+    let Some(held) = column(&holder.column_name) else { return Ok(None) };
+    let job = catalog::jobs::definition(conn, &holder.job).await?;
+    let stamp = job.and_then(|job| job.target.name_of(Bookkeeping::RunId)).and_then(|name| column(&name));
+    let run_id = stamp.map_or_else(|| "NULL::bigint".to_owned(), |stamp| stamp.of("fact"));
+    let sql = format!(
+        "SELECT max(coalesce({run_id}, {}))::bigint FROM {} AS fact WHERE {} IN ({keys})",
+        holder.run_id,
+        table.sql(),
+        held.of("fact")
+    );
+    Ok(warehouse::fetch(conn, &sql).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+}

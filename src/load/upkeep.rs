@@ -1,0 +1,53 @@
+//! Letting go of what loads keep, in the catalog and in sources.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::Loader;
+use crate::catalog;
+use crate::error::Result;
+use crate::spec::{Job, MethodName};
+
+fn captures(job: &Job) -> bool {
+    job.extract.method == MethodName::Trigger
+}
+
+impl Loader {
+    /// Gives up what `job` holds in its source. Call it once the job is deleted, or replaced by `successor`.
+    pub async fn release(&self, name: &str, job: &Job, successor: Option<&Job>) -> Result<()> {
+        let is_same_table = |next: &Job| {
+            let tables = next.source.table.as_ref().zip(job.source.table.as_ref());
+            next.source.connection == job.source.connection && tables.is_some_and(|(next, last)| next.resembles(last))
+        };
+        if !captures(job) || successor.is_some_and(|next| captures(next) && is_same_table(next)) {
+            return Ok(());
+        }
+        let mut source = self.open(&job.source.connection).await?;
+        source.release(&catalog::targets::reader(&self.pool, name).await?, job).await?;
+        source.close().await;
+        Ok(())
+    }
+
+    /// Drops the undo records and rejected rows that are older than `keep`, and prunes abandoned change tables.
+    pub async fn tidy(&self, keep: Duration) -> Result<()> {
+        let mut conn = self.pool.acquire().await?;
+        catalog::undo::forget(&mut conn, keep).await?;
+        catalog::rejects::forget(&mut *conn, keep).await?;
+        let jobs = catalog::jobs::definitions(&mut conn).await?;
+        drop(conn);
+        for connection in jobs.iter().filter(|(_, job)| captures(job)).map(|(_, job)| &job.source.connection).unique().collect_vec() {
+            if let Err(error) = self.prune(connection).await {
+                tracing::warn!(connection, %error, "the change tables were not pruned");
+            }
+        }
+        Ok(())
+    }
+
+    async fn prune(&self, connection: &str) -> Result<()> {
+        let mut source = self.open(connection).await?;
+        source.prune().await?;
+        source.close().await;
+        Ok(())
+    }
+}
