@@ -27,7 +27,11 @@ pub async fn transfer(
     let mut taken = 0;
     record_statement(progress, source.statement(), async {
         let read = source.rows().await?.inspect_ok(|chunk| {
-            let rows = if binary { binary_rows(chunk.clone()).count() } else { chunk.iter().filter(|byte| **byte == b'\n').count() };
+            let rows = if binary {
+                binary_rows(chunk.clone()).count()
+            } else {
+                chunk.iter().filter(|byte| **byte == b'\n').count()
+            };
             progress.update(|report| report.rows.read += rows as i64);
         });
         let mut chunks = match sieve {
@@ -70,7 +74,8 @@ impl Iterator for BinaryRows {
 
 /// The fields of the row that `bytes` starts with, each with the four bytes that give its length.
 pub fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let (count, mut rest) = bytes.split_first_chunk().map_or((0, bytes), |(count, rest)| (i16::from_be_bytes(*count), rest));
+    let (count, mut rest) =
+        bytes.split_first_chunk().map_or((0, bytes), |(count, rest)| (i16::from_be_bytes(*count), rest));
     (0..count).map_while(move |_| {
         let length = usize::try_from(i32::from_be_bytes(*rest.first_chunk()?)).unwrap_or(0);
         rest.split_off(..4 + length)

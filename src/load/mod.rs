@@ -42,7 +42,8 @@ impl Loader {
             return self.sources.open(None).await;
         }
         let connection = catalog::connections::find(&mut *self.pool.acquire().await?, name).await?;
-        let connection = connection.ok_or_else(|| Error::new(Code::NotFound, format!("there is no connection `{name}`")))?;
+        let connection =
+            connection.ok_or_else(|| Error::new(Code::NotFound, format!("there is no connection `{name}`")))?;
         self.sources.open(Some(&connection)).await
     }
 }

@@ -42,11 +42,19 @@ pub struct Outcome {
 }
 
 /// Adds `action` to the run's record, with the time that `work` takes and the rows that it reports.
-pub async fn record<E>(progress: &Progress, action: &Action, work: impl Future<Output = Result<Option<i64>, E>>) -> Result<i64, E> {
+pub async fn record<E>(
+    progress: &Progress,
+    action: &Action,
+    work: impl Future<Output = Result<Option<i64>, E>>,
+) -> Result<i64, E> {
     record_statement(progress, action.statement(), work).await
 }
 
-pub async fn record_statement<E>(progress: &Progress, statement: Statement, work: impl Future<Output = Result<Option<i64>, E>>) -> Result<i64, E> {
+pub async fn record_statement<E>(
+    progress: &Progress,
+    statement: Statement,
+    work: impl Future<Output = Result<Option<i64>, E>>,
+) -> Result<i64, E> {
     let start = Instant::now();
     // It is listed first, so that a run which is cancelled or fails shows how far it came.
     let at = progress.update(|report| {
@@ -55,7 +63,8 @@ pub async fn record_statement<E>(progress: &Progress, statement: Statement, work
     });
     let rows = work.await?;
     let duration_ms = (start.elapsed().as_secs_f64() * 1e6).round() / 1e3;
-    progress.update(|report| (report.statements[at].rows, report.statements[at].duration_ms) = (rows, Some(duration_ms)));
+    progress
+        .update(|report| (report.statements[at].rows, report.statements[at].duration_ms) = (rows, Some(duration_ms)));
     Ok(rows.unwrap_or(0))
 }
 
@@ -69,7 +78,19 @@ impl<'a> Performance<'a> {
         plan: &'a Plan,
         progress: &'a Progress,
     ) -> Self {
-        Self { loader, conn, source, design, run, plan, progress, sieve: None, is_idle: false, tally: Tally::default(), rows_written: 0 }
+        Self {
+            loader,
+            conn,
+            source,
+            design,
+            run,
+            plan,
+            progress,
+            sieve: None,
+            is_idle: false,
+            tally: Tally::default(),
+            rows_written: 0,
+        }
     }
 
     pub async fn perform(mut self) -> Result<Outcome> {
@@ -92,7 +113,8 @@ impl<'a> Performance<'a> {
 
     async fn verify(&mut self) -> Result<()> {
         let drift = verdict::drift(&self.design.fit.table, &self.progress.report());
-        let audit = audit::history(&self.design.fit.table).filter(|_| self.design.fit.exists && self.design.fit.alterations.is_empty());
+        let audit = audit::history(&self.design.fit.table)
+            .filter(|_| self.design.fit.exists && self.design.fit.alterations.is_empty());
         let audited = match &audit {
             Some(action) => self.one(action).await,
             None => Ok(()),
@@ -127,10 +149,14 @@ impl<'a> Performance<'a> {
                 let rows = self.execute(action).await?;
                 self.inserted(rows);
             }
-            Effect::Sieve(key) => self.sieve = Some(Sieve::new(self.loader.connect().await?, action.clone(), key.clone())),
+            Effect::Sieve(key) => {
+                self.sieve = Some(Sieve::new(self.loader.connect().await?, action.clone(), key.clone()))
+            }
             Effect::Stage => {
                 let sifts = self.sieve.is_some();
-                let staged = copy::transfer(self.conn, self.source, action, self.run.binary, self.sieve.take(), self.progress).await?;
+                let staged =
+                    copy::transfer(self.conn, self.source, action, self.run.binary, self.sieve.take(), self.progress)
+                        .await?;
                 self.is_idle = staged == 0 && (sifts || matches!(self.run.batch.scope, Scope::Keys | Scope::Groups(_)));
             }
             Effect::Stream => {
@@ -145,7 +171,8 @@ impl<'a> Performance<'a> {
                 }
             }
             Effect::Refuse(error) => {
-                let culprits: Vec<Option<String>> = self.ask(action).await?.iter().map(|row| row.try_get(0)).try_collect()?;
+                let culprits: Vec<Option<String>> =
+                    self.ask(action).await?.iter().map(|row| row.try_get(0)).try_collect()?;
                 if !culprits.is_empty() {
                     return Err(error.clone().values(culprits.into_iter().flatten().join(", ")));
                 }
@@ -171,9 +198,13 @@ impl<'a> Performance<'a> {
             Effect::Sample => {
                 let sample = |row: &PgRow| {
                     let columns: Option<Vec<String>> = row.try_get(2)?;
-                    sqlx::Result::Ok(Sample { change: row.try_get(0)?, row: row.try_get(1)?, columns: columns.unwrap_or_default() })
+                    sqlx::Result::Ok(Sample {
+                        change: row.try_get(0)?,
+                        row: row.try_get(1)?,
+                        columns: columns.unwrap_or_default(),
+                    })
                 };
-                let samples = self.ask(action).await?.iter().map(sample).try_collect()?;
+                let samples = self.ask(action).await?.iter().map(sample).collect::<sqlx::Result<_>>()?;
                 self.progress.update(|report| report.samples = samples);
             }
         }
@@ -253,7 +284,8 @@ impl<'a> Performance<'a> {
         for row in missing {
             let action = partitions.create(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
             let conn = own.as_mut().unwrap_or(self.conn);
-            let created = record(self.progress, &action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
+            let created =
+                record(self.progress, &action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
             created.await.map_err(|cause| ddl::refusal(cause, &self.design.fit.table.name))?;
         }
         if let Some(mut conn) = own {

@@ -31,7 +31,8 @@ pub async fn lock(conn: &mut PgConnection, job: &Job) -> Result<()> {
     for (at, step) in job.transform.iter().enumerate() {
         if let Step::Lookup(lookup) = step {
             let table = dimension_job(conn, &lookup.job, &step.field(at)).await?.target.table;
-            dimensions.push((table, if lookup.missing == Some(Missing::Infer) { Intent::Write } else { Intent::TakeKeys }));
+            dimensions
+                .push((table, if lookup.missing == Some(Missing::Infer) { Intent::Write } else { Intent::TakeKeys }));
         }
     }
     let wanted = dimensions.iter().map(|(table, intent)| (table, *intent)).chain([(&job.target.table, Intent::Write)]);
@@ -86,11 +87,21 @@ fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
         Some(names) => names.iter().enumerate().map(listed).try_collect()?,
         None => shape.columns.iter().collect(),
     };
-    let excluded = spec.exclude.iter().filter_map(|name| find_name(name, &shape.columns, |column| &column.name)).collect_vec();
-    let read = wanted.into_iter().filter(|column| !excluded.contains(column)).unique_by(|column| &column.name).cloned().collect_vec();
-    if let Some(column) = read.iter().find(|column| [GONE, SEEN_AT, SEQUENCE, VERDICT].contains(&column.name.as_str())) {
-        return Err(Error::invalid_job("source", format!("the column `{}` collides with a bookkeeping column", column.name))
-            .hint("Leave it out with `source.exclude`, or give it another name in `source.query`."));
+    let excluded =
+        spec.exclude.iter().filter_map(|name| find_name(name, &shape.columns, |column| &column.name)).collect_vec();
+    let read = wanted
+        .into_iter()
+        .filter(|column| !excluded.contains(column))
+        .unique_by(|column| &column.name)
+        .cloned()
+        .collect_vec();
+    if let Some(column) = read.iter().find(|column| [GONE, SEEN_AT, SEQUENCE, VERDICT].contains(&column.name.as_str()))
+    {
+        return Err(Error::invalid_job(
+            "source",
+            format!("the column `{}` collides with a bookkeeping column", column.name),
+        )
+        .hint("Leave it out with `source.exclude`, or give it another name in `source.query`."));
     }
     if read.is_empty() {
         return Err(Error::invalid_job("source", format!("no column of {} is left to read", shape.title())));
@@ -110,9 +121,10 @@ async fn find_step_tables(conn: &mut PgConnection, job: &Job, context: &mut Cont
                 let dimension = dimension_job(conn, &lookup.job, &field).await?;
                 let (found, _) = survey::target(conn, &lookup.job, &dimension.target).await?;
                 let shape = found.shape.as_ref().ok_or_else(|| not_loaded_yet(&found.name, &lookup.job, &field))?;
-                let table = Table::loaded(&dimension.target, &found, shape)
-                    .map_err(|error| Error::invalid_job(&field, format!("`{}` does not fit its table: {error}", lookup.job))
-                        .hint(format!("Run `{}` first.", lookup.job)))?;
+                let table = Table::loaded(&dimension.target, &found, shape).map_err(|error| {
+                    Error::invalid_job(&field, format!("`{}` does not fit its table: {error}", lookup.job))
+                        .hint(format!("Run `{}` first.", lookup.job))
+                })?;
                 context.dimensions.insert(at, Dimension { table, zone: dimension.extract.zone() });
             }
             _ => {}

@@ -35,7 +35,8 @@ impl Loader {
         let (request, reader) = (RunRequest::default(), catalog::targets::reader(&mut conn, name).await?);
         let order = Order::new(&prepared, &request, &reader, (&transaction, APPLICATION))?;
         let run_id = catalog::runs::next_id(&mut conn).await?;
-        let statements = Preview { conn: &mut conn, source: &mut *source, run_id, explain }.all(&prepared, order.request()).await?;
+        let statements =
+            Preview { conn: &mut conn, source: &mut *source, run_id, explain }.all(&prepared, order.request()).await?;
         warehouse::end(conn).await?;
         source.close().await;
         Ok(statements)
@@ -62,9 +63,12 @@ impl Preview<'_> {
         let (reading, mut read) = self.source.outline(request, self.explain).await?;
         read.retain(|later| statements.iter().all(|first| first.sql != later.sql));
         let later = Plan { finish: Vec::new(), ..self.plan(&design, request, &reading)? };
-        setting.extend(plan.stage.iter().filter(|action| matches!(action.name.as_str(), "create_target" | "distribute")));
+        setting
+            .extend(plan.stage.iter().filter(|action| matches!(action.name.as_str(), "create_target" | "distribute")));
         let later = self.statements(&setting, later.actions().collect(), read).await?;
-        statements.extend(later.into_iter().map(|statement| Statement { name: format!("later_{}", statement.name), ..statement }));
+        statements.extend(
+            later.into_iter().map(|statement| Statement { name: format!("later_{}", statement.name), ..statement }),
+        );
         Ok(statements)
     }
 
@@ -74,10 +78,18 @@ impl Preview<'_> {
     }
 
     /// Those of `actions`, with the source's statements where its rows are taken in.
-    async fn statements(&mut self, setting: &[&Action], actions: Vec<&Action>, read: Vec<Statement>) -> Result<Vec<Statement>> {
-        let plans = if self.explain { explain::plans(self.conn, setting, &actions).await? } else { vec![None; actions.len()] };
-        let mut statements = actions.iter().zip(plans).map(|(action, plan)| Statement { plan, ..action.statement() }).collect_vec();
-        let intake = actions.iter().position(|action| matches!(action.effect, Effect::Stage | Effect::Stream)).unwrap_or(0);
+    async fn statements(
+        &mut self,
+        setting: &[&Action],
+        actions: Vec<&Action>,
+        read: Vec<Statement>,
+    ) -> Result<Vec<Statement>> {
+        let plans =
+            if self.explain { explain::plans(self.conn, setting, &actions).await? } else { vec![None; actions.len()] };
+        let mut statements =
+            actions.iter().zip(plans).map(|(action, plan)| Statement { plan, ..action.statement() }).collect_vec();
+        let intake =
+            actions.iter().position(|action| matches!(action.effect, Effect::Stage | Effect::Stream)).unwrap_or(0);
         statements.splice(intake..intake, read);
         Ok(statements)
     }

@@ -102,7 +102,9 @@ fn version(found: &PgRow, names: &[String], before: Option<&Version>) -> Result<
         current: found.try_get::<Option<bool>, _>(3)?.unwrap_or(false),
         deleted: found.try_get(4)?,
         run_id: found.try_get(5)?,
-        changes: pairs.map(|(from, (column, to))| ColumnChange { column: column.clone(), from: text(from), to: text(to) }).collect(),
+        changes: pairs
+            .map(|(from, (column, to))| ColumnChange { column: column.clone(), from: text(from), to: text(to) })
+            .collect(),
         row,
     })
 }

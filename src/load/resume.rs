@@ -35,7 +35,12 @@ pub struct Aftermath {
 }
 
 impl<'a> Order<'a> {
-    pub fn new(prepared: &'a Prepared, run: &'a RunRequest, reader: &'a str, own_transaction: (&'a str, &'a str)) -> Result<Self> {
+    pub fn new(
+        prepared: &'a Prepared,
+        run: &'a RunRequest,
+        reader: &'a str,
+        own_transaction: (&'a str, &'a str),
+    ) -> Result<Self> {
         let design = &prepared.design;
         let (columns, key, retry_by) = (design.read(), design.source_key(), design.retry_by()?);
         Ok(Self { prepared, run, reader, own_transaction, columns, key, retry_by, doubt: doubt(prepared) })
@@ -107,7 +112,14 @@ impl<'a> Order<'a> {
             retry.clear();
             void = Some("the rows that the last run rejected could not be picked out in the source".to_owned());
         }
-        Ok(Some(Checkpoint { definition, target: target.storage, target_has_rows: target.has_rows, source, retry, void }))
+        Ok(Some(Checkpoint {
+            definition,
+            target: target.storage,
+            target_has_rows: target.has_rows,
+            source,
+            retry,
+            void,
+        }))
     }
 }
 

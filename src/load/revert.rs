@@ -43,7 +43,13 @@ impl Loader {
         Ok(reversal?.effect)
     }
 
-    pub(super) async fn revert(&self, conn: &mut PgConnection, task: &Task, run_id: i64, progress: &Progress) -> Result<()> {
+    pub(super) async fn revert(
+        &self,
+        conn: &mut PgConnection,
+        task: &Task,
+        run_id: i64,
+        progress: &Progress,
+    ) -> Result<()> {
         let (name, job) = (&task.job_name, &task.job);
         warehouse::begin(conn, job.extract.zone(), &run::application(task)).await?;
         lock::take(conn, &[(&job.target.table, Intent::Write), (&job.target.table, Intent::RemoveKeys)]).await?;
@@ -53,7 +59,8 @@ impl Loader {
         }
         progress.enter(Phase::Writing);
         execute(conn, &revert.apply, progress).await?;
-        progress.update(|report| (report.rows.deleted, report.rows.updated) = (effect.rows_removed, effect.rows_restored));
+        progress
+            .update(|report| (report.rows.deleted, report.rows.updated) = (effect.rows_removed, effect.rows_restored));
 
         let erased = job.extract.cleanup == Some(Cleanup::Delete);
         let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
@@ -94,12 +101,16 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
         let removed = format!("SELECT target.{} {}", ident(surrogate), revert.removed);
         for holder in catalog::targets::key_holders(conn, name).await? {
             if let Some(taker) = taker(conn, &holder, &removed).await? {
-                let reason = format!("run {taker} of `{}` took surrogate keys that the revert would remove", holder.job);
+                let reason =
+                    format!("run {taker} of `{}` took surrogate keys that the revert would remove", holder.job);
                 return Err(refusal(run_id, reason).hint(format!("Revert run {taker} first.")));
             }
         }
     }
-    let effect = RevertEffect { rows_removed: count(conn, &revert.removed).await?, rows_restored: count(conn, "FROM dw_before").await? };
+    let effect = RevertEffect {
+        rows_removed: count(conn, &revert.removed).await?,
+        rows_restored: count(conn, "FROM dw_before").await?,
+    };
     Ok(Reversal { undo, found, revert, effect })
 }
 
@@ -109,7 +120,10 @@ async fn newest(conn: &mut PgConnection, name: &str, run_id: i64) -> Result<Undo
         Some(undo) if undo.run_id == run_id => Ok(undo),
         Some(undo) => Err(refusal(run_id, format!("run {} has changed the target since", undo.run_id))
             .hint(format!("Revert run {} first: going back is done step by step.", undo.run_id))),
-        None => Err(refusal(run_id, "it loaded no change, is reverted already, or is too old for its undo record to be kept")),
+        None => Err(refusal(
+            run_id,
+            "it loaded no change, is reverted already, or is too old for its undo record to be kept",
+        )),
     }
 }
 

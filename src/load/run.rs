@@ -38,7 +38,8 @@ impl Loader {
     /// A dry run of a job that need not be saved. Nothing is recorded but in `progress`.
     pub async fn rehearse(&self, name: &str, job: &Job, progress: &Progress) -> Result<()> {
         let request = RunRequest { dry_run: true, ..RunRequest::default() };
-        let task = Task { run_id: REHEARSAL, attempt: 1, job_name: name.to_owned(), job: job.clone(), request, reverts: None };
+        let task =
+            Task { run_id: REHEARSAL, attempt: 1, job_name: name.to_owned(), job: job.clone(), request, reverts: None };
         let mut conn = self.connect().await?;
         self.load(&mut conn, &task, progress).await?;
         Ok(conn.close().await?)
@@ -71,7 +72,9 @@ impl Loader {
         // The load stands. What the source has yet to clean up, the next run does.
         match source.committed(order.request(), outcome.changed).await {
             Ok(()) => source.close().await,
-            Err(error) => tracing::warn!(run_id = task.run_id, job = task.job_name, %error, "the source was not cleaned up"),
+            Err(error) => {
+                tracing::warn!(run_id = task.run_id, job = task.job_name, %error, "the source was not cleaned up")
+            }
         }
         Ok(())
     }
@@ -88,7 +91,12 @@ pub async fn commit(conn: &mut PgConnection, task: &Task, progress: &Progress) -
 }
 
 /// Starts the load's transaction, having committed the DDL that must go first.
-async fn begin(conn: &mut PgConnection, task: &Task, source: &Shape, progress: &Progress) -> Result<(String, Prepared)> {
+async fn begin(
+    conn: &mut PgConnection,
+    task: &Task,
+    source: &Shape,
+    progress: &Progress,
+) -> Result<(String, Prepared)> {
     let writes = task.request.writes();
     loop {
         let transaction = warehouse::begin(conn, task.job.extract.zone(), &application(task)).await?;
@@ -108,7 +116,8 @@ async fn begin(conn: &mut PgConnection, task: &Task, source: &Shape, progress: &
         }
         warehouse::execute(conn, ddl::PATIENCE).await?;
         for action in &due {
-            let executed = record(progress, action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
+            let executed =
+                record(progress, action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
             executed.await.map_err(|cause| ddl::refusal(cause, &found.name))?;
         }
         if found.shape.is_some() {
@@ -137,7 +146,14 @@ struct Done {
 }
 
 /// Saves the checkpoint, and the way back to the one before.
-async fn remember(conn: &mut PgConnection, task: &Task, prepared: &Prepared, order: &Order<'_>, next: SourceMark, done: Done) -> Result<()> {
+async fn remember(
+    conn: &mut PgConnection,
+    task: &Task,
+    prepared: &Prepared,
+    order: &Order<'_>,
+    next: SourceMark,
+    done: Done,
+) -> Result<()> {
     let (Prepared { design, found, memory, .. }, Done { plan, outcome }) = (prepared, done);
     let aftermath = match found.shape.as_ref().filter(|_| !outcome.changed) {
         Some(shape) => Aftermath { storage: shape.storage.clone(), has_rows: found.rows > 0 },
@@ -149,7 +165,13 @@ async fn remember(conn: &mut PgConnection, task: &Task, prepared: &Prepared, ord
     let layout = design.fit.layout.clone();
     if outcome.changed {
         let checkpoint = memory.checkpoint.clone();
-        let undo = Undo { run_id: task.run_id, recipe: plan.undo, rows_written: outcome.rows_written, layout: Some(layout.clone()), checkpoint };
+        let undo = Undo {
+            run_id: task.run_id,
+            recipe: plan.undo,
+            rows_written: outcome.rows_written,
+            layout: Some(layout.clone()),
+            checkpoint,
+        };
         catalog::undo::save(conn, &task.job_name, &undo).await?;
     }
     let memory = Memory {

@@ -232,7 +232,8 @@ mod tests {
             if !is_sorted {
                 source.shuffle(&mut random);
             }
-            let mut pairing = Pairing::new(chunks(&source), chunks(&target), vec![0], [500, WAITING_BYTES][round / 150]);
+            let mut pairing =
+                Pairing::new(chunks(&source), chunks(&target), vec![0], [500, WAITING_BYTES][round / 150]);
             let mut staged = Vec::new();
             while let Some(chunk) = pairing.next_chunk().await.unwrap() {
                 staged.extend(binary_rows(chunk).map(|row| (row[16] == 1, row[6], row[11])));
@@ -243,7 +244,11 @@ mod tests {
             assert_eq!(loaded, source.iter().copied().collect(), "round {round}");
             assert_eq!(pairing.equal as usize + staged.iter().filter(|(gone, ..)| !gone).count(), source.len());
             if is_sorted {
-                assert_eq!(pairing.equal as usize, source.iter().filter(|row| target.contains(row)).count(), "round {round}");
+                assert_eq!(
+                    pairing.equal as usize,
+                    source.iter().filter(|row| target.contains(row)).count(),
+                    "round {round}"
+                );
             }
         }
     }

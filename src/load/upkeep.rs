@@ -36,7 +36,9 @@ impl Loader {
         catalog::rejects::forget(&mut *conn, keep).await?;
         let jobs = catalog::jobs::definitions(&mut conn).await?;
         drop(conn);
-        for connection in jobs.iter().filter(|(_, job)| captures(job)).map(|(_, job)| &job.source.connection).unique().collect_vec() {
+        for connection in
+            jobs.iter().filter(|(_, job)| captures(job)).map(|(_, job)| &job.source.connection).unique().collect_vec()
+        {
             if let Err(error) = self.prune(connection).await {
                 tracing::warn!(connection, %error, "the change tables were not pruned");
             }

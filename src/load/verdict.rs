@@ -94,12 +94,18 @@ pub fn both(drift: Error, broken: Error) -> Error {
 
 pub fn too_many_rejects(job: &Job, by_check: &[(String, i64)]) -> Error {
     let checks = by_check.iter().map(|(check, _)| format!("`{check}`")).join(", ");
-    Error::new(Code::CheckFailed, format!("more rows than `max_rejects` ({}) were rejected, by {checks}", job.max_rejects()))
-        .hint("Mend the rows or the check, or raise `max_rejects`.")
+    Error::new(
+        Code::CheckFailed,
+        format!("more rows than `max_rejects` ({}) were rejected, by {checks}", job.max_rejects()),
+    )
+    .hint("Mend the rows or the check, or raise `max_rejects`.")
 }
 
 pub fn too_many_partitions(partitions: &Partitions, needed: usize) -> Error {
     let (column, most) = (&partitions.column.name, Partitions::MOST);
-    Error::new(Code::BadValue, format!("the values of `{column}` need {needed} new partitions, and one run may add {most}"))
-        .hint("Set stray dates aside with a check, or make `partition.every` longer.")
+    Error::new(
+        Code::BadValue,
+        format!("the values of `{column}` need {needed} new partitions, and one run may add {most}"),
+    )
+    .hint("Set stray dates aside with a check, or make `partition.every` longer.")
 }

@@ -63,7 +63,8 @@ impl Layout {
         let names = read.columns.iter_mut().flatten().chain(&mut extract.regroup).chain(&mut extract.column);
         self.rename(names, &source.storage.id, &source.columns);
         let is_there = |name: &str| find_name(name, &source.columns, |column| &column.name).is_some();
-        let was_there = |name: &str| self.once_named(name).is_some() || find_name(name, &self.dropped, |name| name).is_some();
+        let was_there =
+            |name: &str| self.once_named(name).is_some() || find_name(name, &self.dropped, |name| name).is_some();
         read.columns.iter_mut().for_each(|names| names.retain(|name| is_there(name) || !was_there(name)));
         job
     }

@@ -52,7 +52,12 @@ pub enum Effect {
 
 impl Action {
     pub fn new(name: &str, purpose: &str, sql: String) -> Self {
-        Self { name: name.to_owned(), sql: format!("-- {}\n{sql}", comment(purpose)), effect: Effect::Execute, field: None }
+        Self {
+            name: name.to_owned(),
+            sql: format!("-- {}\n{sql}", comment(purpose)),
+            effect: Effect::Execute,
+            field: None,
+        }
     }
 
     pub fn define(name: &str, purpose: &str, sql: String) -> Self {

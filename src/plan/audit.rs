@@ -22,10 +22,25 @@ pub(super) fn open_end(table: &Table) -> Option<Action> {
         is_open = table.is_open("target"),
     );
     // Where changes are dated by the source, a far date may be a true end.
-    let sql = if table.effective.is_some() { render!("SELECT * FROM ({sql}) AS odd\n WHERE NOT EXISTS (SELECT FROM {table} AS target {open})", sql, table = table.sql, open = filter([table.is_open("target"), table.is_member("target")])) } else { sql };
-    let error = Error::invalid_job("target.open_end", format!("the current versions in {} end otherwise than the job says", table.name))
-        .hint("Set `target.open_end` to the value that the table uses, or leave it out for NULL.");
-    Some(Action::new("check_open_end", "Stop if the table marks its current versions otherwise.", sql).with(Effect::Refuse(error)))
+    let sql = if table.effective.is_some() {
+        render!(
+            "SELECT * FROM ({sql}) AS odd\n WHERE NOT EXISTS (SELECT FROM {table} AS target {open})",
+            sql,
+            table = table.sql,
+            open = filter([table.is_open("target"), table.is_member("target")])
+        )
+    } else {
+        sql
+    };
+    let error = Error::invalid_job(
+        "target.open_end",
+        format!("the current versions in {} end otherwise than the job says", table.name),
+    )
+    .hint("Set `target.open_end` to the value that the table uses, or leave it out for NULL.");
+    Some(
+        Action::new("check_open_end", "Stop if the table marks its current versions otherwise.", sql)
+            .with(Effect::Refuse(error)),
+    )
 }
 
 pub fn history(table: &Table) -> Option<Action> {
@@ -33,14 +48,30 @@ pub fn history(table: &Table) -> Option<Action> {
         return None;
     }
     let (start, end) = (table.book_of(ValidFrom, "target"), table.end_of("target"));
-    let currents = format!("count(*) FILTER (WHERE {}) OVER whole > 1", if table.book(ValidTo).or(table.book(Current)).is_some() { table.is_current("target") } else { "true".to_owned() });
+    let currents = format!(
+        "count(*) FILTER (WHERE {}) OVER whole > 1",
+        if table.book(ValidTo).or(table.book(Current)).is_some() {
+            table.is_current("target")
+        } else {
+            "true".to_owned()
+        }
+    );
     let only_numbered = table.is_versioned() && table.book(ValidTo).or(table.book(Current)).is_none();
     let faults = [
         (!only_numbered).then_some((currents, "several current rows")),
         table.book(ValidTo).map(|_| (format!("{end} <= {start}"), "an empty interval")),
-        table.book(ValidTo).map(|_| (format!("coalesce({end}, 'infinity') > lead({start}) OVER history"), "an overlap")),
-        table.book(ValidTo).and(table.book(Current)).map(|_| (format!("({}) <> ({end} IS NULL)", table.flagged(Current, "target")), "a flag that disagrees with its dates")),
-        table.book(Version).map(|version| (format!("{0} <= lag({0}) OVER history", version.of("target")), "versions numbered out of order")),
+        table
+            .book(ValidTo)
+            .map(|_| (format!("coalesce({end}, 'infinity') > lead({start}) OVER history"), "an overlap")),
+        table.book(ValidTo).and(table.book(Current)).map(|_| {
+            (
+                format!("({}) <> ({end} IS NULL)", table.flagged(Current, "target")),
+                "a flag that disagrees with its dates",
+            )
+        }),
+        table.book(Version).map(|version| {
+            (format!("{0} <= lag({0}) OVER history", version.of("target")), "versions numbered out of order")
+        }),
     ];
     let sql = render!(
         "
@@ -63,5 +94,8 @@ pub fn history(table: &Table) -> Option<Action> {
     );
     let error = Error::new(Code::Drift, format!("the history in {} is broken", table.name))
         .hint("No load mends this. `siltline history` shows a key's versions.");
-    Some(Action::new("check_history", "Look for overlaps, and for keys with two current rows.", sql).with(Effect::Refuse(error)))
+    Some(
+        Action::new("check_history", "Look for overlaps, and for keys with two current rows.", sql)
+            .with(Effect::Refuse(error)),
+    )
 }

@@ -47,9 +47,17 @@ impl Load<'_> {
 
     pub(super) fn create_changes(&self) -> Action {
         let working = self.working_columns().into_iter().map(|(name, ty)| format!("{name} {ty}"));
-        let turns = [format!("dw_ends_at {}", self.table.date_type()), "dw_turn bigint DEFAULT 1".into(), "dw_step bigint DEFAULT 1".into()];
+        let turns = [
+            format!("dw_ends_at {}", self.table.date_type()),
+            "dw_turn bigint DEFAULT 1".into(),
+            "dw_step bigint DEFAULT 1".into(),
+        ];
         let columns = self.table.columns().map(Column::definition).chain(["dw_change text".to_owned()]).chain(working);
-        self.workspace.create("changes", "Holds only the differences.", columns.chain(turns.into_iter().filter(|_| self.replays())))
+        self.workspace.create(
+            "changes",
+            "Holds only the differences.",
+            columns.chain(turns.into_iter().filter(|_| self.replays())),
+        )
     }
 
     /// Inserts `values` for the table's columns, a label and a date. `target` is the key's last version.
@@ -67,7 +75,12 @@ impl Load<'_> {
             SELECT {values}
             {rest}",
             changes = self.changes(),
-            columns = wrapped(self.table.columns().map(Column::sql).chain(["dw_change"].iter().chain(&working).map(|name| (*name).to_owned()))),
+            columns = wrapped(
+                self.table
+                    .columns()
+                    .map(Column::sql)
+                    .chain(["dw_change"].iter().chain(&working).map(|name| (*name).to_owned()))
+            ),
             values = crate::sql::lines([wrapped(values), label].into_iter().chain(working.iter().map(value_of))),
             rest,
         )
@@ -76,7 +89,13 @@ impl Load<'_> {
     /// That the history of the key of `alias` has not been replayed into `changes` already.
     fn is_not_replayed(&self, alias: &str) -> Option<String> {
         let same = equal(&self.table.key, "replayed", alias);
-        self.replays().then(|| render!("NOT EXISTS (SELECT FROM {changes} AS replayed\n             WHERE {same})", changes = self.changes(), same))
+        self.replays().then(|| {
+            render!(
+                "NOT EXISTS (SELECT FROM {changes} AS replayed\n             WHERE {same})",
+                changes = self.changes(),
+                same
+            )
+        })
     }
 
     /// The date of the row `alias` of the incoming states, before the key's history has its say.
@@ -100,12 +119,14 @@ impl Load<'_> {
         let changed = differ(table.with_role(Role::Tracked), "incoming", "target");
         let corrected = differ(table.corrected(), "incoming", "target");
         let value = |field: &super::target::Field| match field.role {
-            Role::Fixed if !field.fills => {
-                choice([(any_of([is_new.clone(), placeholder.clone()]), field.column.of("incoming"))], &field.column.of("target"))
-            }
+            Role::Fixed if !field.fills => choice(
+                [(any_of([is_new.clone(), placeholder.clone()]), field.column.of("incoming"))],
+                &field.column.of("target"),
+            ),
             _ => field.column.of("incoming"),
         };
-        let mut labels = vec![(is_new.clone(), "'new'"), (placeholder.clone(), "'completed'"), (marked.clone(), "'returning'")];
+        let mut labels =
+            vec![(is_new.clone(), "'new'"), (placeholder.clone(), "'completed'"), (marked.clone(), "'returning'")];
         let otherwise = if corrected == "false" { "'changed'" } else { "'corrected'" };
         labels.extend((corrected != "false").then(|| (changed.clone(), "'changed'")));
         let label = choice(labels.into_iter().map(|(condition, label)| (condition, label.to_owned())), otherwise);
@@ -116,7 +137,7 @@ impl Load<'_> {
             date = choice([(stale, table.dated(&self.incoming.seen_at("incoming", &self.read_at())))], &date);
         }
         let date = choice([(placeholder.clone(), self.date_of("incoming"))], &self.after_start(date));
-        let differs = any_of([is_new, placeholder, marked, changed, corrected]);
+        let differs = any_of([is_new.clone(), placeholder.clone(), marked, changed, corrected]);
         let rest = render!(
             "
             {from} {incoming} AS incoming
@@ -187,9 +208,11 @@ impl Load<'_> {
             turn = if self.replays() { ", dw_turn" } else { "" },
             SHOWN_KEYS,
         );
-        let error = Error::new(Code::DuplicateKey, format!("{} holds several current rows of one key", self.table.name))
-            .hint("End or delete all but one of them. `siltline verify` lists such faults.");
-        Action::new("check_current_rows", "Stop if the target has two current rows of a changing key.", sql).with(Effect::Refuse(error))
+        let error =
+            Error::new(Code::DuplicateKey, format!("{} holds several current rows of one key", self.table.name))
+                .hint("End or delete all but one of them. `siltline verify` lists such faults.");
+        Action::new("check_current_rows", "Stop if the target has two current rows of a changing key.", sql)
+            .with(Effect::Refuse(error))
     }
 
     /// `keys` has a row for each changed key, with the booleans `arrives`, `leaves`, `is_missing`, `was_live`, `is_read`.
@@ -206,10 +229,15 @@ impl Load<'_> {
             read,
             keys,
         );
-        let live = render!("SELECT count(*)\n  FROM {table} AS target\n {filter}", table = self.table.sql, filter = filter([self.table.is_live("target")]));
+        let live = render!(
+            "SELECT count(*)\n  FROM {table} AS target\n {filter}",
+            table = self.table.sql,
+            filter = filter([self.table.is_live("target")])
+        );
         [
             Action::new("count_changes", "Count the changes, by key.", sql).with(Effect::Tally),
-            Action::new("count_live_rows", "For the delete guard, when more than 100 rows are deleted.", live).with(Effect::Guard),
+            Action::new("count_live_rows", "For the delete guard, when more than 100 rows are deleted.", live)
+                .with(Effect::Guard),
         ]
     }
 

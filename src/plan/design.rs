@@ -39,8 +39,11 @@ impl Design {
         let name = &self.source.column(source_column, field)?.name;
         let at = self.outputs.iter().position(|output| output.source() == Some(name));
         at.map(|at| &self.fit.table.fields[at].column).ok_or_else(|| {
-            Error::invalid_job(field, format!("`{name}` must reach the target unchanged, to tell which rows a run speaks for"))
-                .hint("Keep the column through every step, or compute it in `source.query`.")
+            Error::invalid_job(
+                field,
+                format!("`{name}` must reach the target unchanged, to tell which rows a run speaks for"),
+            )
+            .hint("Keep the column through every step, or compute it in `source.query`.")
         })
     }
 
@@ -58,7 +61,10 @@ impl Design {
             (MethodName::Window, Strategy::Replace) => (extract.column.as_slice(), "extract.column"),
             _ => return Ok(self.source_key()),
         };
-        names.iter().map(|name| self.copy_of(name, field).and_then(|_| Ok(self.source.column(name, field)?.name.clone()))).collect()
+        names
+            .iter()
+            .map(|name| self.copy_of(name, field).and_then(|_| Ok(self.source.column(name, field)?.name.clone())))
+            .collect()
     }
 
     /// Whether the source's constraints show that no key is NULL or comes twice.
@@ -69,7 +75,8 @@ impl Design {
             Step::Aggregate(_) | Step::Sql(_) => true,
             _ => false,
         };
-        let never_null = |name: &String| self.source.columns.iter().any(|column| column.name == *name && column.not_null);
+        let never_null =
+            |name: &String| self.source.columns.iter().any(|column| column.name == *name && column.not_null);
         self.source.keys().any(|unique| unique.iter().all(|name| key.contains(name)))
             && key.iter().all(never_null)
             && table.key.iter().all(|column| table.field(column).given.ty == column.ty)
@@ -78,8 +85,11 @@ impl Design {
 
     /// Whether the target takes the source's rows byte for byte.
     pub(super) fn is_straight_copy(&self) -> bool {
-        let same = |((read, _), field): (&(Column, _), &super::target::Field)| read.wire_type() == field.column.ty && field.is_as_given();
-        let unshaped = self.job.transform.is_empty() && self.job.checks.is_empty() && self.job.source.rows == Rows::State;
+        let same = |((read, _), field): (&(Column, _), &super::target::Field)| {
+            read.wire_type() == field.column.ty && field.is_as_given()
+        };
+        let unshaped =
+            self.job.transform.is_empty() && self.job.checks.is_empty() && self.job.source.rows == Rows::State;
         unshaped && self.context.read.iter().zip(&self.fit.table.fields).all(same)
     }
 

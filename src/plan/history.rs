@@ -16,7 +16,12 @@ pub fn own_columns(table: &Table) -> Vec<&Column> {
 
 /// Returns surrogate key, start, end, current, deleted, run and an array of the own columns, oldest first.
 pub fn versions(table: &Table, key: &[String]) -> String {
-    let number = |book| table.book(book).filter(|column| column.ty.is_number()).map_or_else(|| "NULL".to_owned(), |column| column.of("target"));
+    let number = |book| {
+        table
+            .book(book)
+            .filter(|column| column.ty.is_number())
+            .map_or_else(|| "NULL".to_owned(), |column| column.of("target"))
+    };
     render!(
         "
         SELECT {surrogate}::bigint, to_json({start}) #>> '{whole}', to_json({end}) #>> '{whole}',
@@ -34,7 +39,14 @@ pub fn versions(table: &Table, key: &[String]) -> String {
         run_id = number(RunId),
         values = wrapped(own_columns(table).iter().map(|column| format!("{}::text", column.of("target")))),
         table = table.sql,
-        filter = filter(table.key.iter().zip(key).map(|(column, value)| format!("{} = {}", column.of("target"), literal(value))).collect_vec()),
+        filter = filter(
+            table
+                .key
+                .iter()
+                .zip(key)
+                .map(|(column, value)| format!("{} = {}", column.of("target"), literal(value)))
+                .collect_vec()
+        ),
         order = table.version_order("target"),
     )
 }

@@ -32,9 +32,17 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub fn shape(plan: &mut Plan, design: &Design, run: &Run, table: &Table, workspace: &Workspace, stage: &Stage) -> Result<Self> {
+    pub fn shape(
+        plan: &mut Plan,
+        design: &Design,
+        run: &Run,
+        table: &Table,
+        workspace: &Workspace,
+        stage: &Stage,
+    ) -> Result<Self> {
         let (job, retry_by) = (&design.job, design.retry_by()?);
-        let chain = Chain::new(job, &design.context, Purpose::Load { run, retry_by: &retry_by }, &stage.table, run.batch.marks);
+        let chain =
+            Chain::new(job, &design.context, Purpose::Load { run, retry_by: &retry_by }, &stage.table, run.batch.marks);
         let mut chain = chain.steps(job.transform.len())?;
         let shaped = chain.finish()?;
         plan.compare.append(&mut chain.actions);
@@ -43,13 +51,19 @@ impl Incoming {
         let (marks, events) = (shaped.marks, job.source.rows == Rows::Events);
         let kept = Marks { gone: marks.gone && events, verdict: false, ..marks };
         let accepted = [(marks.gone && !events, format!("NOT {GONE}")), (marks.verdict, format!("{VERDICT} IS NULL"))];
-        let accepted = accepted.into_iter().filter(|(applies, _)| *applies).map(|(_, condition)| condition).collect_vec();
+        let accepted =
+            accepted.into_iter().filter(|(applies, _)| *applies).map(|(_, condition)| condition).collect_vec();
         let cast = |field: &Field| named(field.cast(&field.given.sql()), &field.column.sql());
         let mut states = shaped.table.clone();
         if !accepted.is_empty() || !table.fields.iter().all(Field::is_as_given) {
             let name = if marks.sequence { "states" } else { "incoming" };
             let values = wrapped(table.fields.iter().map(cast).chain(kept.names().into_iter().map(str::to_owned)));
-            let query = render!("SELECT {values}\n  FROM {states}\n {filter}", values, states, filter = filter(accepted.clone()));
+            let query = render!(
+                "SELECT {values}\n  FROM {states}\n {filter}",
+                values,
+                states,
+                filter = filter(accepted.clone())
+            );
             plan.compare.push(view(name, "The rows to load, as the target would hold them.", &query));
             states = format!("dw_{name}");
         }
@@ -59,7 +73,13 @@ impl Incoming {
             plan.compare.push(view("incoming", "Of those, the ones that are true now.", &query));
             now = "dw_incoming".to_owned();
         }
-        plan.suspects.extend(table.fields.iter().filter(|field| field.given.ty != field.column.ty).map(|field| suspect(field, &shaped, &accepted)));
+        plan.suspects.extend(
+            table
+                .fields
+                .iter()
+                .filter(|field| field.given.ty != field.column.ty)
+                .map(|field| suspect(field, &shaped, &accepted)),
+        );
         if !design.key_is_proven() {
             plan.compare.extend(check_keys(table, &now, !events));
         }
@@ -89,7 +109,11 @@ fn suspect(field: &Field, shaped: &Settled, accepted: &[String]) -> (String, Str
         [length] if ty.is_text() => format!("length(rtrim({value})) > {length}"),
         _ => format!("({value})::text = '' AND ({value})::text <> ''"),
     };
-    let sql = format!("SELECT FROM {} WHERE CASE WHEN {} THEN {misfit} END LIMIT 1", shaped.table, crate::sql::all_of(accepted.to_vec()));
+    let sql = format!(
+        "SELECT FROM {} WHERE CASE WHEN {} THEN {misfit} END LIMIT 1",
+        shaped.table,
+        crate::sql::all_of(accepted.to_vec())
+    );
     (format!("column `{}`, which the target holds as {ty}", field.column.name), sql)
 }
 
@@ -106,20 +130,31 @@ pub fn check_keys(table: &Table, rows: &str, unique: bool) -> Vec<Action> {
         filter = filter([any_null(&table.key, "incoming")]),
         SHOWN_KEYS,
     );
-    let twice = render!("SELECT {shown}\n  FROM {rows}\n GROUP BY {key}\nHAVING count(*) > 1\n LIMIT {SHOWN_KEYS}", shown, rows, key, SHOWN_KEYS);
+    let twice = render!(
+        "SELECT {shown}\n  FROM {rows}\n GROUP BY {key}\nHAVING count(*) > 1\n LIMIT {SHOWN_KEYS}",
+        shown,
+        rows,
+        key,
+        SHOWN_KEYS
+    );
     let listed = table.key_names().join(", ");
     let null_key = Error::new(Code::NullKey, format!("the key ({listed}) holds a NULL"))
         .hint("Set such rows aside with a check, or fill the key with a `defaults` step.");
     let duplicate_key = Error::new(Code::DuplicateKey, format!("several rows share a key ({listed})"))
         .hint("Add columns to `target.key`, or keep one row of each key with a `latest` step.");
     let nulls = Action::new("check_null_keys", "Stop if a key holds a NULL.", nulls).with(Effect::Refuse(null_key));
-    let twice = Action::new("check_duplicate_keys", "Stop if two rows share a key.", twice).with(Effect::Refuse(duplicate_key));
+    let twice =
+        Action::new("check_duplicate_keys", "Stop if two rows share a key.", twice).with(Effect::Refuse(duplicate_key));
     if unique { vec![nulls, twice] } else { vec![nulls] }
 }
 
 /// Whether `date` cannot start a version. It is never NULL.
 pub fn is_undatable(table: &Table, date: &str) -> String {
-    any_of([format!("isfinite({date}) IS NOT TRUE")].into_iter().chain(table.open_end().map(|end| format!("{date} >= {end}"))))
+    any_of(
+        [format!("isfinite({date}) IS NOT TRUE")]
+            .into_iter()
+            .chain(table.open_end().map(|end| format!("{date} >= {end}"))),
+    )
 }
 
 fn check_effective(table: &Table, rows: &str) -> Option<Action> {
@@ -131,8 +166,11 @@ fn check_effective(table: &Table, rows: &str) -> Option<Action> {
         filter = filter([is_undatable(table, &effective.sql())]),
         SHOWN_KEYS,
     );
-    let error = Error::new(Code::BadValue, format!("`{}` is NULL, infinite, or not before `open_end`, so cannot date a change", effective.name))
-        .hint("Give such rows a date with a `defaults` or `derive` step, or set them aside with a check.");
+    let error = Error::new(
+        Code::BadValue,
+        format!("`{}` is NULL, infinite, or not before `open_end`, so cannot date a change", effective.name),
+    )
+    .hint("Give such rows a date with a `defaults` or `derive` step, or set them aside with a check.");
     Some(Action::new("check_effective", "Stop if a row cannot be dated.", sql).with(Effect::Refuse(error)))
 }
 
@@ -153,7 +191,13 @@ fn select_keys(table: &Table, values: &[String], marks: Marks, rows: &str, condi
     render!("SELECT {list}\n  FROM {rows}\n {filter}", list, rows, filter = filter(condition.into_iter().chain(whole)))
 }
 
-fn looked(design: &Design, run: &Run, table: &Table, stage: &Stage, actions: &mut Vec<Action>) -> Result<Option<String>> {
+fn looked(
+    design: &Design,
+    run: &Run,
+    table: &Table,
+    stage: &Stage,
+    actions: &mut Vec<Action>,
+) -> Result<Option<String>> {
     let (job, marks) = (&design.job, run.batch.marks);
     let drops = |step: &Step| match step {
         Step::Join(join) => join.kind == JoinType::Inner,
@@ -173,7 +217,9 @@ fn looked(design: &Design, run: &Run, table: &Table, stage: &Stage, actions: &mu
     if table.key.is_empty() || job.source.rows == Rows::Events || !(marks.sequence || (finds_deletes && worth_it)) {
         return Ok(None);
     }
-    let chain = Chain::new(job, &design.context, Purpose::Keys, &stage.table, Marks { gone: false, verdict: false, ..marks }).steps(steps)?;
+    let chain =
+        Chain::new(job, &design.context, Purpose::Keys, &stage.table, Marks { gone: false, verdict: false, ..marks })
+            .steps(steps)?;
     let values = key_values(design, table, &chain.columns).expect("the steps that make the key are all there");
     let query = chain.query_of(&select_keys(table, &values, chain.marks(), chain.rows(), None));
     actions.push(view("looked", "The keys that this read speaks for, whether or not they are still there.", &query));

@@ -100,10 +100,16 @@ impl Plan {
         plan.finish.extend(if creates { create::own_indexes(table)? } else { Vec::new() });
         plan.finish.extend(create::listed_indexes(&design.fit.table)?.into_iter().filter(|_| writes));
         if writes && design.target_rows == 0 && run.batch.complete {
-            plan.finish.push(Action::maintain("analyze_target", "Tell the planner what it holds.", format!("ANALYZE (SKIP_LOCKED) {}", table.sql)));
+            plan.finish.push(Action::maintain(
+                "analyze_target",
+                "Tell the planner what it holds.",
+                format!("ANALYZE (SKIP_LOCKED) {}", table.sql),
+            ));
         }
         plan.finish.extend(workspace.clear());
-        plan.finish.extend(stand_in.map(|_| Action::define("drop_stand_in", "Drop the stand-in.", "DROP VIEW dw_target".to_owned())));
+        plan.finish.extend(
+            stand_in.map(|_| Action::define("drop_stand_in", "Drop the stand-in.", "DROP VIEW dw_target".to_owned())),
+        );
         Ok(plan)
     }
 

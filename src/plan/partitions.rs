@@ -24,7 +24,10 @@ impl Partitions {
         let loaded: Vec<Column> = table.columns().cloned().collect();
         let column = find_column(&loaded, &partition.column, "target.partition.column", "what the job loads")?.clone();
         if !column.ty.is_time() || (column.ty.is("date") && partition.every.unit == Unit::Hour) {
-            return Err(Error::invalid_job(field, format!("`{}` is {}, which cannot be cut every {}", column.name, column.ty, partition.every)));
+            return Err(Error::invalid_job(
+                field,
+                format!("`{}` is {}, which cannot be cut every {}", column.name, column.ty, partition.every),
+            ));
         }
         if table.shape.kind != Kind::Partitioned {
             return Err(Error::invalid_job(field, format!("{} exists, and is not partitioned", table.name))
@@ -48,7 +51,8 @@ impl Partitions {
         let (start, length, format) = match (self.every.months(), self.every.unit) {
             (Some(months), _) => {
                 let month = format!("(extract(year FROM {column}) - 2001) * 12 + extract(month FROM {column}) - 1");
-                let start = format!("timestamp '2001-01-01' + floor(({month}) / {months}) * interval '{months} months'");
+                let start =
+                    format!("timestamp '2001-01-01' + floor(({month}) / {months}) * interval '{months} months'");
                 (start, format!("{months} months"), "YYYY_MM")
             }
             (_, Unit::Hour) => {

@@ -12,16 +12,23 @@ impl Load<'_> {
     /// A scope of keys is left to the join with `looked`.
     pub(super) fn scope(&self) -> Result<Vec<String>> {
         let groups = self.incoming.groups.as_deref().unwrap_or_default();
-        let in_groups = |same: String| render!("EXISTS (SELECT FROM {groups} AS groups\n         WHERE {same})", groups, same);
+        let in_groups =
+            |same: String| render!("EXISTS (SELECT FROM {groups} AS groups\n         WHERE {same})", groups, same);
         Ok(match &self.run.batch.scope {
             Scope::Everything | Scope::Keys => vec!["true".to_owned()],
             Scope::Groups(names) => {
                 let columns = names.iter().map(|name| self.design.copy_of(name, "extract.regroup").cloned());
                 let columns: Vec<Column> = columns.collect::<Result<_>>()?;
                 // Arrays take NULL for equal to NULL, and can still be hashed.
-                let alike = columns.iter().map(|column| format!("ARRAY[{}] = ARRAY[{}]", column.of("groups"), column.of("target")));
+                let alike = columns
+                    .iter()
+                    .map(|column| format!("ARRAY[{}] = ARRAY[{}]", column.of("groups"), column.of("target")));
                 let with_null = [
-                    render!("EXISTS (SELECT FROM {groups} AS groups WHERE {null})", groups, null = any_null(&columns, "groups")),
+                    render!(
+                        "EXISTS (SELECT FROM {groups} AS groups WHERE {null})",
+                        groups,
+                        null = any_null(&columns, "groups")
+                    ),
                     any_null(&columns, "target"),
                     in_groups(all_of(alike)),
                 ];
@@ -32,7 +39,10 @@ impl Load<'_> {
                 let value = column.of("target");
                 let bounds = from.iter().map(|from| format!("{value} >= {}", literal(from)));
                 let within = all_of(bounds.chain([format!("{value} < {}", literal(to))]));
-                let revisited = all_of([render!("NOT ({within})", within), in_groups(equal(std::slice::from_ref(column), "groups", "target"))]);
+                let revisited = all_of([
+                    render!("NOT ({within})", within),
+                    in_groups(equal(std::slice::from_ref(column), "groups", "target")),
+                ]);
                 if *revisits { vec![within, revisited] } else { vec![within] }
             }
         })
@@ -42,6 +52,9 @@ impl Load<'_> {
     pub(super) fn is_not_held(&self, alias: &str) -> Option<String> {
         let is_now = self.incoming.marks.sequence.then(|| "held.dw_sequence IS NULL".to_owned());
         let same = all_of([equal(&self.table.key, "held", alias)].into_iter().chain(is_now));
-        self.incoming.held.as_ref().map(|held| render!("NOT EXISTS (SELECT FROM {held} AS held\n             WHERE {same})", held, same))
+        self.incoming
+            .held
+            .as_ref()
+            .map(|held| render!("NOT EXISTS (SELECT FROM {held} AS held\n             WHERE {same})", held, same))
     }
 }

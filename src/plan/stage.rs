@@ -24,7 +24,8 @@ pub fn sifted(batch: &Batch) -> Batch {
 pub fn stage(plan: &mut Plan, design: &Design, run: &Run, table: &Table, workspace: &Workspace, sifts: bool) -> Stage {
     // Rules run on the coordinator, and a NULL has no shard.
     let by_key = matches!(run.batch.scope, Scope::Everything | Scope::Keys);
-    let is_colocated = *workspace == Workspace::Session || (design.is_straight_copy() && design.key_is_proven() && by_key);
+    let is_colocated =
+        *workspace == Workspace::Session || (design.is_straight_copy() && design.key_is_proven() && by_key);
     let workspace = if is_colocated { workspace } else { &Workspace::Session };
     let own = design.context.read.iter().map(|(column, _)| format!("{} {}", column.sql(), column.wire_type()));
     let marks = run.batch.marks.columns().into_iter().map(|(name, ty)| format!("{name} {ty}"));
@@ -57,6 +58,10 @@ fn sieve(table: &Table) -> Action {
         key = qualified(&table.key, "target"),
     );
     let places = table.key.iter().filter_map(|key| table.columns().position(|column| column == key)).collect_vec();
-    Action::new("read_target", "Read the live rows beside the source's. A pair that is equal byte for byte goes no further.", sql)
-        .with(Effect::Sieve(places))
+    Action::new(
+        "read_target",
+        "Read the live rows beside the source's. A pair that is equal byte for byte goes no further.",
+        sql,
+    )
+    .with(Effect::Sieve(places))
 }

@@ -44,7 +44,10 @@ pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
     let table = load.table;
     let is_identified = table.book(Bookkeeping::Key).is_some() || table.spec.strategy == Strategy::Append;
     let stamp = table.book(Bookkeeping::RunId).filter(|_| is_identified);
-    let Some(recipe) = Recipe::new(table, stamp.map_or(Written::OfKeys, |stamp| Written::Stamped(stamp.name.clone()))) else { return };
+    let Some(recipe) = Recipe::new(table, stamp.map_or(Written::OfKeys, |stamp| Written::Stamped(stamp.name.clone())))
+    else {
+        return;
+    };
     let wanted = [equal(&table.key, "changes", "target"), "changes.dw_change <> 'missing'".to_owned()];
     let rows = render!(
         "
@@ -98,7 +101,10 @@ impl Recipe {
     }
 
     pub(super) fn of_first_load(table: &Table) -> Option<Self> {
-        Self::new(table, table.book(Bookkeeping::RunId).map_or(Written::Everything, |stamp| Written::Stamped(stamp.name.clone())))
+        Self::new(
+            table,
+            table.book(Bookkeeping::RunId).map_or(Written::Everything, |stamp| Written::Stamped(stamp.name.clone())),
+        )
     }
 
     pub fn fits(&self, shape: &Shape) -> bool {
@@ -112,20 +118,26 @@ impl Recipe {
 
     pub fn revert(&self, shape: &Shape, run_id: i64) -> Revert {
         let table = self.table.sql();
-        let key = self.key.iter().filter_map(|name| shape.columns.iter().find(|column| column.name == *name)).collect_vec();
+        let key =
+            self.key.iter().filter_map(|name| shape.columns.iter().find(|column| column.name == *name)).collect_vec();
         let is_written = match &self.written {
             Written::Stamped(stamp) => format!("target.{} = {run_id}", ident(stamp)),
             Written::Everything => "true".to_owned(),
             Written::OfKeys => render!(
                 "({key}) IN (SELECT {values} FROM siltline.undo_rows WHERE run_id = {run_id} AND key IS NOT NULL)",
                 key = qualified(key.iter().copied(), "target"),
-                values = key.iter().enumerate().map(|(at, column)| format!("key[{}]::{}", at + 1, column.ty)).join(", "),
+                values =
+                    key.iter().enumerate().map(|(at, column)| format!("key[{}]::{}", at + 1, column.ty)).join(", "),
                 run_id,
             ),
         };
         let same_row = self.surrogate.as_ref().map(|surrogate| format!("before.{0} = target.{0}", ident(surrogate)));
         let is_added = same_row.iter().map(|same| format!("NOT EXISTS (SELECT FROM dw_before AS before WHERE {same})"));
-        let removed = render!("FROM {table} AS target\n{filter}", table, filter = filter([is_written.clone()].into_iter().chain(is_added)));
+        let removed = render!(
+            "FROM {table} AS target\n{filter}",
+            table,
+            filter = filter([is_written.clone()].into_iter().chain(is_added))
+        );
         let unpack = render!(
             "
             CREATE TEMPORARY TABLE dw_before ON COMMIT DROP AS
@@ -136,11 +148,21 @@ impl Recipe {
         );
 
         let stored = shape.columns.iter().filter(|column| !column.generated).collect_vec();
-        let mut apply = vec![Action::new("remove", &format!("Remove the rows that run {run_id} added."), format!("DELETE {removed}"))];
-        let changeable = stored.iter().filter(|column| !key.contains(column) && Some(&column.name) != self.surrogate.as_ref());
+        let mut apply = vec![Action::new(
+            "remove",
+            &format!("Remove the rows that run {run_id} added."),
+            format!("DELETE {removed}"),
+        )];
+        let changeable =
+            stored.iter().filter(|column| !key.contains(column) && Some(&column.name) != self.surrogate.as_ref());
         let set = changeable.map(|column| (column.sql(), column.of("before"))).collect_vec();
         if let Some(same) = same_row.as_ref().filter(|_| !set.is_empty()) {
-            let sql = render!("UPDATE {table} AS target\n   SET {set}\n  FROM dw_before AS before\n WHERE {same}", table, set = assignments(&set), same);
+            let sql = render!(
+                "UPDATE {table} AS target\n   SET {set}\n  FROM dw_before AS before\n WHERE {same}",
+                table,
+                set = assignments(&set),
+                same
+            );
             apply.push(Action::new("restore", "Give the rows that it changed their old values.", sql));
         }
         let sql = render!(
@@ -161,7 +183,10 @@ impl Recipe {
             Action::new("forget_events", "Forget the events read since.", sql)
         }));
         Revert {
-            prepare: vec![Action::new("unpack", &format!("The rows as they were before run {run_id}."), unpack), analyze("dw_before")],
+            prepare: vec![
+                Action::new("unpack", &format!("The rows as they were before run {run_id}."), unpack),
+                analyze("dw_before"),
+            ],
             written: format!("FROM {table} AS target WHERE {is_written}"),
             removed,
             apply,

@@ -41,7 +41,12 @@ impl Workspace {
             Self::Session => ("TEMPORARY", " ON COMMIT DROP".to_owned()),
             Self::Shards { .. } => ("UNLOGGED", self.colocate(&self.name(stem))),
         };
-        let sql = render!("CREATE {kind} TABLE {table} (\n    {columns}\n)", kind, table = self.name(stem), columns = lines(columns));
+        let sql = render!(
+            "CREATE {kind} TABLE {table} (\n    {columns}\n)",
+            kind,
+            table = self.name(stem),
+            columns = lines(columns)
+        );
         Action::define(&format!("create_{stem}"), purpose, sql + &ending)
     }
 
@@ -59,8 +64,16 @@ impl Workspace {
             return rows.to_owned();
         }
         let table = self.name(stem);
-        actions.push(self.create(stem, "Its rows are joined with the target's on the workers.", [format!("LIKE {rows}")]));
-        actions.push(Action::new(&format!("spread_{stem}"), "Send them there.", format!("INSERT INTO {table} SELECT * FROM {rows}")));
+        actions.push(self.create(
+            stem,
+            "Its rows are joined with the target's on the workers.",
+            [format!("LIKE {rows}")],
+        ));
+        actions.push(Action::new(
+            &format!("spread_{stem}"),
+            "Send them there.",
+            format!("INSERT INTO {table} SELECT * FROM {rows}"),
+        ));
         table
     }
 

@@ -15,7 +15,10 @@ pub async fn plans(conn: &mut PgConnection, setting: &[&Action], actions: &[&Act
     }
     let mut plans = Vec::new();
     for action in actions {
-        let has_plan = !matches!(action.effect, Effect::Define | Effect::Maintain | Effect::Stage | Effect::Stream | Effect::Sieve(_));
+        let has_plan = !matches!(
+            action.effect,
+            Effect::Define | Effect::Maintain | Effect::Stage | Effect::Stream | Effect::Sieve(_)
+        );
         // A statement that needs a column which is still to be added has no plan yet.
         let rows = if has_plan { glance(conn, &format!("EXPLAIN\n{}", action.sql)).await.ok() } else { None };
         plans.push(rows.map(|rows| rows.iter().filter_map(|row| row.try_get::<&str, _>(0).ok()).join("\n")));

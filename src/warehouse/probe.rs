@@ -31,7 +31,9 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
         false => describe(conn, job, context, &chain.query()).await?,
     };
     for (at, check) in job.checks.iter().enumerate() {
-        glance(conn, &view_of(&chain.trial_of(check))).await.map_err(|cause| misfit(cause, &format!("checks[{at}]")))?;
+        glance(conn, &view_of(&chain.trial_of(check)))
+            .await
+            .map_err(|cause| misfit(cause, &format!("checks[{at}]")))?;
     }
     let output = |(column, origin): (Column, Origin)| {
         let (number, keys_of) = match &origin {

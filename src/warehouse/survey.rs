@@ -55,7 +55,8 @@ fn surrogate<'a>(spec: &Target, shape: &'a Shape) -> Option<&'a Column> {
 /// An expression that counts up to `most` rows, leaving out the unknown member.
 fn count_members(spec: &Target, shape: &Shape, most: i64) -> String {
     let table = shape.name.as_ref().map(TableName::sql).unwrap_or_default();
-    let members = surrogate(spec, shape).map(|key| format!("WHERE {} IS DISTINCT FROM -1", key.sql())).unwrap_or_default();
+    let members =
+        surrogate(spec, shape).map(|key| format!("WHERE {} IS DISTINCT FROM -1", key.sql())).unwrap_or_default();
     format!("(SELECT count(*) FROM (SELECT FROM {table} {members} LIMIT {most}) AS members)")
 }
 
@@ -68,9 +69,12 @@ async fn look_inside(conn: &mut PgConnection, spec: &Target, shape: &Shape, foun
     let rows = count_members(spec, shape, Found::MANY);
     let counted = surrogate(spec, shape).filter(|key| spec.key_step.is_some() || !key.has_default);
     let highest = counted.map_or_else(|| "0".to_owned(), |key| format!("(SELECT max({}) FROM {table})", key.sql()));
-    let flags = [Bookkeeping::Current, Bookkeeping::Deleted, Bookkeeping::Inferred].into_iter().filter_map(|flag| book(spec, shape, flag));
+    let flags = [Bookkeeping::Current, Bookkeeping::Deleted, Bookkeeping::Inferred]
+        .into_iter()
+        .filter_map(|flag| book(spec, shape, flag));
     let flags = flags.filter(|flag| flag.ty.is_text()).collect_vec();
-    let spelling = |flag: &&Column| format!(", (SELECT {0}::text FROM {table} WHERE {0} IS NOT NULL LIMIT 1)", flag.sql());
+    let spelling =
+        |flag: &&Column| format!(", (SELECT {0}::text FROM {table} WHERE {0} IS NOT NULL LIMIT 1)", flag.sql());
     let sql = format!("SELECT {rows}, greatest({highest}, 0)::bigint{}", flags.iter().map(spelling).join(""));
     for row in glance(conn, &sql).await? {
         (found.rows, found.highest_key) = (row.try_get(0)?, row.try_get(1)?);

@@ -15,7 +15,11 @@ use crate::sql::{lines, literal, render};
 /// Copies straight into a new table, whose defaults supply the bookkeeping meanwhile.
 pub fn stream(plan: &mut Plan, design: &Design, run: &Run) -> Result<()> {
     let table = &design.fit.table;
-    let stays = |name: &String| [Bookkeeping::Deleted, Bookkeeping::Inferred].iter().any(|book| table.book(*book).is_some_and(|flag| flag.sql() == *name));
+    let stays = |name: &String| {
+        [Bookkeeping::Deleted, Bookkeeping::Inferred]
+            .iter()
+            .any(|book| table.book(*book).is_some_and(|flag| flag.sql() == *name))
+    };
     let mut defaults = table.stamp(&Version::first(None, instant(run.batch.read_at), run.id));
     defaults.retain(|(name, value)| value != "NULL" && !stays(name));
     plan.stage.extend(create::table(table, &defaults)?);
@@ -27,9 +31,14 @@ pub fn stream(plan: &mut Plan, design: &Design, run: &Run) -> Result<()> {
     );
     let identity = table.book(Bookkeeping::Key);
     let cache = |size: u32| identity.map(|key| format!("ALTER COLUMN {} SET CACHE {size}", key.sql()));
-    let alter = |clauses: Vec<String>| render!("ALTER TABLE {table}\n      {clauses}", table = table.sql, clauses = lines(clauses));
-    plan.stage.extend(cache(10_000).map(|clause| Action::define("cache_keys", "Draw surrogate keys in bulk.", alter(vec![clause]))));
-    plan.stage.push(Action::new("load", "Take the source's rows straight in; the indexes follow.", sql).with(Effect::Stream));
+    let alter = |clauses: Vec<String>| {
+        render!("ALTER TABLE {table}\n      {clauses}", table = table.sql, clauses = lines(clauses))
+    };
+    plan.stage.extend(
+        cache(10_000).map(|clause| Action::define("cache_keys", "Draw surrogate keys in bulk.", alter(vec![clause]))),
+    );
+    plan.stage
+        .push(Action::new("load", "Take the source's rows straight in; the indexes follow.", sql).with(Effect::Stream));
     if !design.key_is_proven() {
         plan.compare.extend(check_keys(table, &table.sql, true));
     }
@@ -38,8 +47,12 @@ pub fn stream(plan: &mut Plan, design: &Design, run: &Run) -> Result<()> {
         let sql = format!("SELECT setval({sequence}, currval({sequence}))");
         plan.apply.push(Action::new("return_keys", "Give back the keys that were drawn and not used.", sql));
     }
-    let clauses = defaults.iter().map(|(name, _)| format!("ALTER COLUMN {name} DROP DEFAULT")).chain(cache(1)).collect_vec();
-    plan.finish.extend((!clauses.is_empty()).then(|| Action::define("drop_defaults", "Those defaults held for this load only.", alter(clauses))));
+    let clauses =
+        defaults.iter().map(|(name, _)| format!("ALTER COLUMN {name} DROP DEFAULT")).chain(cache(1)).collect_vec();
+    plan.finish.extend(
+        (!clauses.is_empty())
+            .then(|| Action::define("drop_defaults", "Those defaults held for this load only.", alter(clauses))),
+    );
     plan.undo = undo::Recipe::of_first_load(table);
     Ok(())
 }

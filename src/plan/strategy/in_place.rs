@@ -16,17 +16,27 @@ pub fn apply(load: &Load) -> Vec<Action> {
     let changing = written.clone().filter(|field| field.role != Role::Fixed || field.fills).map(|field| &field.column);
     let previous = table.fields.iter().filter(|field| !field.fills).filter_map(|field| {
         let (previous, column) = (field.previous.as_ref()?, &field.column);
-        Some((previous.sql(), choice([(differ([column], "changes", "target"), column.of("target"))], &previous.of("target"))))
+        Some((
+            previous.sql(),
+            choice([(differ([column], "changes", "target"), column.of("target"))], &previous.of("target")),
+        ))
     });
-    let changed = [load.taken(changing), previous.collect(), dated.clone(), table.set(Deleted, "false").into_iter().collect()];
+    let changed =
+        [load.taken(changing), previous.collect(), dated.clone(), table.set(Deleted, "false").into_iter().collect()];
 
     let on_delete = match table.spec.on_delete {
         OnDelete::Delete => Some(format!("WHEN MATCHED AND {} THEN\n     DELETE", is_labelled(&["deleted"]))),
-        OnDelete::Mark => load.update_when(&is_labelled(&["deleted"]), table.set(Deleted, "true").into_iter().chain(dated.clone()).collect()),
+        OnDelete::Mark => load.update_when(
+            &is_labelled(&["deleted"]),
+            table.set(Deleted, "true").into_iter().chain(dated.clone()).collect(),
+        ),
         _ => None,
     };
     let completed = table.set(Inferred, "false").and_then(|flag| {
-        load.update_when(&is_labelled(&["completed"]), [load.taken(written.map(|field| &field.column)), dated, vec![flag]].concat())
+        load.update_when(
+            &is_labelled(&["completed"]),
+            [load.taken(written.map(|field| &field.column)), dated, vec![flag]].concat(),
+        )
     });
     let clauses = vec![
         on_delete,

@@ -62,11 +62,19 @@ impl Load<'_> {
         let set = assignments(&values.iter().cloned().chain(run_id).collect::<Values>());
         let condition = if condition == "true" { String::new() } else { render!(" AND {condition}", condition) };
         let space = if condition.is_empty() { "" } else { " " };
-        (!values.is_empty()).then(|| render!("WHEN MATCHED{space}{condition} THEN\n     UPDATE SET {set}", space, condition, set))
+        (!values.is_empty())
+            .then(|| render!("WHEN MATCHED{space}{condition} THEN\n     UPDATE SET {set}", space, condition, set))
     }
 
     /// A `MERGE` from the rows of `changes` that are `wanted`, into the rows of their keys that meet `condition`.
-    fn merge(&self, name: &str, purpose: &str, wanted: Vec<String>, condition: String, clauses: Vec<Option<String>>) -> Option<Action> {
+    fn merge(
+        &self,
+        name: &str,
+        purpose: &str,
+        wanted: Vec<String>,
+        condition: String,
+        clauses: Vec<Option<String>>,
+    ) -> Option<Action> {
         let clauses = clauses.into_iter().flatten().reduce(|first, next| format!("{first}\n{next}"))?;
         let changes = self.changes();
         let source = match filter(wanted).as_str() {
@@ -97,6 +105,9 @@ impl Load<'_> {
 fn is_labelled(labels: &[&str]) -> String {
     match labels {
         [only] => format!("changes.dw_change = {}", literal(only)),
-        _ => format!("changes.dw_change IN ({})", labels.iter().map(|label| literal(label)).collect::<Vec<_>>().join(", ")),
+        _ => format!(
+            "changes.dw_change IN ({})",
+            labels.iter().map(|label| literal(label)).collect::<Vec<_>>().join(", ")
+        ),
     }
 }

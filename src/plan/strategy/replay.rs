@@ -83,9 +83,15 @@ fn moments(load: &Load) -> String {
 fn states(load: &Load) -> String {
     let (table, incoming) = (load.table, &load.incoming);
     let is_gone = format!("{} IS NULL", table.key[0].of("state"));
-    let same_moment = |alias: &str| [equal(&table.key, alias, "moments"), format!("coalesce({alias}.dw_sequence, {NOW}) = moments.dw_place")];
+    let same_moment = |alias: &str| {
+        [equal(&table.key, alias, "moments"), format!("coalesce({alias}.dw_sequence, {NOW}) = moments.dw_place")]
+    };
     let not_held = incoming.held.iter().map(|held| {
-        render!("NOT EXISTS (SELECT FROM {held} AS held\n             {filter})", held, filter = filter(same_moment("held")))
+        render!(
+            "NOT EXISTS (SELECT FROM {held} AS held\n             {filter})",
+            held,
+            filter = filter(same_moment("held"))
+        )
     });
     let ignored = (table.spec.on_delete == OnDelete::Ignore).then(|| format!("NOT {is_gone}"));
     let seen_at = table.dated("moments.dw_seen_at");
@@ -96,10 +102,17 @@ fn states(load: &Load) -> String {
     let has_ended = format!("NOT ({})", table.is_current("target"));
     // Dates are made to rise from here, and a key may return at the very instant that it ended.
     let last_date = match table.book(ValidFrom) {
-        Some(from) => choice([(has_ended.clone(), format!("{} - {}", table.end_of("target"), table.tick()))], &from.of("target")),
+        Some(from) => {
+            choice([(has_ended.clone(), format!("{} - {}", table.end_of("target"), table.tick()))], &from.of("target"))
+        }
         None => "NULL".to_owned(),
     };
-    let number = |book| table.book(book).filter(|column| column.ty.is_number()).map_or("NULL::bigint".to_owned(), |column| column.of("target"));
+    let number = |book| {
+        table
+            .book(book)
+            .filter(|column| column.ty.is_number())
+            .map_or("NULL::bigint".to_owned(), |column| column.of("target"))
+    };
     render!(
         "
         states AS (
@@ -120,7 +133,11 @@ fn states(load: &Load) -> String {
                JOIN replayed ON {same_key}
               ORDER BY {key}, {order} DESC)
         )",
-        values = wrapped(table.fields.iter().map(|field| field.column.of(if field.role == Role::Key { "moments" } else { "state" }))),
+        values = wrapped(table.fields.iter().map(|field| field.column.of(if field.role == Role::Key {
+            "moments"
+        } else {
+            "state"
+        }))),
         is_gone,
         date,
         seen_at,
@@ -152,10 +169,14 @@ fn turns(load: &Load) -> String {
         _ => field.column.sql(),
     };
     let last_values = |field: &Field| match field.role {
-        Role::Tracked | Role::Carried if !field.fills => choice([("dw_gone".to_owned(), over("lag", &field.column, "history"))], &field.column.sql()),
+        Role::Tracked | Role::Carried if !field.fills => {
+            choice([("dw_gone".to_owned(), over("lag", &field.column, "history"))], &field.column.sql())
+        }
         _ => field.column.sql(),
     };
-    let list = |value: &dyn Fn(&Field) -> String| wrapped(table.fields.iter().map(|field| named(value(field), &field.column.sql())));
+    let list = |value: &dyn Fn(&Field) -> String| {
+        wrapped(table.fields.iter().map(|field| named(value(field), &field.column.sql())))
+    };
     let ticks = format!("dw_number::integer * {}", table.tick());
     render!(
         "

@@ -31,7 +31,10 @@ pub fn find_returning(load: &Load) -> Option<Action> {
     set.extend(table.with_role(Role::Fixed).into_iter().map(|column| (column.sql(), column.of("last"))));
     if let Some(end) = table.book(ValidTo).map(|end| end.of("last")) {
         let resumed = format!("greatest({}, {end})", table.dated(&load.read_at()));
-        set.push(("dw_changed_at".to_owned(), choice([(format!("changes.dw_changed_at < {end}"), resumed)], "changes.dw_changed_at")));
+        set.push((
+            "dw_changed_at".to_owned(),
+            choice([(format!("changes.dw_changed_at < {end}"), resumed)], "changes.dw_changed_at"),
+        ));
     }
     set.extend(table.book(Bookkeeping::Version).map(|version| ("dw_last_version".to_owned(), version.of("last"))));
     set.extend(table.spec.key_step.map(|_| ("dw_last_key".to_owned(), table.book_of(Key, "last"))));
@@ -72,9 +75,13 @@ pub fn check_key_step(load: &Load) -> Option<Action> {
         step = step(load),
         SHOWN_KEYS,
     );
-    let error = Error::new(Code::KeyStepExhausted, format!("a key has used all {room} surrogate keys of its `key_step`"))
-        .hint("Remove `key_step`, so that later versions take the next free key.");
-    Some(Action::new("check_key_step", "Stop if a key has no room for another version.", sql).with(Effect::Refuse(error)))
+    let error =
+        Error::new(Code::KeyStepExhausted, format!("a key has used all {room} surrogate keys of its `key_step`"))
+            .hint("Remove `key_step`, so that later versions take the next free key.");
+    Some(
+        Action::new("check_key_step", "Stop if a key has no room for another version.", sql)
+            .with(Effect::Refuse(error)),
+    )
 }
 
 /// Which versions of a changed key `apply` may write.
@@ -91,15 +98,28 @@ pub fn apply(load: &Load) -> Vec<Action> {
         let own = table.fields.iter().filter(|field| field.role != Role::Key).map(|field| &field.column);
         let dated = table.set(ValidFrom, "changes.dw_changed_at");
         let clause = load.update_when("true", load.taken(own).into_iter().chain(dated).chain([flag]).collect());
-        load.merge("complete", "Give placeholders their values.", vec![is_labelled(&["completed"])], is_current(), vec![clause])
+        load.merge(
+            "complete",
+            "Give placeholders their values.",
+            vec![is_labelled(&["completed"])],
+            is_current(),
+            vec![clause],
+        )
     });
     let fill = {
         let clause = load.update_when("true", load.taken(table.filled()));
-        load.merge("fill", "Fill the columns that are newly compared.", vec![is_labelled(&["corrected"])], is_current(), vec![clause])
+        load.merge(
+            "fill",
+            "Fill the columns that are newly compared.",
+            vec![is_labelled(&["corrected"])],
+            is_current(),
+            vec![clause],
+        )
     };
     let correct = {
         let overwritten = table.with_role(Role::Overwritten);
-        let clause = load.update_when(&differ(overwritten.iter().copied(), "changes", "target"), load.taken(overwritten));
+        let clause =
+            load.update_when(&differ(overwritten.iter().copied(), "changes", "target"), load.taken(overwritten));
         let purpose = "Correct the overwritten columns, on every version.";
         let wanted = load.is_last_change().into_iter().chain(["changes.dw_change <> 'missing'".to_owned()]);
         load.merge("correct", purpose, wanted.collect(), "true".to_owned(), vec![clause])
@@ -107,11 +127,13 @@ pub fn apply(load: &Load) -> Vec<Action> {
     let close = {
         let ending = [table.set(ValidTo, "changes.dw_changed_at"), table.set(Current, "false")];
         let first = load.replays().then(|| "changes.dw_turn = 1".to_owned());
-        let clause = load.update_when(&is_labelled(&["changed", "deleted", "returning"]), ending.into_iter().flatten().collect());
+        let clause = load
+            .update_when(&is_labelled(&["changed", "deleted", "returning"]), ending.into_iter().flatten().collect());
         let purpose = "Close the current version of each changed or deleted key.";
         load.merge("close", purpose, first.into_iter().collect(), is_current(), vec![clause])
     };
-    let insert = Action::new("insert", "Insert the new versions.", load.insert_changes(starting(load), &next_version(load)));
+    let insert =
+        Action::new("insert", "Insert the new versions.", load.insert_changes(starting(load), &next_version(load)));
     [complete, fill, correct, close].into_iter().flatten().chain([insert]).collect_vec()
 }
 
@@ -119,7 +141,10 @@ fn next_version(load: &Load) -> Version {
     let (table, step) = (load.table, step(load));
     let key = qualified(&table.key, "changes");
     let surrogate = match table.spec.key_step {
-        None => table.new_key(&format!("row_number() OVER (ORDER BY {key}{})", if load.replays() { ", changes.dw_step" } else { "" })),
+        None => table.new_key(&format!(
+            "row_number() OVER (ORDER BY {key}{})",
+            if load.replays() { ", changes.dw_step" } else { "" }
+        )),
         Some(_) => table
             .new_key(&format!("dense_rank() OVER (PARTITION BY changes.dw_last_key IS NULL ORDER BY {key})"))
             .map(|first| format!("coalesce(changes.dw_last_key, {first} - 1) + {step}")),

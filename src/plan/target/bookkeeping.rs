@@ -75,7 +75,8 @@ impl Table {
             return condition.to_owned();
         }
         let seen = self.spellings.get(&column.name).map(String::as_str);
-        let (yes, no) = SPELLINGS.into_iter().find(|(yes, no)| [Some(*yes), Some(*no)].contains(&seen)).unwrap_or(SPELLINGS[0]);
+        let (yes, no) =
+            SPELLINGS.into_iter().find(|(yes, no)| [Some(*yes), Some(*no)].contains(&seen)).unwrap_or(SPELLINGS[0]);
         let (yes, no) = if column.ty.is_number() { ("1".into(), "0".into()) } else { (literal(yes), literal(no)) };
         match condition {
             "true" => yes,
@@ -204,7 +205,8 @@ impl Table {
 
     /// `INSERT` of `values`, pairs of column and SQL, for each row of `rest`: a FROM clause and what follows.
     pub fn insert(&self, values: &[(String, String)], rest: &str) -> String {
-        let sets_key = self.book(Key).is_some_and(|key| key.has_default && values.iter().any(|(name, _)| *name == key.sql()));
+        let sets_key =
+            self.book(Key).is_some_and(|key| key.has_default && values.iter().any(|(name, _)| *name == key.sql()));
         render!(
             "
             INSERT INTO {table}

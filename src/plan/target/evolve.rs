@@ -38,13 +38,19 @@ impl Evolution {
 
     pub fn add(&mut self, column: Column) {
         let constraint = if column.not_null { " NOT NULL DEFAULT false" } else { "" };
-        self.alterations.push(Alteration { clause: format!("ADD COLUMN {}{constraint}", column.definition()), of_field: false });
+        self.alterations
+            .push(Alteration { clause: format!("ADD COLUMN {}{constraint}", column.definition()), of_field: false });
         self.values_now.push(if column.not_null { "false".to_owned() } else { format!("NULL::{}", column.ty) });
         self.shape.columns.push(column);
     }
 
     /// Applies renames, and gives for each output the column that it was at the last run.
-    pub fn follow<'a>(&mut self, layout: &'a Layout, outputs: &[Output], source_id: &str) -> Result<Vec<Option<&'a KnownColumn>>> {
+    pub fn follow<'a>(
+        &mut self,
+        layout: &'a Layout,
+        outputs: &[Output],
+        source_id: &str,
+    ) -> Result<Vec<Option<&'a KnownColumn>>> {
         let by_number = |output: &Output| {
             let number = output.column.number.filter(|_| layout.source_id == source_id)?;
             let namesake = layout.column(&output.column.name).filter(|known| known.number == Some(number));
@@ -55,12 +61,14 @@ impl Evolution {
             let namesake = layout.column(&outputs[at].column.name).filter(|namesake| !known.contains(&Some(namesake)));
             known[at] = known[at].or(namesake);
         }
-        let renames = known.iter().zip(outputs).filter_map(|(known, output)| Some((&(*known)?.name, &output.column.name)));
+        let renames =
+            known.iter().zip(outputs).filter_map(|(known, output)| Some((&(*known)?.name, &output.column.name)));
         let renames = renames.filter(|(old, new)| old != new).collect_vec();
         let with_previous = renames.iter().flat_map(|(old, new)| {
             [((*old).clone(), (*new).clone(), true), (format!("previous_{old}"), format!("previous_{new}"), false)]
         });
-        let moves = with_previous.filter_map(|(old, new, of_field)| Some((self.place(&old)?, new, of_field))).collect_vec();
+        let moves =
+            with_previous.filter_map(|(old, new, of_field)| Some((self.place(&old)?, new, of_field))).collect_vec();
         // Names may have been swapped, so one that is wanted is first moved out of the way.
         for (at, _, of_field) in &moves {
             if moves.iter().any(|(other, new, _)| other != at && *new == self.shape.columns[*at].name) {
@@ -83,7 +91,8 @@ impl Evolution {
 
     fn rename(&mut self, at: usize, new: &str, of_field: bool) {
         let column = &mut self.shape.columns[at];
-        self.alterations.push(Alteration { clause: format!("RENAME COLUMN {} TO {}", column.sql(), ident(new)), of_field });
+        self.alterations
+            .push(Alteration { clause: format!("RENAME COLUMN {} TO {}", column.sql(), ident(new)), of_field });
         column.name = new.to_owned();
     }
 
@@ -94,16 +103,19 @@ impl Evolution {
             return Ok(());
         }
         if !was.widens_to(now) {
-            return Err(Error::new(Code::SchemaChange, format!("column `{name}` changed from {was} to {now}")).hint(format!(
-                "Alter the column of {} to {now} yourself, or cast it back in a `derive` step.",
-                self.shape.title()
-            )));
+            return Err(Error::new(Code::SchemaChange, format!("column `{name}` changed from {was} to {now}")).hint(
+                format!(
+                    "Alter the column of {} to {now} yourself, or cast it back in a `derive` step.",
+                    self.shape.title()
+                ),
+            ));
         }
         self.notes.push(format!("column `{name}` was widened from {was} to {now}"));
         for (at, of_field) in [(Some(at), true), (self.place(&format!("previous_{name}")), false)] {
             if let Some(at) = at.filter(|at| self.shape.columns[*at].ty.widens_to(now)) {
                 let column = &mut self.shape.columns[at];
-                self.alterations.push(Alteration { clause: format!("ALTER COLUMN {} TYPE {now}", column.sql()), of_field });
+                self.alterations
+                    .push(Alteration { clause: format!("ALTER COLUMN {} TYPE {now}", column.sql()), of_field });
                 self.values_now[at] = format!("{}::{now}", self.values_now[at]);
                 column.ty = now.clone();
             }

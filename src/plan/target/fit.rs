@@ -55,7 +55,10 @@ impl Fit {
     pub fn new(job: &Job, outputs: &[Output], found: &Found, source_id: &str, edited: bool) -> Result<Self> {
         let spec = &job.target;
         let layout = found.layout.as_ref().filter(|_| found.shape.is_some());
-        let ever_had = found.layout.iter().flat_map(|layout| layout.columns.iter().map(|known| &known.name).chain(&layout.dropped));
+        let ever_had = found
+            .layout
+            .iter()
+            .flat_map(|layout| layout.columns.iter().map(|known| &known.name).chain(&layout.dropped));
         let ever_had = ever_had.cloned().collect_vec();
         let roles = roles::assign(job, outputs, &ever_had)?;
         let created = create::shape(spec, &found.name, outputs, &roles.each)?;
@@ -68,7 +71,9 @@ impl Fit {
         let fields = fields(job, outputs, &roles, &known, &mut evolution, layout.is_some(), found.rows > 0)?;
         let left = layout.iter().flat_map(|layout| &layout.columns).filter(|was| !known.contains(&Some(was)));
         let dropped = left.filter(|was| evolution.place(&was.name).is_some());
-        let drops = dropped.map(|was| format!("column `{}` is no longer read, and keeps the values that it has", was.name)).collect_vec();
+        let drops = dropped
+            .map(|was| format!("column `{}` is no longer read, and keeps the values that it has", was.name))
+            .collect_vec();
         if spec.on_schema_change == OnSchemaChange::Fail
             && let Some(note) = evolution.notes.iter().chain(drops.iter().filter(|_| !edited)).next()
         {
@@ -90,10 +95,18 @@ impl Fit {
         let layout = Layout {
             source_id: source_id.to_owned(),
             versioned: table.is_versioned(),
-            columns: itertools::izip!(outputs, &table.fields, &known).map(|(output, field, was)| remember(output, field, *was)).collect(),
-            dropped: ever_had.into_iter().filter(|name| outputs.iter().all(|output| output.column.name != *name)).unique().collect(),
+            columns: itertools::izip!(outputs, &table.fields, &known)
+                .map(|(output, field, was)| remember(output, field, *was))
+                .collect(),
+            dropped: ever_had
+                .into_iter()
+                .filter(|name| outputs.iter().all(|output| output.column.name != *name))
+                .unique()
+                .collect(),
         };
-        let clauses = |keep: fn(&&Alteration) -> bool| evolution.alterations.iter().filter(keep).map(|it| it.clause.clone()).collect();
+        let clauses = |keep: fn(&&Alteration) -> bool| {
+            evolution.alterations.iter().filter(keep).map(|it| it.clause.clone()).collect()
+        };
         Ok(Self {
             table,
             exists: found.shape.is_some(),
@@ -178,7 +191,9 @@ fn fields(
         if job.target.strategy == Strategy::Scd3 && *role == Role::Tracked {
             let wanted = Column::new(roles::previous_name(&given.name, outputs)?, column.ty.clone());
             let exact = evolution.shape.columns.iter().find(|column| column.name == wanted.name).cloned();
-            previous = match exact.or_else(|| evolution.place(&wanted.name).filter(|_| place.is_some()).map(|at| evolution.shape.columns[at].clone())) {
+            previous = match exact.or_else(|| {
+                evolution.place(&wanted.name).filter(|_| place.is_some()).map(|at| evolution.shape.columns[at].clone())
+            }) {
                 None if loaded_before => {
                     evolution.add(wanted.clone());
                     Some(wanted)
@@ -187,7 +202,8 @@ fn fields(
                 found => found,
             };
         }
-        let stale = known.is_none_or(|known| place.is_none() || known.fill_owed || (*role == Role::Tracked && !known.compared));
+        let stale =
+            known.is_none_or(|known| place.is_none() || known.fill_owed || (*role == Role::Tracked && !known.compared));
         let fills = stale && loaded_before && has_rows && *role != Role::Key;
         fields.push(Field { column, given: given.clone(), role: *role, fills, previous });
     }

@@ -73,7 +73,9 @@ impl Table {
     pub fn loaded(spec: &Target, found: &Found, shape: &Shape) -> Result<Self> {
         let current_name = |name: &String| found.layout.as_ref().and_then(|layout| Layout::successor(layout, name));
         let key_column = |name: &String| {
-            shape.column(name, "target.key").or_else(|error| shape.column(&current_name(name).ok_or(error)?, "target.key"))
+            shape
+                .column(name, "target.key")
+                .or_else(|error| shape.column(&current_name(name).ok_or(error)?, "target.key"))
         };
         let key = spec.key.iter().map(|name| key_column(name).cloned()).collect::<Result<_>>()?;
         Ok(Self {
@@ -127,7 +129,8 @@ fn books(spec: &Target, shape: &Shape) -> Result<HashMap<Bookkeeping, Column>> {
         let column = |name: &str| find_name(name, &shape.columns, |column| &column.name).cloned();
         let Some(name) = spec.name_of(book) else {
             // Rows that were marked under an earlier setting stay marked until they return.
-            let lingers = matches!(book, Bookkeeping::Deleted | Bookkeeping::Inferred) && spec.calls_for(Bookkeeping::Key);
+            let lingers =
+                matches!(book, Bookkeeping::Deleted | Bookkeeping::Inferred) && spec.calls_for(Bookkeeping::Key);
             books.extend(column(&format!("dw_{book}")).filter(|_| lingers).map(|column| (book, column)));
             continue;
         };

@@ -57,12 +57,19 @@ pub fn assign(job: &Job, outputs: &[Output], dropped: &[String]) -> Result<Roles
     };
     refuse_collisions(job, &columns)?;
     let key = places(&target.key, "key", false)?;
-    if let Some(column) = key.iter().map(|at| &columns[*at]).find(|column| UNKEYABLE.iter().any(|ty| column.ty.is(ty))) {
-        return Err(Error::invalid_job("target.key", format!("`{}` is {}, which cannot be a key", column.name, column.ty)));
+    if let Some(column) = key.iter().map(|at| &columns[*at]).find(|column| UNKEYABLE.iter().any(|ty| column.ty.is(ty)))
+    {
+        return Err(Error::invalid_job(
+            "target.key",
+            format!("`{}` is {}, which cannot be a key", column.name, column.ty),
+        ));
     }
     let effective = target.effective.as_ref().map(|name| place(name, "target.effective")).transpose()?;
     if let Some(column) = effective.map(|at| &columns[at]).filter(|column| !column.ty.is_time()) {
-        return Err(Error::invalid_job("target.effective", format!("`{}` is {}, not a date or time", column.name, column.ty)));
+        return Err(Error::invalid_job(
+            "target.effective",
+            format!("`{}` is {}, not a date or time", column.name, column.ty),
+        ));
     }
 
     let watermark = job.extract.column.as_ref().filter(|_| job.extract.method == MethodName::Watermark);
@@ -98,7 +105,9 @@ pub fn previous_name(name: &str, outputs: &[Output]) -> Result<String> {
     let previous = format!("previous_{name}");
     let hint = "Rename the column with a `rename` step, or leave it out of `track`.";
     if previous.len() > MAX_NAME_BYTES {
-        return Err(Error::invalid_job("target.track", format!("`{previous}` would be longer than 63 bytes")).hint(hint));
+        return Err(
+            Error::invalid_job("target.track", format!("`{previous}` would be longer than 63 bytes")).hint(hint)
+        );
     }
     if outputs.iter().any(|output| output.column.name == previous) {
         let taken = format!("the column `{previous}` collides with the one that keeps the old value of `{name}`");
@@ -111,11 +120,16 @@ fn refuse_collisions(job: &Job, columns: &[Column]) -> Result<()> {
     let books: Vec<String> = Bookkeeping::ALL.into_iter().filter_map(|book| job.target.name_of(book)).collect();
     let dimension = job.target.calls_for(Bookkeeping::Key);
     let collides = |name: &String| {
-        books.contains(name) || RESERVED.contains(&name.as_str()) || (dimension && (name == "dw_deleted" || name == "dw_inferred"))
+        books.contains(name)
+            || RESERVED.contains(&name.as_str())
+            || (dimension && (name == "dw_deleted" || name == "dw_inferred"))
     };
     match columns.iter().find(|column| collides(&column.name)) {
-        Some(column) => Err(Error::invalid_job("target", format!("the column `{}` collides with a bookkeeping column", column.name))
-            .hint("Leave it out with `source.exclude`, or give it another name with a `rename` step.")),
+        Some(column) => Err(Error::invalid_job(
+            "target",
+            format!("the column `{}` collides with a bookkeeping column", column.name),
+        )
+        .hint("Leave it out with `source.exclude`, or give it another name with a `rename` step.")),
         None => Ok(()),
     }
 }

@@ -185,12 +185,26 @@ impl<'a> Chain<'a> {
     }
 
     /// The same, giving each row that has none the first of `verdicts` whose condition holds.
-    pub(super) fn add_judged(&mut self, select: &str, list: Vec<(String, Strand)>, verdicts: &[(String, String)], rest: &str) -> Result<()> {
-        if let Some(twice) = list.iter().map(|(_, strand)| strand.name.as_str()).chain(self.marks.names()).duplicates().next() {
+    pub(super) fn add_judged(
+        &mut self,
+        select: &str,
+        list: Vec<(String, Strand)>,
+        verdicts: &[(String, String)],
+        rest: &str,
+    ) -> Result<()> {
+        if let Some(twice) =
+            list.iter().map(|(_, strand)| strand.name.as_str()).chain(self.marks.names()).duplicates().next()
+        {
             return Err(Error::invalid_job(&self.field, format!("two columns would be named `{twice}`")));
         }
         let mut values = list.iter().map(|(value, strand)| named(value.clone(), &ident(&strand.name))).collect_vec();
-        values.extend(self.marks.names().iter().filter(|mark| verdicts.is_empty() || **mark != VERDICT).map(|mark| format!("input.{mark}")));
+        values.extend(
+            self.marks
+                .names()
+                .iter()
+                .filter(|mark| verdicts.is_empty() || **mark != VERDICT)
+                .map(|mark| format!("input.{mark}")),
+        );
         if !verdicts.is_empty() {
             let earlier = if self.marks.verdict { format!("input.{VERDICT}") } else { "NULL".to_owned() };
             let arms = verdicts.iter().map(|(condition, verdict)| (condition.clone(), literal(verdict)));
@@ -230,7 +244,8 @@ impl<'a> Chain<'a> {
         if !self.ctes.is_empty() {
             let table = format!("dw_{stem}");
             let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query = self.query());
-            self.actions.extend([Action::new(stem, "Apply the job's rules.", sql).with(Effect::Settle), analyze(&table)]);
+            self.actions
+                .extend([Action::new(stem, "Apply the job's rules.", sql).with(Effect::Settle), analyze(&table)]);
             self.ctes.clear();
             self.rows = table;
         }
@@ -247,7 +262,8 @@ impl<'a> Chain<'a> {
                 filter = filter([format!("{VERDICT} = {}", literal(&verdict)), is_now.clone()]),
                 SHOWN_KEYS,
             );
-            self.actions.push(Action::new("enforce", &format!("Stop if {}.", error.message), sql).with(Effect::Refuse(error)));
+            self.actions
+                .push(Action::new("enforce", &format!("Stop if {}.", error.message), sql).with(Effect::Refuse(error)));
         }
         if std::mem::take(&mut self.sets_aside) {
             self.actions.push(self.record_rejects(run, retry_by, &is_now));
@@ -283,7 +299,8 @@ impl<'a> Chain<'a> {
             rows = self.rows,
             limit = u64::from(self.job.max_rejects()) + 1,
         );
-        Action::new("record_rejects", "Keep each rejected row, and what it takes to read it again.", sql).with(Effect::Reject)
+        Action::new("record_rejects", "Keep each rejected row, and what it takes to read it again.", sql)
+            .with(Effect::Reject)
     }
 
     /// Before a step that looks across rows, which must not see those set aside. Only an event's end stays marked.

@@ -31,7 +31,8 @@ impl Chain<'_> {
             if check.on_fail == OnFail::Fail {
                 let error = Error::new(Code::CheckFailed, format!("a row fails the check `{}`", check.name))
                     .hint("Mend the rows, or set the check's `on_fail` to `reject` or `warn`.");
-                let culprits = job.target.key.iter().filter_map(|name| self.find(name).ok()).map(|key| key.origin).collect();
+                let culprits =
+                    job.target.key.iter().filter_map(|name| self.find(name).ok()).map(|key| key.origin).collect();
                 self.failures.push(Failure { verdict: check.name.clone(), error, culprits });
             }
         }
@@ -43,10 +44,15 @@ impl Chain<'_> {
         let settled = self.settle("shaped");
         for check in warnings {
             let exempt = self.is_exempt();
-            let doubted = if exempt == "false" { fails(check) } else { format!("CASE WHEN NOT ({exempt}) THEN {} END", fails(check)) };
+            let doubted = if exempt == "false" {
+                fails(check)
+            } else {
+                format!("CASE WHEN NOT ({exempt}) THEN {} END", fails(check))
+            };
             let sql = render!("SELECT count(*)\n{from}\n {filter}", from = self.from(), filter = filter([doubted]));
             let warning = Effect::Warn(format!("failed the check `{}`, and were loaded all the same", check.name));
-            self.actions.push(Action::new("warn", &format!("Count the rows that fail `{}`.", check.name), sql).with(warning));
+            self.actions
+                .push(Action::new("warn", &format!("Count the rows that fail `{}`.", check.name), sql).with(warning));
         }
         Ok(settled)
     }

@@ -18,7 +18,8 @@ fn listed(strands: &[Strand]) -> String {
 pub fn latest(chain: &mut Chain, latest: &Latest) -> Result<()> {
     chain.gather()?;
     let by = find_all(chain, &latest.by)?;
-    let highest = find_all(chain, &latest.order_by)?.into_iter().map(|strand| format!("{} DESC NULLS LAST", strand.input()));
+    let highest =
+        find_all(chain, &latest.order_by)?.into_iter().map(|strand| format!("{} DESC NULLS LAST", strand.input()));
     // A tie falls the same way in every run, or it would make versions of nothing.
     let order = by.iter().map(Strand::input).chain(highest).chain(["(input.*)::text".to_owned()]).join(", ");
     let (select, limit) = match by.is_empty() {

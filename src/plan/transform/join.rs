@@ -12,14 +12,22 @@ use crate::sql::{any_of, fragment, render, wrapped};
 pub fn join(chain: &mut Chain, join: &Join) -> Result<()> {
     let shape = &chain.context.joined[&chain.at];
     let theirs = |name: &String| shape.column(name, &chain.field);
-    let matched: Vec<_> = join.on.iter().map(|(ours, name)| Ok((chain.find(ours)?, theirs(name)?))).collect::<Result<_>>()?;
+    let matched: Vec<_> =
+        join.on.iter().map(|(ours, name)| Ok((chain.find(ours)?, theirs(name)?))).collect::<Result<_>>()?;
     let taken: Vec<_> = join.take.iter().map(|(name, new)| Ok((new.as_str(), theirs(name)?))).collect::<Result<_>>()?;
     let picks: Vec<_> = join.pick.iter().map(theirs).try_collect()?;
 
     let table = shape.name.as_ref().expect("a joined table has a name").sql();
     let keys = names(matched.iter().map(|(_, column)| *column));
-    let columns = names(matched.iter().map(|(_, column)| *column).chain(taken.iter().map(|(_, column)| *column)).unique_by(|column| &column.name));
-    let filter = join.filter.as_ref().map(|filter| format!("WHERE {}", fragment::expression(filter))).unwrap_or_default();
+    let columns = names(
+        matched
+            .iter()
+            .map(|(_, column)| *column)
+            .chain(taken.iter().map(|(_, column)| *column))
+            .unique_by(|column| &column.name),
+    );
+    let filter =
+        join.filter.as_ref().map(|filter| format!("WHERE {}", fragment::expression(filter))).unwrap_or_default();
     let relation = match (&picks[..], &join.filter) {
         ([], None) => table,
         ([], _) => render!("(SELECT {columns}\n   FROM {table}\n  {filter})", columns, table, filter),

@@ -25,12 +25,15 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let dimension = &chain.context.dimensions[&chain.at];
     let table = &dimension.table;
     let theirs = |name: &String| table.shape.column(name, &chain.field);
-    let matched: Vec<_> = lookup.on.iter().map(|(ours, name)| Ok((chain.find(ours)?, theirs(name)?))).collect::<Result<_>>()?;
-    if matched.len() != table.key.len() || !table.key.iter().all(|key| matched.iter().any(|(_, column)| *column == key)) {
+    let matched: Vec<_> =
+        lookup.on.iter().map(|(ours, name)| Ok((chain.find(ours)?, theirs(name)?))).collect::<Result<_>>()?;
+    if matched.len() != table.key.len() || !table.key.iter().all(|key| matched.iter().any(|(_, column)| *column == key))
+    {
         let wanted = format!("`match` must name exactly the key of `{}`: {}", lookup.job, table.key_names().join(", "));
         return Err(Error::invalid_job(&chain.field, wanted));
     }
-    let taken: Vec<_> = lookup.take.iter().map(|(name, new)| Ok((new.as_str(), theirs(name)?))).collect::<Result<_>>()?;
+    let taken: Vec<_> =
+        lookup.take.iter().map(|(name, new)| Ok((new.as_str(), theirs(name)?))).collect::<Result<_>>()?;
     let at = lookup.at.as_ref().map(|name| chain.find(name)).transpose()?.filter(|_| table.is_versioned());
     let surrogate = table.book(Bookkeeping::Key).expect("a lookup's dimension has a surrogate key");
 
@@ -50,7 +53,12 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
         }
         _ => column.of("found"),
     };
-    let list = chain.extended([(lookup.output.as_str(), surrogate)].into_iter().chain(taken.clone()).map(|(name, column)| (name, value(column))));
+    let list = chain.extended(
+        [(lookup.output.as_str(), surrogate)]
+            .into_iter()
+            .chain(taken.clone())
+            .map(|(name, column)| (name, value(column))),
+    );
 
     let mut verdicts = Vec::new();
     if missing != Missing::Unknown && chain.run().is_some() {
@@ -62,16 +70,27 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
         if missing == Missing::Fail {
             let error = Error::new(Code::LookupMissing, format!("a key is not in {}", table.name))
                 .at(&chain.field)
-                .hint(format!("Run `{}` first, or set the lookup's `missing` to `unknown`, `reject` or `infer`.", lookup.job));
-            chain.failures.push(Failure { verdict, error, culprits: matched.iter().map(|(ours, _)| ours.origin.clone()).collect() });
+                .hint(format!(
+                    "Run `{}` first, or set the lookup's `missing` to `unknown`, `reject` or `infer`.",
+                    lookup.job
+                ));
+            chain.failures.push(Failure {
+                verdict,
+                error,
+                culprits: matched.iter().map(|(ours, _)| ours.origin.clone()).collect(),
+            });
         }
     }
 
     let columns = [surrogate].into_iter().chain(&table.key).chain(taken.iter().map(|(_, column)| *column));
-    let versions = versions(chain, dimension, &matched, &columns.unique_by(|column| &column.name).collect_vec(), at.is_some());
+    let versions =
+        versions(chain, dimension, &matched, &columns.unique_by(|column| &column.name).collect_vec(), at.is_some());
     let same_key = matched.iter().map(|(ours, theirs)| format!("{} = {}", theirs.of("found"), ours.input()));
     let covers = at.iter().flat_map(|at| {
-        [format!("(found.dw_changed_at <= {}) IS NOT FALSE", at.input()), format!("(found.dw_ends_at <= {}) IS NOT TRUE", at.input())]
+        [
+            format!("(found.dw_changed_at <= {}) IS NOT FALSE", at.input()),
+            format!("(found.dw_ends_at <= {}) IS NOT TRUE", at.input()),
+        ]
     });
     // With no date to go by, only the first version fits.
     let undated = at.iter().map(|at| format!("({} IS NOT NULL OR found.dw_changed_at IS NULL)", at.input()));
@@ -85,18 +104,30 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
 }
 
 /// The rows to choose from. Dated, each stands until the next one starts, and the first from the beginning of time.
-fn versions(chain: &Chain, dimension: &Dimension, matched: &[(Strand, &Column)], columns: &[&Column], dated: bool) -> String {
+fn versions(
+    chain: &Chain,
+    dimension: &Dimension,
+    matched: &[(Strand, &Column)],
+    columns: &[&Column],
+    dated: bool,
+) -> String {
     let table = &dimension.table;
     if !table.is_versioned() {
         return table.sql.clone();
     }
     let (key, order) = (qualified(&table.key, "version"), table.version_order("version"));
-    let undeleted = table.book(Bookkeeping::Deleted).map(|_| format!("NOT {}", table.flagged(Bookkeeping::Deleted, "version")));
+    let undeleted =
+        table.book(Bookkeeping::Deleted).map(|_| format!("NOT {}", table.flagged(Bookkeeping::Deleted, "version")));
     let wanted = chain.run().is_some_and(|run| !run.batch.complete).then(|| {
         let ours = matched.iter().map(|(ours, _)| ours.input()).join(", ");
-        format!("({}) IN (SELECT {ours} FROM {} AS input)", qualified(matched.iter().map(|(_, theirs)| *theirs), "version"), chain.rows)
+        format!(
+            "({}) IN (SELECT {ours} FROM {} AS input)",
+            qualified(matched.iter().map(|(_, theirs)| *theirs), "version"),
+            chain.rows
+        )
     });
-    let (columns, filter) = (qualified(columns.iter().copied(), "version"), filter(undeleted.into_iter().chain(wanted)));
+    let (columns, filter) =
+        (qualified(columns.iter().copied(), "version"), filter(undeleted.into_iter().chain(wanted)));
     if !dated {
         return render!(
             "

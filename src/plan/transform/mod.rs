@@ -90,8 +90,12 @@ fn refuse_partial_groups(chain: &Chain, by: &[String]) -> Result<()> {
     let read: Vec<Column> = chain.context.read.iter().map(|(column, _)| column.clone()).collect();
     for name in read_whole_by(chain.job) {
         let column = crate::sql::find_name(name, &read, |column| &column.name);
-        if !grouped.iter().any(|strand| column.is_some_and(|column| strand.origin == Origin::Source(column.name.clone()))) {
-            let partial = format!("looks across rows that differ in `{name}`, but an incremental run reads only some of them");
+        if !grouped
+            .iter()
+            .any(|strand| column.is_some_and(|column| strand.origin == Origin::Source(column.name.clone())))
+        {
+            let partial =
+                format!("looks across rows that differ in `{name}`, but an incremental run reads only some of them");
             return Err(Error::invalid_job(&chain.field, partial)
                 .hint("Group by the column as the source has it, or set `extract.regroup` to columns that the step groups by."));
         }

@@ -22,7 +22,8 @@ pub fn memory_name(target: &TableName) -> TableName {
 /// Events that a job no longer reads would be out of date if it went back to them.
 pub fn forget(load: &Load) -> Option<Action> {
     let sql = format!("DROP TABLE IF EXISTS {}", memory_name(&load.table.name).sql());
-    (load.run.request.writes() && load.design.memory.is_some()).then(|| Action::define("forget_events", "The job no longer reads events.", sql))
+    (load.run.request.writes() && load.design.memory.is_some())
+        .then(|| Action::define("forget_events", "The job no longer reads events.", sql))
 }
 
 struct Events<'a> {
@@ -37,16 +38,32 @@ struct Events<'a> {
 pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let (table, design, writes) = (load.table, load.design, load.run.request.writes());
     let (memory, news) = (memory_name(&table.name).sql(), load.workspace.name("news"));
-    let definitions = || table.columns().map(Column::definition).chain([format!("dw_changed_at {}", table.date_type()), "dw_gone boolean".to_owned()]);
-    let lacking = design.memory.iter().flat_map(|kept| table.columns().filter(|column| kept.columns.iter().all(|it| it.name != column.name)));
+    let definitions = || {
+        table
+            .columns()
+            .map(Column::definition)
+            .chain([format!("dw_changed_at {}", table.date_type()), "dw_gone boolean".to_owned()])
+    };
+    let lacking = design
+        .memory
+        .iter()
+        .flat_map(|kept| table.columns().filter(|column| kept.columns.iter().all(|it| it.name != column.name)));
     let lacking = lacking.map(|column| format!("ADD COLUMN {}", column.definition())).collect_vec();
     if writes && design.memory.is_none() {
         let columns = lines(definitions().chain(["dw_read_in bigint".to_owned()]));
-        let create = render!("CREATE TABLE {memory} (\n    {columns}\n)", memory, columns) + &load.workspace.colocate(&memory);
-        let sql = format!("DROP TABLE IF EXISTS {memory};\n{create};\nCREATE INDEX ON {memory} ({}, dw_changed_at)", names(&table.key));
+        let create =
+            render!("CREATE TABLE {memory} (\n    {columns}\n)", memory, columns) + &load.workspace.colocate(&memory);
+        let sql = format!(
+            "DROP TABLE IF EXISTS {memory};\n{create};\nCREATE INDEX ON {memory} ({}, dw_changed_at)",
+            names(&table.key)
+        );
         plan.compare.push(Action::define("create_memory", "Remembers every event, for later splices.", sql));
     } else if writes && !lacking.is_empty() {
-        plan.compare.push(Action::define("widen_memory", "Remember the new columns too.", format!("ALTER TABLE {memory} {}", lacking.join(", "))));
+        plan.compare.push(Action::define(
+            "widen_memory",
+            "Remember the new columns too.",
+            format!("ALTER TABLE {memory} {}", lacking.join(", ")),
+        ));
     }
     let is_usable = writes || (design.memory.is_some() && lacking.is_empty() && design.fit.alterations.is_empty());
     let events = Events {
@@ -58,8 +75,17 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
 
     plan.compare.push(load.workspace.create("news", "Holds the events that were not known.", definitions()));
     plan.compare.extend([events.find_news(), analyze(&events.news), events.check_instants(), events.adopt_versions()]);
-    let working = [("dw_change", "text".to_owned()), ("dw_was_from", table.date_type().to_string()), ("dw_ends_at", table.date_type().to_string()), ("dw_number", "bigint".to_owned())];
-    plan.compare.push(load.workspace.create("changes", "Holds the versions that differ.", definitions().chain(working.map(|(name, ty)| format!("{name} {ty}")))));
+    let working = [
+        ("dw_change", "text".to_owned()),
+        ("dw_was_from", table.date_type().to_string()),
+        ("dw_ends_at", table.date_type().to_string()),
+        ("dw_number", "bigint".to_owned()),
+    ];
+    plan.compare.push(load.workspace.create(
+        "changes",
+        "Holds the versions that differ.",
+        definitions().chain(working.map(|(name, ty)| format!("{name} {ty}"))),
+    ));
     plan.compare.extend([timeline::find_changes(&events), analyze(&load.changes())]);
     let same_version = format!("{} = changes.dw_was_from", table.book_of(ValidFrom, "target"));
     plan.compare.extend((!writes).then(|| load.sample(same_version.clone())));
@@ -83,7 +109,13 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     }
 
     let columns = events.columns();
-    let sql = render!("INSERT INTO {memory}\n       ({columns}, dw_read_in)\nSELECT *, {run_id} FROM {news}", memory, columns, run_id = load.run.id, news = events.news);
+    let sql = render!(
+        "INSERT INTO {memory}\n       ({columns}, dw_read_in)\nSELECT *, {run_id} FROM {news}",
+        memory,
+        columns,
+        run_id = load.run.id,
+        news = events.news
+    );
     plan.compare.push(Action::new("remember_events", "Remember them, whether or not they make a version.", sql));
     undo::keep_changed(plan, load, same_version.clone());
     plan.undo.iter_mut().for_each(|recipe| recipe.memory = Some(memory_name(&table.name)));
@@ -97,8 +129,15 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let mut stamp = table.stamp(&version);
     stamp.retain(|(name, _)| table.book(crate::spec::Bookkeeping::RunId).is_none_or(|column| column.sql() != *name));
     let clause = load.update_when("true", [load.taken(own), stamp].concat());
-    plan.apply.extend(load.merge("splice", "Move the versions that exist. Each keeps its surrogate key.", Vec::new(), same_version, vec![clause]));
-    let key = table.new_key(&format!("row_number() OVER (ORDER BY {}, changes.dw_number)", qualified(&table.key, "changes")));
+    plan.apply.extend(load.merge(
+        "splice",
+        "Move the versions that exist. Each keeps its surrogate key.",
+        Vec::new(),
+        same_version,
+        vec![clause],
+    ));
+    let key =
+        table.new_key(&format!("row_number() OVER (ORDER BY {}, changes.dw_number)", qualified(&table.key, "changes")));
     let values = [load.taken(table.columns()), table.stamp(&Version { key, ..version })].concat();
     let rest = format!("  FROM {} AS changes\n WHERE changes.dw_was_from IS NULL", load.changes());
     plan.apply.push(Action::new("insert", "Insert the new versions.", table.insert(&values, &rest)));
@@ -138,7 +177,8 @@ impl Events<'_> {
 
     fn find_news(&self) -> Action {
         let (load, table) = (self.load, self.load.table);
-        let (date, gone) = (load.date_of("incoming"), if load.incoming.marks.gone { "incoming.dw_gone" } else { "false" });
+        let (date, gone) =
+            (load.date_of("incoming"), if load.incoming.marks.gone { "incoming.dw_gone" } else { "false" });
         let same = [
             equal(&table.key, "known", "incoming"),
             format!("known.dw_changed_at = {date}"),
@@ -166,7 +206,8 @@ impl Events<'_> {
 
     fn check_instants(&self) -> Action {
         let table = self.load.table;
-        let known = self.one_per_instant(&self.remembered_of(&self.news, Some("wanted.dw_changed_at = known.dw_changed_at")));
+        let known =
+            self.one_per_instant(&self.remembered_of(&self.news, Some("wanted.dw_changed_at = known.dw_changed_at")));
         let sql = render!(
             "
             SELECT {shown} || ' at ' || dw_changed_at
@@ -185,7 +226,8 @@ impl Events<'_> {
         );
         let error = Error::new(Code::DuplicateKey, "two events for one key and instant differ")
             .hint("Keep one of them with a `latest` step by the key and the date, or date them more finely.");
-        Action::new("check_instants", "Stop if two events for one key and instant differ.", sql).with(Effect::Refuse(error))
+        Action::new("check_instants", "Stop if two events for one key and instant differ.", sql)
+            .with(Effect::Refuse(error))
     }
 
     fn adopt_versions(&self) -> Action {
@@ -194,9 +236,18 @@ impl Events<'_> {
             let same = [equal(&table.key, "known", "target"), "known.dw_changed_at = edge.dw_changed_at".to_owned()];
             render!("NOT EXISTS (SELECT FROM {rows} AS known\n             {same})", rows, same = filter(same))
         };
-        let is_touched = render!("EXISTS (SELECT FROM {touched} AS touched\n         {same})", touched = self.touched, same = filter([equal(&table.key, "touched", "target")]));
+        let is_touched = render!(
+            "EXISTS (SELECT FROM {touched} AS touched\n         {same})",
+            touched = self.touched,
+            same = filter([equal(&table.key, "touched", "target")])
+        );
         let is_real = table.book(Inferred).map(|_| format!("NOT {}", table.flagged(Inferred, "target")));
-        let conditions = [is_touched, "edge.dw_changed_at IS NOT NULL".to_owned(), is_unknown(&self.news), is_unknown(&self.remembered)];
+        let conditions = [
+            is_touched,
+            "edge.dw_changed_at IS NOT NULL".to_owned(),
+            is_unknown(&self.news),
+            is_unknown(&self.remembered),
+        ];
         let sql = render!(
             "
             INSERT INTO {news}

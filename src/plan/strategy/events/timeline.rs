@@ -9,7 +9,9 @@ use crate::sql::{any_of, render, wrapped};
 
 pub fn find_changes(events: &Events) -> Action {
     let (load, table) = (events.load, events.load.table);
-    let list = |value: &dyn Fn(&Field) -> String| wrapped(table.fields.iter().map(|field| named(value(field), &field.column.sql())));
+    let list = |value: &dyn Fn(&Field) -> String| {
+        wrapped(table.fields.iter().map(|field| named(value(field), &field.column.sql())))
+    };
     let settled = |field: &Field| match field.role {
         Role::Overwritten => format!("first_value({}) OVER newest", field.column.sql()),
         Role::Fixed => format!("first_value({}) OVER oldest", field.column.sql()),
@@ -20,7 +22,11 @@ pub fn find_changes(events: &Events) -> Action {
         _ => choice([("dw_gone".to_owned(), format!("lag({}) OVER history", field.column.sql()))], &field.column.sql()),
     };
     let (start, placeholder) = (table.book_of(ValidFrom, "target"), table.flagged(Inferred, "target"));
-    let known = render!("SELECT * FROM {news}\n UNION ALL\n{remembered}", news = events.news, remembered = events.remembered_of(&events.touched, None));
+    let known = render!(
+        "SELECT * FROM {news}\n UNION ALL\n{remembered}",
+        news = events.news,
+        remembered = events.remembered_of(&events.touched, None)
+    );
     let books_differ = [
         Some(format!("{start} IS DISTINCT FROM versions.dw_changed_at")),
         Some(format!("{} IS DISTINCT FROM versions.dw_ends_at", table.end_of("target"))),
