@@ -4,6 +4,7 @@ mod calendar;
 mod fence;
 mod idle;
 mod method;
+mod mysql;
 mod origin;
 mod point;
 mod postgres;
@@ -56,6 +57,7 @@ impl Sources {
     async fn connect(&self, url: Option<&Url>) -> Result<Box<dyn Session>> {
         Ok(match url {
             None => Box::new(postgres::Postgres::connect(self.warehouse.clone()).await?),
+            Some(url) if matches!(url.scheme(), "mysql" | "mariadb") => Box::new(mysql::MySql::connect(url).await?),
             Some(url) => Box::new(postgres::Postgres::connect(postgres::options(url)?).await?),
         })
     }

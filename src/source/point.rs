@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, SubsecRound, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, SubsecRound, TimeDelta, Utc};
 use chrono_tz::Tz;
 
 use super::session::Clock;
@@ -46,16 +46,6 @@ impl Point {
 
     pub fn stored(text: Option<&String>) -> Option<Self> {
         text?.parse().ok()
-    }
-
-    /// The value as a date and time without a zone: UTC, for an instant.
-    pub fn naive(self) -> Option<NaiveDateTime> {
-        match self {
-            Self::Integer(_) => None,
-            Self::Date(date) => Some(date.and_time(NaiveTime::MIN)),
-            Self::LocalTime(local) => Some(local),
-            Self::Instant(instant) => Some(instant.naive_utc()),
-        }
     }
 }
 

@@ -40,8 +40,8 @@ impl Reader {
         Self { session, idle, url, begun: None }
     }
 
-    fn reading(&mut self, request: Request<'_>, extraction: Extraction) -> Reading {
-        let (format, marks) = self.session.frame(request, extraction.select.marks());
+    fn reading(&mut self, request: Request<'_>, extraction: Extraction, progress: &Progress) -> Reading {
+        let (format, marks) = self.session.frame(request, extraction.select.marks(), progress);
         let Extraction { scope, complete, read_at, next, truncations, .. } = extraction;
         Reading { batch: Batch { scope, marks, read_at, truncations, complete }, format, next }
     }
@@ -74,7 +74,8 @@ impl Source for Reader {
         let read =
             Statement { plan: explain.then_some(plan), ..statement(READ, extraction.select.statements(&origin).1) };
         let clean_up = extraction.cleanup.as_ref().map(|cleanup| statement("clean_up_log", shown(cleanup)));
-        Ok((self.reading(request, extraction), install.into_iter().chain([read]).chain(clean_up).collect()))
+        let reading = self.reading(request, extraction, context.progress);
+        Ok((reading, install.into_iter().chain([read]).chain(clean_up).collect()))
     }
 
     async fn begin(&mut self, request: Request<'_>, progress: &Progress) -> Result<Reading> {
@@ -84,7 +85,7 @@ impl Source for Reader {
         let (sql, shown) = extraction.select.statements(&origin);
         let cleanup = extraction.cleanup.take().filter(|_| request.run.writes());
         self.begun = Some(Begun { sql, shown, position: extraction.next.position.clone(), cleanup });
-        Ok(self.reading(request, extraction))
+        Ok(self.reading(request, extraction, progress))
     }
 
     fn statement(&self) -> Statement {

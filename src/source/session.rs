@@ -22,6 +22,8 @@ use crate::spec::Trigger;
 use crate::sql::{TableName, render};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the changes of a run that may be reverted are kept.
+pub const REVERTIBLE_FOR: Duration = Duration::from_secs(24 * 3600);
 /// Rows are passed on in pieces of about this size.
 pub const CHUNK_BYTES: usize = 128 * 1024;
 
@@ -70,10 +72,13 @@ pub trait Session: Capture + Send {
     async fn finish(&mut self) -> Result<()>;
 
     /// Readies `copy` for a SELECT that has these marks, and says how its rows will come.
-    fn frame(&mut self, request: Request<'_>, marks: Marks) -> (Format, Marks);
+    fn frame(&mut self, request: Request<'_>, marks: Marks, progress: &Progress) -> (Format, Marks);
 
     /// The rows of an exported SELECT, after which the transaction ends unless `hold` is set.
     fn copy<'a>(&'a mut self, sql: &'a str, hold: bool) -> BoxStream<'a, Result<Bytes>>;
+
+    /// Refuses a log that `clean_up` could not serve.
+    fn check_cleanup(&self, log: &Shape) -> Result<()>;
 
     /// Applies a clean-up to the log rows that the snapshot holds, and to no row that committed since.
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()>;
@@ -167,18 +172,24 @@ impl Snapshot {
 #[derive(Clone)]
 pub struct LogCleanup {
     pub log: Shape,
-    pub id: String,
-    /// The zone of a zoneless mark.
+    /// The log's name in SQL.
+    pub from: String,
+    /// What marks a row. Without one, the row is deleted.
+    pub assignment: Option<String>,
+    /// The mark is a time without a zone, to be written in `zone`.
+    pub zoneless_mark: bool,
     pub zone: Tz,
-    /// `DELETE FROM log`, or `UPDATE log SET …`.
-    pub action: String,
     /// The rows that are still to be cleaned up.
     pub condition: String,
 }
 
 impl LogCleanup {
     pub fn sql(&self) -> String {
-        render!("{action}\n {filter}", action = self.action, filter = where_clause([self.condition.clone()]))
+        let action = match &self.assignment {
+            Some(assignment) => format!("UPDATE {} SET {assignment}", self.from),
+            None => format!("DELETE FROM {}", self.from),
+        };
+        render!("{action}\n {filter}", action, filter = where_clause([self.condition.clone()]))
     }
 }
 

@@ -60,7 +60,16 @@ pub fn indent(text: &str, columns: usize) -> String {
 fn bare(text: &str, dialect: Dialect) -> Result<String, String> {
     let mut tokens = tokens(text.trim_start(), dialect)?;
     while tokens.pop_if(|(kind, token)| *kind == Kind::Comment || matches!(token.trim(), "" | ";")).is_some() {}
-    Ok(tokens.into_iter().map(|(_, token)| token).collect())
+    let is_mysql_string = |token: &str| dialect == Dialect::MySql && token.starts_with(['\'', '"']);
+    Ok(tokens
+        .into_iter()
+        .map(|(_, token)| if is_mysql_string(token) { on_one_line(token) } else { token.into() })
+        .collect())
+}
+
+/// `indent` reads quotes as PostgreSQL does, and so might take a line break in a MySQL string for one outside it.
+fn on_one_line(string: &str) -> String {
+    string.split(r"\\").map(|part| part.replace("\\\n", "\n").replace('\n', r"\n")).collect::<Vec<_>>().join(r"\\")
 }
 
 fn tokens(mut rest: &str, dialect: Dialect) -> Result<Vec<(Kind, &str)>, String> {

@@ -28,7 +28,10 @@ pub async fn extract(
     let from = origin.syntax.table(log.name.as_ref().unwrap_or(settings.table));
     let id = Rising::new(context, &log, settings.id, "extract.id")?;
     let link = link(context, &log, settings)?;
-    let cleanup = cleanup(context, &log, &from, &id, settings)?;
+    let cleanup = cleanup(context, &log, &from, settings)?;
+    if cleanup.is_some() {
+        session.check_cleanup(&log)?;
+    }
     if settings.cleanup == Cleanup::Keep {
         id.refuse_cached_sequence(context)?;
         id.warn_if_unindexed(context, &log);
@@ -154,9 +157,9 @@ fn logged_rows(
     Ok((select, if groups.is_empty() { Scope::Keys } else { group_scope(&groups) }))
 }
 
-fn cleanup(context: &Context, log: &Shape, from: &str, id: &Rising, settings: LogTable) -> Result<Option<LogCleanup>> {
-    let (action, condition) = match (settings.cleanup, settings.mark_column) {
-        (Cleanup::Delete, _) => (format!("DELETE FROM {from}"), "true".to_owned()),
+fn cleanup(context: &Context, log: &Shape, from: &str, settings: LogTable) -> Result<Option<LogCleanup>> {
+    let (assignment, condition, zoneless_mark) = match (settings.cleanup, settings.mark_column) {
+        (Cleanup::Delete, _) => (None, "true".to_owned(), false),
         (Cleanup::Mark, Some(name)) => {
             let column = log.column(name, "extract.mark_column")?;
             let mark = context.origin.syntax.ident(&column.name);
@@ -169,15 +172,20 @@ fn cleanup(context: &Context, log: &Shape, from: &str, id: &Rising, settings: Lo
                     return Err(Error::invalid_job("extract.mark_column", message));
                 }
             };
-            (format!("UPDATE {from} SET {mark} = {value}"), unmarked)
+            (
+                Some(format!("{mark} = {value}")),
+                unmarked,
+                matches!(column.ty.axis(), Some(Axis::Date | Axis::LocalTime)),
+            )
         }
         _ => return Ok(None),
     };
     Ok(Some(LogCleanup {
         log: log.clone(),
-        id: id.column.name.clone(),
+        from: from.to_owned(),
         zone: context.origin.request.job.extract.zone(),
-        action,
+        assignment,
+        zoneless_mark,
         condition,
     }))
 }

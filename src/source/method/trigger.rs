@@ -29,7 +29,7 @@ pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: 
     let writes = context.runs && request.run.writes();
     let captured = session.captured(origin, trigger, writes, context.progress).await?;
     if writes && trigger.install == Install::Manual && captured.script.is_some() {
-        let message = format!("the capture triggers on {} are missing or disabled", request.shape.title());
+        let message = format!("the capture triggers on {} are missing, disabled or out of date", request.shape.title());
         return Err(Error::invalid_job("extract.install", message)
             .hint("Have a DBA run the statement `install_capture` that `siltline sql` prints for this job."));
     }

@@ -25,6 +25,7 @@ use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
+use crate::model::report::Progress;
 use crate::model::shape::{Kind, Shape, Storage};
 use crate::sql::{TableName, literal};
 
@@ -122,7 +123,7 @@ impl Session for Postgres {
         Ok(())
     }
 
-    fn frame(&mut self, _request: Request<'_>, marks: Marks) -> (Format, Marks) {
+    fn frame(&mut self, _request: Request<'_>, marks: Marks, _progress: &Progress) -> (Format, Marks) {
         (Format::Binary, marks)
     }
 
@@ -148,8 +149,12 @@ impl Session for Postgres {
         })
     }
 
+    fn check_cleanup(&self, _log: &Shape) -> Result<()> {
+        Ok(())
+    }
+
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()> {
-        let log = cleanup.log.name.as_ref().map(TableName::sql).unwrap_or_default();
+        let log = &cleanup.from;
         let export =
             format!("SELECT pg_export_snapshot() WHERE EXISTS (SELECT FROM {log} WHERE {})", cleanup.condition);
         let Some(row) = self.link.run(&export).await?.pop() else { return Ok(()) };

@@ -9,11 +9,8 @@ use super::{Resumed, SCHEMA, briefly_locking};
 use crate::error::Result;
 use crate::source::postgres::link::Link;
 use crate::source::postgres::snapshot::{Visibility, is_true};
-use crate::source::session::field;
+use crate::source::session::{REVERTIBLE_FOR, field};
 use crate::sql::{ident, literal};
-
-/// How long the changes of a run that may be reverted are kept.
-const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Registration<'a> {
     pub changes: &'a str,
@@ -58,7 +55,7 @@ impl Registration<'_> {
             format!(
                 ", kept_from = CASE coalesce(kept_from, read_to)::text WHEN '{retained}' THEN pg_snapshot '{from}' END,
                    kept_until = now() + interval '{} s'",
-                KEPT_FOR.min(self.retain).as_secs()
+                REVERTIBLE_FOR.min(self.retain).as_secs()
             )
         });
         let update = format!(

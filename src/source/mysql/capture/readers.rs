@@ -1,0 +1,185 @@
+//! Who reads a change table and how far they have got, and so what may be pruned or removed.
+//! Whatever writes here holds the capture's lock.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+
+use super::Resumed;
+use super::installation::{REMOVABLE, briefly_locking};
+use super::objects::{EVENTS, Objects};
+use crate::error::Result;
+use crate::source::mysql::describe::{is_true, name_in};
+use crate::source::mysql::fault::{DENIED, MISSING, is_among, refused};
+use crate::source::mysql::link::Link;
+use crate::source::mysql::syntax::literal;
+use crate::source::mysql::{types, visible};
+use crate::source::session::{REVERTIBLE_FOR, field, only};
+
+pub struct Reader<'a> {
+    objects: &'a Objects,
+    id: String,
+}
+
+/// A reader for which changes are being kept.
+pub struct Registration {
+    /// Tells this registration from an earlier one, after which changes were pruned unread.
+    pub since: String,
+    /// Every batch after this one is still there.
+    pub retained: u64,
+    /// No checkpoint of this reader can lie beyond it.
+    pub offered: u64,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(objects: &'a Objects, name: &str) -> Self {
+        Self { objects, id: literal(&hex::encode(Sha256::digest(name))) }
+    }
+
+    pub async fn registration(&self, link: &mut Link) -> Result<Option<Registration>> {
+        let sql = format!(
+            "SELECT registered_at, coalesce(kept_from, read_to), offered_to FROM {}
+              WHERE reader = {} AND read_to IS NOT NULL",
+            self.objects.readers(),
+            self.id
+        );
+        let Some(row) = link.run(&sql).await?.pop() else { return Ok(None) };
+        Ok(Some(Registration { since: field(&row, 0)?, retained: field(&row, 1)?, offered: field(&row, 2)? }))
+    }
+
+    /// Keeps the changes from now on.
+    pub async fn register(&self, writer: &mut Link, retain: Duration) -> Result<()> {
+        let last = last_batch(writer, self.objects).await?;
+        let sql = format!(
+            "REPLACE INTO {} (reader, registered_at, offered_to, read_to, retain_seconds, seen_at)
+             VALUES ({}, utc_timestamp(6), {last}, {last}, {}, utc_timestamp(6))",
+            self.objects.readers(),
+            self.id,
+            retain.as_secs()
+        );
+        writer.run(&sql).await.map(drop)
+    }
+
+    /// Gives the next batch's number to the changes that `snapshot` is the first to see.
+    /// Answers with the position that stands for all that it sees.
+    pub async fn number(&self, snapshot: &mut Link, writer: &mut Link) -> Result<u64> {
+        let last = last_batch(writer, self.objects).await?;
+        writer.run("START TRANSACTION").await?;
+        let assignment = format!("dw_batch = {}", last + 1);
+        let any = change(self.objects, "dw_batch IS NULL", snapshot, writer, Some(&assignment)).await?;
+        let (readers, position) = (self.objects.readers(), last + u64::from(any));
+        writer.run(&format!("UPDATE {readers} SET offered_to = {position} WHERE reader = {}; COMMIT", self.id)).await?;
+        Ok(position)
+    }
+
+    /// `keep` is where a revertible run began. What was pruned while it ran cannot be promised again.
+    pub async fn advance(&self, writer: &mut Link, read: u64, retain: Duration, keep: Option<Resumed>) -> Result<()> {
+        let keeping = keep.map(|Resumed { from }| {
+            let seconds = REVERTIBLE_FOR.min(retain).as_secs();
+            format!(
+                "kept_from = greatest(coalesce(kept_from, read_to), {from}),
+                 kept_until = utc_timestamp() + INTERVAL {seconds} SECOND,"
+            )
+        });
+        let sql = format!(
+            "UPDATE {} SET {} read_to = {read}, seen_at = utc_timestamp(6), retain_seconds = {}
+              WHERE reader = {} AND read_to <= {read}",
+            self.objects.readers(),
+            keeping.unwrap_or_default(),
+            retain.as_secs(),
+            self.id
+        );
+        writer.run(&sql).await.map(drop)
+    }
+
+    pub async fn forget(&self, writer: &mut Link) -> Result<()> {
+        writer.run(&format!("DELETE FROM {} WHERE reader = {}", self.objects.readers(), self.id)).await.map(drop)
+    }
+}
+
+pub async fn last_batch(link: &mut Link, objects: &Objects) -> Result<u64> {
+    let sql = format!(
+        "SELECT greatest((SELECT coalesce(max(dw_batch), 0) FROM {}), (SELECT coalesce(max(offered_to), 0) FROM {}))",
+        objects.changes(),
+        objects.readers()
+    );
+    field(&only(link.run(&sql).await?)?, 0)
+}
+
+/// The changes that come after a position.
+pub fn after(position: &str) -> String {
+    format!("(dw_batch > {position} OR dw_batch IS NULL)")
+}
+
+async fn change(
+    objects: &Objects,
+    condition: &str,
+    reader: &mut Link,
+    writer: &mut Link,
+    assignment: Option<&str>,
+) -> Result<bool> {
+    let id = types::column("dw_id".to_owned(), "bigint", None);
+    let rows = visible::Rows { table: &objects.changes(), index: "PRIMARY", key: &[&id], condition };
+    rows.change(reader, writer, assignment).await
+}
+
+/// Gives up on readers that are overdue, and deletes the changes that no reader needs.
+pub async fn prune(objects: &Objects, link: &mut Link, writer: &mut Link) -> Result<()> {
+    let (changes, readers) = (objects.changes(), objects.readers());
+    let cutoff = "utc_timestamp(6) - INTERVAL retain_seconds SECOND";
+    // A write that looked at the change table would wait for the application's open transactions.
+    let overdue = format!(
+        "SELECT reader FROM {readers}
+          WHERE CASE WHEN seen_at < {cutoff} AND read_to IS NOT NULL
+                     THEN EXISTS (SELECT 1 FROM {changes} WHERE {} AND dw_at < {cutoff}) END",
+        after("read_to")
+    );
+    let overdue = link.run(&overdue).await?.into_iter().flatten().flatten().map(|id| literal(&id));
+    let needed = format!(
+        "UPDATE {readers} SET kept_from = NULL, kept_until = NULL WHERE kept_until < utc_timestamp();
+         UPDATE {readers} SET kept_from = NULL, read_to = NULL WHERE reader IN ({});
+         SELECT min(coalesce(kept_from, read_to)) FROM {readers}",
+        overdue.chain(["NULL".to_owned()]).join(", ")
+    );
+    let needed = field::<u64>(&only(writer.run(&needed).await?)?, 0).ok();
+    let unneeded = needed.map_or_else(|| "true".to_owned(), |needed| format!("dw_batch <= {needed}"));
+    change(objects, &unneeded, link, writer, None).await.map(drop)
+}
+
+/// Each capture that the account can see, and whether it is siltline's own to remove.
+pub async fn captures(link: &mut Link) -> Result<Vec<(Objects, bool)>> {
+    let sql = format!(
+        "SELECT table_schema, table_name, table_comment = {} FROM information_schema.tables
+          WHERE table_name LIKE 'siltline\\_%\\_changes'",
+        literal(REMOVABLE)
+    );
+    let capture = |row| Some((Objects::from_changes(&name_in(row).ok()?)?, is_true(row, 2)));
+    Ok(link.run(&sql).await?.iter().filter_map(capture).collect())
+}
+
+/// Whether the capture is whole, and the account may keep its books.
+pub async fn is_writable(objects: &Objects, writer: &mut Link) -> Result<bool> {
+    let trial = [objects.readers(), objects.changes()].map(|table| format!("EXPLAIN DELETE FROM {table} WHERE false"));
+    match writer.try_run(&format!("{}; SELECT @@read_only IN ('0', 'OFF')", trial.join("; "))).await {
+        Err(cause) if is_among(&cause, &DENIED) || is_among(&cause, &MISSING) => Ok(false),
+        rows => Ok(is_true(&only(rows.map_err(refused)?)?, 0)),
+    }
+}
+
+/// Removes a capture that has lost its last reader or its table, and says whether it did.
+pub async fn remove_if_abandoned(objects: &Objects, writer: &mut Link) -> Result<bool> {
+    let in_use = format!(
+        "SELECT EXISTS (SELECT 1 FROM {}) AND EXISTS (SELECT 1 FROM information_schema.triggers WHERE {})",
+        objects.readers(),
+        objects.own_triggers()
+    );
+    if is_true(&only(writer.run(&in_use).await?)?, 0) {
+        return Ok(false);
+    }
+    for event in EVENTS {
+        briefly_locking(writer, &format!("DROP TRIGGER IF EXISTS {}", objects.sql(event))).await?;
+    }
+    briefly_locking(writer, &format!("DROP TABLE {}, {}", objects.changes(), objects.readers())).await?;
+    Ok(true)
+}

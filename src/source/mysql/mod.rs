@@ -1,0 +1,216 @@
+//! MySQL and MariaDB as sources.
+
+mod capture;
+mod codec;
+mod describe;
+mod fault;
+mod link;
+mod rows;
+mod server;
+mod syntax;
+mod types;
+mod visible;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use chrono::Offset;
+use chrono_tz::Tz;
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+use itertools::Itertools;
+use url::Url;
+
+use self::fault::{VIEW_NOT_EXPLAINED, is_among, misfit, refused};
+use self::link::Link;
+use self::rows::Encoder;
+use self::server::{Flavour, Identity};
+use self::syntax::MySqlSyntax;
+use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, Session, Snapshot, unexpected};
+use super::syntax::Syntax;
+use super::{Format, Request};
+use crate::error::{Error, Result};
+use crate::model::answers::{Server, SourceTable};
+use crate::model::batch::Marks;
+use crate::model::report::Progress;
+use crate::model::shape::{Column, IndexShape, Kind, Shape, Storage};
+use crate::sql::TableName;
+
+pub struct MySql {
+    link: Link,
+    identity: Identity,
+    in_transaction: bool,
+    encoder: Option<Encoder>,
+    /// A writing connection that is in good order and holds no lock.
+    spare_writer: Option<Link>,
+    /// Where the last captured read began, if nothing since had been pruned.
+    resumed: Option<capture::Resumed>,
+}
+
+impl MySql {
+    pub async fn connect(url: &Url) -> Result<Self> {
+        let mut link = Link::connect(link::options(url)?).await?;
+        let identity = Identity::of(&mut link).await?;
+        Ok(Self { link, identity, in_transaction: false, encoder: None, spare_writer: None, resumed: None })
+    }
+
+    /// Hand it back only after success: dropping it is what undoes its work and frees its locks.
+    async fn writer(&mut self) -> Result<Link> {
+        match self.spare_writer.take() {
+            Some(writer) => Ok(writer),
+            None => self.link.writer().await,
+        }
+    }
+}
+
+#[async_trait]
+impl Session for MySql {
+    fn syntax(&self) -> &'static dyn Syntax {
+        &MySqlSyntax
+    }
+
+    async fn refresh(&mut self) -> Result<bool> {
+        for link in [&mut self.link].into_iter().chain(&mut self.spare_writer) {
+            link.run("DO 0").await?;
+        }
+        Ok(true)
+    }
+
+    async fn disconnect(self: Box<Self>) {
+        for link in [self.link].into_iter().chain(self.spare_writer) {
+            link.close().await;
+        }
+    }
+
+    async fn server(&mut self) -> Result<Server> {
+        self.identity.describe(&mut self.link).await
+    }
+
+    async fn tables(&mut self) -> Result<Vec<SourceTable>> {
+        describe::tables(&mut self.link).await
+    }
+
+    async fn table(&mut self, name: &TableName) -> Result<Option<Shape>> {
+        describe::table(&mut self.link, &self.identity, name).await
+    }
+
+    async fn query(&mut self, select: &str) -> Result<Shape> {
+        let columns = describe::query(&mut self.link, select).await?;
+        Ok(Shape { name: None, kind: Kind::View, columns, indexes: Vec::new(), storage: Storage::default() })
+    }
+
+    async fn ask(&mut self, sql: &str) -> Result<Vec<Row>> {
+        self.link.run(sql).await
+    }
+
+    async fn check(&mut self, sql: &str, field: &str) -> Result<()> {
+        self.link.try_run(sql).await.map(drop).map_err(|cause| misfit(cause, field))
+    }
+
+    async fn explain(&mut self, select: &str) -> Result<String> {
+        match self.link.try_run(&format!("EXPLAIN FORMAT=JSON {select}")).await {
+            Err(cause) if is_among(&cause, &[VIEW_NOT_EXPLAINED]) => {
+                Ok("The plan of a view takes SHOW VIEW on it and SELECT on its tables.".to_owned())
+            }
+            plan => Ok(plan.map_err(|cause| misfit(cause, "extract"))?.into_iter().flatten().flatten().join("\n")),
+        }
+    }
+
+    /// The session stays in UTC, where no TIMESTAMP is ambiguous, and which a server without zone tables knows too.
+    async fn clock(&mut self, _zone: Tz) -> Result<Clock> {
+        let now = server::now(&mut self.link).await?;
+        Ok(Clock { now, replayed: now })
+    }
+
+    async fn open_transactions(&mut self, _own: (&str, &str)) -> Result<Open> {
+        server::open_transactions(&mut self.link).await
+    }
+
+    /// A table that was rebuilt between the snapshot and its lock fails the read, and never looks empty.
+    async fn snapshot(&mut self, relations: &[&str]) -> Result<Snapshot> {
+        self.finish().await?;
+        self.in_transaction = true;
+        self.link.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
+        for from in relations {
+            self.link.run(&format!("SELECT 1 FROM {from} LIMIT 0")).await?;
+        }
+        let read_at = server::now(&mut self.link).await?;
+        Ok(Snapshot { server: self.identity.name.clone(), age: 0, read_at, storage: Storage::default(), horizon: None })
+    }
+
+    /// MySQL hashes such a join unasked.
+    async fn avoid_lookups(&mut self) -> Result<()> {
+        if self.identity.flavour == Flavour::MariaDb {
+            self.link.run("SET join_cache_level = 4, join_buffer_size = 16777216").await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        if self.link.busy {
+            return Err(unexpected("a statement was left unfinished"));
+        }
+        if std::mem::take(&mut self.in_transaction) {
+            let rollback = match self.identity.flavour {
+                Flavour::MariaDb => "ROLLBACK; SET join_cache_level = DEFAULT, join_buffer_size = DEFAULT",
+                Flavour::MySql => "ROLLBACK",
+            };
+            self.link.run(rollback).await?;
+        }
+        Ok(())
+    }
+
+    fn frame(&mut self, request: Request<'_>, marks: Marks, progress: &Progress) -> (Format, Marks) {
+        (Format::Text, self.encoder.insert(Encoder::new(request, marks, progress)).marks())
+    }
+
+    fn copy<'a>(&'a mut self, sql: &'a str, hold: bool) -> BoxStream<'a, Result<Bytes>> {
+        Box::pin(async_stream::try_stream! {
+            let mut encoder = self.encoder.take().ok_or_else(|| unexpected("the read has no frame"))?;
+            let (mut rows, mut chunk) = (self.link.stream(sql), Vec::new());
+            while let Some(row) = rows.try_next().await.map_err(refused)? {
+                encoder.write(&row, &mut chunk)?;
+                if chunk.len() >= CHUNK_BYTES {
+                    yield std::mem::replace(&mut chunk, Vec::with_capacity(CHUNK_BYTES * 9 / 8)).into();
+                }
+            }
+            drop(rows);
+            self.link.busy = false;
+            encoder.report();
+            if !hold {
+                self.finish().await?;
+            }
+            if !chunk.is_empty() {
+                yield chunk.into();
+            }
+        })
+    }
+
+    fn check_cleanup(&self, log: &Shape) -> Result<()> {
+        cleanup_key(log).map(drop)
+    }
+
+    async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()> {
+        let (index, key) = cleanup_key(&cleanup.log)?;
+        let mut writer = self.link.writer().await?;
+        let offset = server::now(&mut writer).await?.with_timezone(&cleanup.zone).offset().fix();
+        // Only a zoneless mark depends on the zone, but a TIMESTAMP in the key must be read as it was written.
+        let assignment = cleanup.assignment.as_ref().map(|assignment| match cleanup.zoneless_mark {
+            true => format!("{assignment} + INTERVAL {} SECOND", offset.local_minus_utc()),
+            false => assignment.clone(),
+        });
+        let rows = visible::Rows { table: &cleanup.from, index: &index.name, key: &key, condition: &cleanup.condition };
+        rows.change(&mut self.link, &mut writer, assignment.as_deref()).await?;
+        writer.close().await;
+        Ok(())
+    }
+}
+
+/// Only a snapshot and a key tell the log rows that were read from those that have committed since.
+fn cleanup_key(log: &Shape) -> Result<(&IndexShape, Vec<&Column>)> {
+    let key = log.keys().next().filter(|_| log.kind == Kind::Table);
+    let Some(index) = log.indexes.iter().find(|index| index.unique && Some(&index.columns[..]) == key) else {
+        let message = format!("to be cleaned up, {} must be an InnoDB table with a primary key", log.title());
+        return Err(Error::invalid_job("extract.cleanup", message));
+    };
+    Ok((index, index.columns.iter().map(|name| log.column(name, "extract.table")).try_collect()?))
+}
