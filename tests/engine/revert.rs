@@ -28,7 +28,8 @@ fn rehearse_load_and_revert(extract: &str, sees_deletes: bool) {
             format!("source: {{deleted_when: sunk}}, extract: {{{extract}}}, target: {{key: [id], {target}}}");
         jobs.push((format!("d{index}"), definition, format!("id, port, radio from d{index} where {live}"), "not sunk"));
     }
-    let append = format!("extract: {{{extract}}}, target: {{strategy: append, key: [seq]}}");
+    let added_by = if extract.contains("log_table") { "id" } else { "seq" };
+    let append = format!("extract: {{{extract}}}, target: {{strategy: append, key: [{added_by}]}}");
     jobs.push(("added".into(), append, String::new(), ""));
     if extract == "method: full" {
         let replace = "target: {strategy: replace, undo: true}".into();
