@@ -174,8 +174,9 @@ async fn check(
         None => json!(job),
         Some(_) if connection == WAREHOUSE => return Ok(Ok(note)),
         Some(_) => {
+            // The source alone, by way of a plain copy to a table that is never made.
             let source = Source { deleted_when: None, rows: Rows::State, ..job.source.clone() };
-            json!({"source": source, "target": {"table": "siltline.source_check", "strategy": "replace"}})
+            json!({"source": source, "target": {"table": "siltline_check.source", "strategy": "replace"}})
         }
     };
     match client.post(&["preview"]).json(&json!({"name": name, "job": draft})).reply::<Value>().await {
