@@ -10,6 +10,9 @@ use crate::error::{Code, Error, Result};
 pub const WAREHOUSE: &str = "warehouse";
 
 const HIDDEN: &str = "***";
+/// The parameters whose values replies show. Any other may be a key, or a misspelt `password`.
+const HARMLESS: &str = "host hostaddr port socket dbname user application_name options charset collation timezone \
+                        sslmode ssl-mode sslrootcert ssl-root-cert sslca ssl-ca sslcert ssl-cert";
 
 /// Not `Debug`, because `url` may hold a password. Show [`Connection::redacted`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -59,7 +62,7 @@ impl Connection {
         if url.path().contains('@') || url.fragment().is_some() || in_query_names {
             return Err(invalid("url", "holds a stray `@` or `#`").hint(encode));
         }
-        if url.password() == Some(HIDDEN) {
+        if url.password() == Some(HIDDEN) || url.query_pairs().any(|(_, value)| value == HIDDEN) {
             return Err(invalid("url", "the password is the placeholder that replies show").hint("Send the real one."));
         }
         Ok(url)
@@ -72,7 +75,7 @@ impl Connection {
                 url.set_password(Some(HIDDEN)).ok()?;
             }
             let pairs: Vec<_> = url.query_pairs().into_owned().collect();
-            let secret = |name: &str| ["pass", "pwd"].iter().any(|word| name.to_lowercase().contains(word));
+            let secret = |name: &str| !HARMLESS.split(' ').any(|harmless| harmless == name);
             if pairs.iter().any(|(name, _)| secret(name)) {
                 let shown = pairs.iter().map(|(name, value)| (name, if secret(name) { HIDDEN } else { value }));
                 url.query_pairs_mut().clear().extend_pairs(shown);
