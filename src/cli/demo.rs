@@ -92,7 +92,8 @@ async fn tour(client: &Client, shop: &mut Shop) -> Result<()> {
     }
     let run = runs.iter().find(|run| run.job == CUSTOMER.0).context("the customers were not loaded")?;
     let mut script: Script = client.get(&["runs", &run.id.to_string(), "sql"]).reply().await?;
-    script.statements.retain(|statement| statement.sql.contains("MERGE INTO") && statement.rows != Some(0));
+    let writes = format!("INTO dw.{}", CUSTOMER.0);
+    script.statements.retain(|statement| statement.sql.contains(&writes) && statement.rows != Some(0));
     print(&format!(
         "\n== What wrote the customer's last change, from `siltline sql --run {}`\n{}",
         run.id,

@@ -1,6 +1,7 @@
 //! `siltline history`
 
 use anyhow::Result;
+use chrono::DateTime;
 use itertools::Itertools;
 
 use super::client::{Client, Exchange};
@@ -25,6 +26,12 @@ pub async fn show(client: &Client, History { job, key }: History) -> Result<()> 
     })
 }
 
+/// To the millisecond, where `--json` has the exact time.
+fn brief(time: &str) -> String {
+    DateTime::parse_from_rfc3339(time)
+        .map_or_else(|_| time.to_owned(), |it| it.to_utc().format("%F %T%.3fZ").to_string())
+}
+
 fn row((index, version): (usize, &Version)) -> [String; 6] {
     let shown = |value: Option<&str>| value.map_or("NULL".into(), |text| format!("'{text}'"));
     let change = |ColumnChange { column, from, to }: &ColumnChange| {
@@ -37,8 +44,8 @@ fn row((index, version): (usize, &Version)) -> [String; 6] {
     };
     [
         version.key.iter().join(""),
-        version.valid_from.iter().join(""),
-        version.valid_to.iter().join(""),
+        version.valid_from.as_deref().map(brief).unwrap_or_default(),
+        version.valid_to.as_deref().map(brief).unwrap_or_default(),
         state.to_owned(),
         version.run_id.iter().join(""),
         match index {

@@ -1,6 +1,6 @@
 //! `siltline run`, `verify`, `revert` and `cancel`: start something, and follow it to its end.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
@@ -15,6 +15,9 @@ use crate::model::run::{Origin, Run, Status};
 use crate::model::task::{Mode, RunRequest, TimeRange};
 use crate::service::jobs::JobView;
 use crate::spec::Moment;
+
+/// How long a daemon is given to notice that a job's upstream jobs have loaded.
+const SCHEDULER_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -117,7 +120,9 @@ pub async fn in_order(client: &Client, jobs: &[JobView], request: &RunRequest) -
             continue;
         }
         let last_input = succeeded.iter().rfind(|run| needs.contains(&&*run.job));
-        let set_off = match last_input.filter(|_| *request == RunRequest::default()) {
+        let has_run = |upstream: &String| succeeded.iter().any(|run| run.job == *upstream);
+        let is_set_off = !job.after.is_empty() && job.after.iter().all(has_run) && *request == RunRequest::default();
+        let set_off = match last_input.filter(|_| is_set_off) {
             Some(input) => set_off_by(client, name, input).await?,
             None => None,
         };
@@ -136,9 +141,16 @@ pub async fn in_order(client: &Client, jobs: &[JobView], request: &RunRequest) -
 
 /// The run that the job's `after` has queued by itself, if that sees what `input` wrote. Another would find nothing.
 async fn set_off_by(client: &Client, job: &str, input: &Run) -> Result<Option<Run>> {
-    let job: JobView = client.get(&["jobs", job]).reply().await?;
     let sees_input = |run: &Run| run.status == Status::Queued || run.started_at >= input.finished_at;
-    Ok(job.last_run.filter(|run| run.origin == Origin::After && sees_input(run)))
+    let start = Instant::now();
+    loop {
+        let job: JobView = client.get(&["jobs", job]).reply().await?;
+        match job.last_run.filter(|run| run.origin == Origin::After) {
+            Some(run) if sees_input(&run) => return Ok(Some(run)),
+            _ if job.paused || start.elapsed() > SCHEDULER_PATIENCE => return Ok(None),
+            _ => tokio::time::sleep(Duration::from_millis(20)).await,
+        }
+    }
 }
 
 async fn queue(client: &Client, job: &str, request: &RunRequest) -> Result<Run> {

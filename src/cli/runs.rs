@@ -62,10 +62,12 @@ pub async fn show(client: &Client, Show { id, job, status, limit }: Show) -> Res
     let request = client.get(&["runs"]).query(&[("job", job)]).query(&[("status", status)]).query(&[("limit", limit)]);
     let row = |run: &Run| {
         let Counts { read, inserted, updated, deleted, rejected, .. } = run.rows;
+        let outcome = |count: i64| if has_counts(run) { count.to_string() } else { String::new() };
         let error = run.error.as_ref().map(|error| error.code.to_string()).unwrap_or_default();
         [run.id.to_string(), run.job.clone(), run.kind(), run.status.to_string(), time(run.started_at), duration(run)]
             .into_iter()
-            .chain([read, inserted, updated, deleted, rejected].map(|count| count.to_string()))
+            .chain([read.to_string()])
+            .chain([inserted, updated, deleted, rejected].map(outcome))
             .chain([error])
     };
     let header = "RUN JOB KIND STATUS STARTED TOOK READ INSERTED UPDATED DELETED REJECTED ERROR".split(' ');
@@ -101,7 +103,7 @@ pub fn describe(run: &Run) -> String {
     if run.status.is_final() && run.started_at.is_some() {
         summary += &format!(" in {}", duration(run));
     }
-    if matches!(run.status, Status::Succeeded | Status::Running) || run.mode == Mode::Verify {
+    if has_counts(run) {
         summary += &format!(": {}", counts(run.rows));
     }
     let mut details = run.warnings.iter().map(|warning| format!("warning: {warning}")).collect_vec();
@@ -114,6 +116,11 @@ pub fn describe(run: &Run) -> String {
         false => format!("{change} ({}): {row}", columns.join(", ")),
     }));
     std::iter::once(summary).chain(details.iter().map(|line| one_line(line))).join("\n  ")
+}
+
+/// Those of a failed load would read as rows written.
+fn has_counts(run: &Run) -> bool {
+    matches!(run.status, Status::Succeeded | Status::Running) || run.mode == Mode::Verify
 }
 
 fn counts(Counts { read, inserted, updated, deleted, unchanged, rejected }: Counts) -> String {

@@ -82,7 +82,7 @@ impl Position {
     pub fn shown(&self) -> (Option<String>, Option<String>) {
         match self {
             Self::None => (None, None),
-            Self::Capture(mark) => (Some(mark.read.clone()), None),
+            Self::Capture(mark) => (Some(format!("snapshot {}", mark.read)), None),
             Self::Watermark { fence, .. } | Self::Window(fence) | Self::Log { fence, .. } => {
                 (fence.safe.clone(), fence.pending.as_ref().map(|pending| pending.position.clone()))
             }

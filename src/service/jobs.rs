@@ -72,10 +72,6 @@ impl Service {
     pub async fn job(&self, caller: &Caller, name: &str) -> Result<JobView> {
         let mut job = self.job_in_brief(caller, name).await?;
         job.checkpoint = self.loader.checkpoint(name).await?;
-        if !caller.sees_values() {
-            // A watermark is a value of a source row.
-            job.checkpoint = job.checkpoint.map(|saved| CheckpointView { position: None, pending: None, ..saved });
-        }
         job.backlog = self.backlog(name, &job.definition).await;
         Ok(job)
     }

@@ -39,7 +39,7 @@ impl Script {
 impl Service {
     pub async fn job_sql(&self, caller: &Caller, name: &str, explain: bool) -> Result<Script> {
         if explain {
-            // A plan quotes the constants that it was made for, the checkpoint among them.
+            // A plan quotes the constants that it was made for, rejected keys among them.
             caller.require(Role::Operator)?;
         }
         let job = self.job_record(name).await?.definition;

@@ -41,6 +41,15 @@ fn jobs_are_saved_and_run_in_the_order_of_their_needs_and_saved_again_only_if_ch
 }
 
 #[test]
+fn a_job_that_its_after_sets_off_is_followed_and_not_run_twice() {
+    let rig = rig();
+    let project = PROJECT.replace("  fact:\n", "  fact:\n    after: [dim]\n");
+    let report = piped(&rig, "apply - --run --json", &project).ok().documents();
+    assert_eq!((&report[2]["origin"], &report[2]["rows"]["inserted"]), (&"after".into(), &2.into()));
+    assert_eq!(rig.get("/v1/runs").items().len(), 2);
+}
+
+#[test]
 fn a_mistake_is_shown_with_its_line_and_the_near_name_and_nothing_is_saved() {
     let rig = rig();
     for (right, wrong, place, advice) in [

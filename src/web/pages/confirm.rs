@@ -13,7 +13,10 @@ use crate::web::parts::{link, notice, text};
 use crate::web::session::Visitor;
 
 pub async fn revert(State(service): State<Service>, Visitor(caller): Visitor, Path(id): Path<i64>) -> Result<Markup> {
-    let (run, effect) = service.revert_effect(&caller, id).await?;
+    let (run, effect) = match service.revert_effect(&caller, id).await {
+        Err(refusal) if refusal.code == Code::Conflict => return Ok(too_late(&caller, id, &refusal)),
+        found => found?,
+    };
     let table = service.pulse(&caller, &run.job).await?.job.definition.target.table;
     let consequences = html! {
         p { "This puts " code { (table) } " back as it was before the run:" }
@@ -35,6 +38,16 @@ pub async fn revert(State(service): State<Service>, Visitor(caller): Visitor, Pa
         }
     };
     Ok(page(&caller, &run, &format!("Revert run {id}?"), consequences, "Revert"))
+}
+
+fn too_late(caller: &Caller, id: i64, refusal: &Error) -> Markup {
+    Frame { caller, title: "Revert", section: "/runs", refresh: None }.around(html! {
+        section.narrow {
+            h1 { "Run " (id) " cannot be reverted" }
+            (notice::error(refusal))
+            p { a.button href=(link::run(id)) { "Back to the run" } }
+        }
+    })
 }
 
 pub async fn force(State(service): State<Service>, Visitor(caller): Visitor, Path(id): Path<i64>) -> Result<Markup> {

@@ -15,6 +15,7 @@ use crate::web::parts::{code, job, link, text};
 use crate::web::session::Visitor;
 
 const REVISIONS_A_PAGE: usize = 10;
+const LINES_OF_CONTEXT: usize = 4;
 
 pub async fn show(
     State(service): State<Service>,
@@ -60,13 +61,17 @@ pub async fn show(
 fn difference(before: Option<&Revision>, after: &Revision) -> Markup {
     let [before, after] =
         [before, Some(after)].map(|it| it.map(|it| to_yaml(&json!(it.definition))).unwrap_or_default());
+    let lines = TextDiff::from_lines(&before, &after);
     html! {
         pre.difference tabindex="0" {
-            @for line in TextDiff::from_lines(&before, &after).iter_all_changes() {
-                @match line.tag() {
-                    ChangeTag::Insert => ins { "+ " (line.value()) },
-                    ChangeTag::Delete => del { "- " (line.value()) },
-                    ChangeTag::Equal => span { "  " (line.value()) },
+            @for (index, hunk) in lines.grouped_ops(LINES_OF_CONTEXT).iter().enumerate() {
+                @if index > 0 { span.comment { "  ⋯" } }
+                @for line in hunk.iter().flat_map(|edit| lines.iter_changes(edit)) {
+                    @match line.tag() {
+                        ChangeTag::Insert => ins { "+ " (line.value()) },
+                        ChangeTag::Delete => del { "- " (line.value()) },
+                        ChangeTag::Equal => span { "  " (line.value()) },
+                    }
                 }
             }
         }

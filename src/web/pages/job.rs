@@ -36,11 +36,20 @@ pub async fn show(
         Some(id) => service.run(&caller, id).await?.error.map(|error| (id, error)),
         None => None,
     };
+    let retrying =
+        runs.iter().find(|run| run.retry_at.is_some()).and_then(|run| Some((run.id, run.failed_attempts.last()?)));
     let content = html! {
         @if let Some((id, error)) = failure {
             .notice.bad {
                 a.label href=(link::run(id)) { "Run " (id) " failed" }
                 p { (notice::prose(&error.message)) }
+                @if let Some(hint) = &error.hint { p.hint { (notice::prose(hint)) } }
+            }
+        }
+        @if let Some((id, fault)) = retrying {
+            .notice.warn {
+                a.label href=(link::run(id)) { "Run " (id) " will be tried again" }
+                p { (notice::prose(&fault.error.message)) }
             }
         }
         dl.card.padded.facts { (facts(&pulse, &view)) }
@@ -102,12 +111,16 @@ fn facts(pulse: &Pulse, view: &JobView) -> Markup {
 }
 
 fn trends(runs: &[Run]) -> Markup {
-    let loads = runs.iter().rev().filter(|run| run.started_at.is_some() && !run.dry_run).collect_vec();
+    let loads =
+        runs.iter().rev().filter(|run| run.started_at.is_some() && run.status.is_final() && !run.dry_run).collect_vec();
     let time = |run: &Run| vec![(run.status.to_string(), run.seconds(Utc::now()).unwrap_or(0.0))];
     let rows = |run: &Run| {
         let written = run.rows.named().into_iter().filter(|(name, _)| CHANGES.contains(name));
         written.filter(|_| run.wrote()).map(|(name, count)| (name.into(), count as f64)).collect()
     };
+    if loads.is_empty() {
+        return html! {};
+    }
     html! {
         .pair {
             section.card {

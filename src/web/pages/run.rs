@@ -48,6 +48,9 @@ pub async fn show(
         @if let Some(error) = &run.error { (notice::fault(error.code, &error.message, error.hint.as_deref())) }
         (notice::warnings(&run.warnings))
         section.card {
+            @if run.status.is_final() && !run.wrote() {
+                header { h2 { "What it found" } span.quiet { "No row was written." } }
+            }
             (run::counts(run.rows))
             dl.padded.facts { (facts(&run)) }
         }
@@ -112,7 +115,6 @@ fn facts(run: &Run) -> Markup {
             (fact("Range", format!("{} to {}", String::from(range.from), String::from(range.to))))
         }
         @if let Some(id) = run.reverts { (fact("Reverts", html! { a href=(link::run(id)) { "run " (id) } })) }
-        @if run.status.is_final() && !run.wrote() { (fact("Target", "not changed")) }
         @if run.force { (fact("Delete guard", "passed by force")) }
     }
 }

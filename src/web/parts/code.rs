@@ -23,6 +23,7 @@ fn token(text: &str) -> Option<(Option<&'static str>, usize)> {
     let until = |found: Option<usize>| found.unwrap_or(text.len());
     Some(match text.chars().next()? {
         '-' if text.starts_with("--") => (Some("comment"), until(text.find('\n'))),
+        '/' if text.starts_with("/*") => (Some("comment"), until(text.find("*/").map(|end| end + 2))),
         quote @ ('\'' | '"' | '`') => {
             ((quote == '\'').then_some("string"), until(text[1..].find(quote).map(|inside| inside + 2)))
         }

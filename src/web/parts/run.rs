@@ -43,7 +43,7 @@ pub fn table(runs: &[Run]) -> Markup {
         .scroll {
             table {
                 thead { tr {
-                    th { "Run" } th { "Job" } th { "Status" } th.optional { "Kind" } th { "Queued" }
+                    th { "Run" } th { "Job" } th { "Status" } th.optional { "Kind" } th.optional { "Queued" }
                     @for name in ["Took", "Read", "Inserted", "Updated", "Deleted", "Rejected"] {
                         th.number.optional { (name) }
                     }
@@ -58,7 +58,7 @@ pub fn table(runs: &[Run]) -> Markup {
                                 @if let Some(error) = &run.error { " " code.quiet.optional { (error.code) } }
                             }
                             td.optional { (run.kind()) }
-                            td { (text::relative(run.queued_at)) }
+                            td.optional { (text::relative(run.queued_at)) }
                             td.number.optional { (run.seconds(Utc::now()).map(text::duration).unwrap_or_default()) }
                             @let Counts { read, inserted, updated, deleted, rejected, .. } = run.rows;
                             @for rows in [read, inserted, updated, deleted, rejected] { (count(run, rows)) }
