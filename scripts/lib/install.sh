@@ -55,6 +55,11 @@ need_postgres() {
   export PG_BIN
 }
 
+# MariaDB, unless MYSQL_BIN names another server. The tests start their own, and use no installed service.
+need_mysql() {
+  [ -n "${MYSQL_BIN:-}" ] || need mariadb-install-db mariadb-server mariadb-server mariadb
+}
+
 # The dashboard's tests drive Chromium through the chromedriver on the PATH, or the one in CHROMEDRIVER.
 need_browser() {
   [ -n "${CHROMEDRIVER:-}" ] ||

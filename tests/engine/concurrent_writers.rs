@@ -14,14 +14,19 @@ use crate::support::{Db, wait_until};
 const WRITERS: u32 = 4;
 const ROUNDS: u32 = 9;
 
-/// A connection to a source with the tables `t (id, n, stamp, seq)` and `journal (entry, id)`, where `stamp` and `seq`
-/// default to the time and to a rising number. The workload keeps to SQL that every dialect shares.
+/// A connection to a source with the tables `t (id, n, stamp, seq)` and `journal (entry, id)`, where `stamp`
+/// defaults to the time. The workload keeps to SQL that every dialect shares.
 pub trait Source: Sync {
+    /// Draws a rising number for `seq`.
+    const NEXT_SEQ: &str;
+
     fn another(&self) -> Self;
     fn query(&self, sql: &str) -> Vec<String>;
 }
 
 impl Source for Db {
+    const NEXT_SEQ: &str = "default";
+
     fn another(&self) -> Self {
         self.session()
     }
@@ -105,8 +110,8 @@ pub fn race(case: &Case, source: &impl Source, extracts: &[(&str, &str)]) -> Sta
 }
 
 /// Writes keys of its own until the last round. Odd writers hold a transaction open across whole rounds.
-fn write(session: &impl Source, number: u32, mut random: StdRng, round: &AtomicU32) -> States {
-    let mut states = States::new();
+fn write<S: Source>(session: &S, number: u32, mut random: StdRng, round: &AtomicU32) -> States {
+    let (mut states, seq) = (States::new(), S::NEXT_SEQ);
     let await_round = |wanted: u32| wait_until("the next round", || round.load(SeqCst) >= wanted.min(ROUNDS));
     for n in 1.. {
         let now = round.load(SeqCst);
@@ -117,13 +122,13 @@ fn write(session: &impl Source, number: u32, mut random: StdRng, round: &AtomicU
         let fresh = n * WRITERS + number;
         let old = states.iter().filter(|(_, (_, exists))| *exists).map(|(id, _)| *id).choose(&mut random);
         session.query("begin");
-        session.query(&format!("insert into t (id, n) values ({fresh}, {n})"));
+        session.query(&format!("insert into t (id, n, seq) values ({fresh}, {n}, {seq})"));
         after.insert(fresh, (vec![n], true));
         if let Some(id) = old.filter(|_| random.random_bool(0.6)) {
             let (values, exists) = after.get_mut(&id).unwrap();
             *exists = random.random_bool(0.8);
             if *exists {
-                session.query(&format!("update t set n = {n}, stamp = default, seq = default where id = {id}"));
+                session.query(&format!("update t set n = {n}, stamp = default, seq = {seq} where id = {id}"));
                 values.push(n);
             } else {
                 session.query(&format!("delete from t where id = {id}"));

@@ -11,6 +11,7 @@ mod log_table;
 mod lookups;
 mod mistakes;
 mod model;
+mod mysql;
 mod rehearsals;
 mod restricted_sources;
 mod revert;

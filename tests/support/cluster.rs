@@ -168,7 +168,7 @@ impl Drop for Cluster {
 }
 
 /// Below the range that outgoing connections draw from, so that none takes it while the server is stopped.
-fn unused_port() -> u16 {
+pub(super) fn unused_port() -> u16 {
     let mut candidates = std::iter::repeat_with(|| rand::random_range(15_000..32_000));
     candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
@@ -178,14 +178,14 @@ fn stand_in() -> Option<User> {
     geteuid().is_root().then(|| User::from_name("nobody").unwrap().expect("the user `nobody`"))
 }
 
-fn hand_over(path: &Path) {
+pub(super) fn hand_over(path: &Path) {
     fs::set_permissions(path, Permissions::from_mode(0o700)).unwrap();
     if let Some(user) = stand_in() {
         chown(path, Some(user.uid.as_raw()), Some(user.gid.as_raw())).unwrap();
     }
 }
 
-fn as_owner(mut command: Command, folder: &Path) -> Command {
+pub(super) fn as_owner(mut command: Command, folder: &Path) -> Command {
     command.current_dir(folder);
     if let Some(user) = stand_in() {
         command.uid(user.uid.as_raw()).gid(user.gid.as_raw());

@@ -7,6 +7,7 @@ mod cluster;
 mod daemon;
 mod database;
 mod gate;
+mod mysql;
 mod rig;
 mod run;
 
@@ -18,6 +19,7 @@ pub use cluster::{Cluster, postgres_bin};
 pub use daemon::{Daemon, Launch, siltline};
 pub use database::Db;
 pub use gate::Gate;
+pub use mysql::{MySqlDb, MySqlServer};
 pub use nix::sys::signal::Signal;
 pub use rig::Rig;
 pub use run::Run;

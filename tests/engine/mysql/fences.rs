@@ -1,0 +1,121 @@
+//! Late commits under watermarks and windows, and every method against concurrent writers.
+
+use itertools::Itertools;
+
+use super::MySqlCase;
+use crate::engine::concurrent_writers::{Source, race};
+use crate::support::{MySqlDb, MySqlServer};
+
+const STAMPED: &str = "
+    create table t (id int primary key, stamp timestamp(6) not null default now(6), key (stamp));
+    insert into t values (1, '2022-01-01')";
+
+fn by_stamp(settings: &str) -> String {
+    format!("extract: {{method: watermark, column: stamp, {settings}}}, target: {{strategy: scd1, key: [id]}}")
+}
+
+impl Source for MySqlDb {
+    const NEXT_SEQ: &str = "next_seq()";
+
+    fn another(&self) -> Self {
+        let session = self.session();
+        // Gap locks would make the quick writers wait for the slow ones.
+        session.exec("set session transaction isolation level read committed");
+        session
+    }
+
+    fn query(&self, sql: &str) -> Vec<String> {
+        self.rows(sql)
+    }
+}
+
+#[test]
+fn every_method_ends_equal_to_a_mysql_source() {
+    let server = MySqlServer::new(&[]);
+    let case = MySqlCase::on(
+        &server,
+        "create table t (id int primary key, n int, stamp timestamp(6) not null default now(6), seq bigint,
+                         key (stamp), key (seq));
+         create table journal (entry serial, id int);
+         create table tickets (seq serial);
+         create function next_seq() returns bigint begin insert into tickets values (); return last_insert_id(); end",
+    );
+    let start = case.source.rows("select date_format(now(), '\"%Y-%m-%dT%TZ\"')").remove(0);
+    let extracts = [
+        ("by_stamp", "method: watermark, column: stamp, lookback: 0s"),
+        ("by_seq", "method: watermark, column: seq"),
+        ("by_window", &format!("method: window, column: stamp, every: 1s, lookback: 0s, start: {start}")),
+        ("by_log", "method: log_table, table: journal, id: entry"),
+        ("by_trigger", "method: trigger"),
+    ];
+    let states = race(&case, &case.source, &extracts);
+    let wanted = states.iter().flat_map(|(id, (values, _))| values.iter().map(move |n| format!("{id}|{n}")));
+    assert_eq!(case.warehouse.rows("select id, n from by_trigger order by id, dw_version"), wanted.collect_vec());
+}
+
+#[test]
+fn select_and_process_fence_on_running_statements_and_prepared_transactions() {
+    let server = MySqlServer::new(&[]);
+    let case = MySqlCase::on(&server, STAMPED);
+    case.log_in_with("grant select on t to {account}; grant process on *.* to {account}");
+    case.start("d", &by_stamp("lookback: 0s"));
+
+    case.source.exec("do get_lock('gate', 0)");
+    std::thread::scope(|scope| {
+        let slow = case.source.session();
+        let statement = scope.spawn(move || {
+            slow.exec("xa start 'late'; insert into t (id) values (1 + get_lock('gate', 600)); xa end 'late'");
+            slow.exec("xa prepare 'late'");
+            slow
+        });
+        case.source.await_rows("select count(*) from information_schema.processlist where state = 'User lock'", &["1"]);
+        case.change("d", "insert into t (id) values (3)").counts("inserted: 1");
+        case.source.exec("do release_lock('gate')");
+        let slow = statement.join().unwrap();
+        case.change("d", "insert into t (id) values (4)").counts("inserted: 1").says("pending");
+        slow.exec("xa commit 'late'");
+    });
+    case.load("d").counts("inserted: 1");
+    case.idle("d").counts("read: 1");
+}
+
+#[test]
+fn without_process_lookback_covers_late_commits_and_the_run_says_so() {
+    let case = MySqlCase::new(STAMPED);
+    case.log_in_with("grant select on t to {account}");
+    case.start("d", &by_stamp("lookback: 10m")).says("PROCESS");
+    let slow = case.source.session();
+    slow.exec("begin; insert into t (id) values (2)");
+    case.change("d", "insert into t (id) values (3)").counts("inserted: 1");
+    slow.exec("commit");
+    case.load("d").counts("inserted: 1");
+}
+
+#[test]
+fn equal_null_zero_and_future_stamps_lose_nothing() {
+    let case = MySqlCase::new(
+        "set sql_mode = '', time_zone = '-10:00';
+         create table t (id int auto_increment primary key, stamp datetime); insert into t values (1, '2020-06-01')",
+    );
+    case.start("d", &format!("source: {{on_bad_value: set_null}}, {}", by_stamp("timezone: Pacific/Honolulu")));
+    for stamp in ["'2020-06-01'", "null", "0", "'2500-01-01'", "now()", "now() - interval 30 second"] {
+        case.change("d", &format!("insert into t (stamp) values ({stamp})")).counts("inserted: 1");
+    }
+}
+
+#[test]
+fn days_end_in_the_business_zone() {
+    let case = MySqlCase::new(
+        "create table t (id int, sold timestamp null, price int default 1);
+         insert into t (id, sold) values (1, '2024-02-29 15:59:59'), (2, '2024-02-29 16:00'), (3, '2024-03-01 16:00'),
+                                         (4, now() + interval 1 hour)",
+    );
+    case.start(
+        "d",
+        "extract: {method: window, column: sold, every: 1d, timezone: Asia/Shanghai, start: '2024-03-01'}, \
+         target: {strategy: replace}",
+    );
+    case.source.exec("update t set price = 9");
+    case.load_with("d", "window: {from: '2024-03-01', to: '2024-03-02'}");
+    case.warehouse.expect("select id, price from d order by 1", &["2|9", "3|1"]);
+}

@@ -1,0 +1,56 @@
+//! Logs that the application keeps itself.
+
+use super::MySqlCase;
+
+fn job(cleanup: &str) -> String {
+    format!(
+        "extract: {{method: log_table, table: journal, id: entry, log_key: [parcel], {cleanup}}}, \
+         target: {{strategy: scd1, key: [id], on_delete: delete}}"
+    )
+}
+
+/// Plays a quick change while a slow one is open, which clean-up must neither wait for nor touch.
+fn follow_the_log(cleanup: &str, is_done: &str, done: [&str; 2]) {
+    let case = MySqlCase::new(
+        "create table t (id int primary key, label text); insert into t values (1, 'old'), (2, 'old'), (3, 'old');
+         create table journal (entry int auto_increment, shard binary(1) default 0xff, parcel varchar(9),
+                               handled boolean default false, handled_at datetime, primary key (entry, shard))",
+    );
+    case.start("d", &job(cleanup));
+    let (slow, count) = (case.source.session(), format!("select count(*) from journal where {is_done}"));
+    slow.exec("begin; insert into journal (parcel) values (1); update t set label = 'slow' where id = 1");
+    case.source.exec("update t set label = 'quick' where id = 2; delete from t where id = 3");
+    case.change("d", "insert into journal (parcel) values (2), (3), (2)").counts("updated: 1, deleted: 1");
+    case.source.await_rows(&count, &done[..1]);
+    slow.exec("commit");
+    case.load("d").counts("updated: 1");
+    case.same("select id, label from d", "select * from t");
+    case.source.await_rows(&count, &done[1..]);
+}
+
+#[test]
+fn a_log_is_kept() {
+    follow_the_log("cleanup: keep", "not handled", ["3", "4"]);
+}
+
+#[test]
+fn a_log_is_marked_by_a_flag() {
+    follow_the_log("cleanup: mark, mark_column: handled", "handled", ["3", "4"]);
+}
+
+#[test]
+fn a_log_is_marked_by_the_time_in_its_own_zone() {
+    let in_tokyo = "timestampdiff(minute, utc_timestamp(), handled_at) between 510 and 540";
+    follow_the_log("cleanup: mark, mark_column: handled_at, timezone: Asia/Tokyo", in_tokyo, ["3", "4"]);
+}
+
+#[test]
+fn a_log_is_emptied() {
+    follow_the_log("cleanup: delete", "true", ["0", "0"]);
+}
+
+#[test]
+fn a_log_without_a_key_is_not_cleaned_up() {
+    let case = MySqlCase::new("create table t (id int); create table journal (entry int, parcel int)");
+    case.refuses(&job("cleanup: delete"), "primary key");
+}

@@ -1,0 +1,149 @@
+//! Trigger capture skips no change, and stays out of the application's way.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use super::MySqlCase;
+use crate::support::wait_until;
+
+const PARCELS: &str = "create table t (id int primary key, stage varchar(9)); insert into t values (1, 'packed')";
+const HISTORY: &str = "extract: {method: trigger}, target: {strategy: scd2, key: [id], on_delete: close}";
+const OWN_OBJECTS: &str = "
+    select table_name from information_schema.tables where table_schema = database() and table_name like 'siltline%'
+     union all select trigger_name from information_schema.triggers where trigger_schema = database()";
+
+fn change_table(case: &MySqlCase) -> String {
+    case.source.rows(OWN_OBJECTS).into_iter().find(|name| name.ends_with("_changes")).unwrap()
+}
+
+#[test]
+fn each_committed_statement_leaves_a_version() {
+    let case = MySqlCase::new(PARCELS);
+    case.job("d", HISTORY);
+    case.run_with("d", "dry_run: true").succeeded().counts("inserted: 1");
+    assert_eq!(case.source.rows(OWN_OBJECTS), [""; 0]);
+    case.load("d");
+    for transaction in [
+        "update t set stage = 'loaded'",
+        "update t set stage = stage",
+        "begin; update t set stage = 'lost'; rollback",
+        "replace into t values (1, 'shipped')",
+        "insert into t values (1, '') on duplicate key update stage = 'landed'",
+        "insert into t values (2, 'fleeting')",
+        "update t set id = 3 where id = 2",
+        "delete from t where id = 3",
+    ] {
+        case.source.exec(transaction);
+    }
+    assert_eq!(case.get("/v1/jobs/d").ok()["backlog"]["changes"], 8);
+    case.untouched("d", "dry_run: true").succeeded().counts("updated: 1");
+    case.load("d");
+    case.warehouse.expect(
+        "select id, stage, dw_current from d order by id, dw_version",
+        &["1|packed|f", "1|loaded|f", "1|shipped|f", "1|landed|t", "2|fleeting|f", "3|fleeting|f"],
+    );
+    case.idle("d").counts("read: 0");
+    case.untouched("d", "mode: full").quiet();
+}
+
+#[test]
+fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
+    let case = MySqlCase::new(PARCELS);
+    let database = case.source.name();
+    case.log_in_with(&format!(
+        "grant select, insert, update, delete, create, alter, drop, trigger on {database}.* to {{account}}"
+    ));
+    case.start("eager", HISTORY);
+    case.start("lazy", "extract: {method: trigger}, target: {strategy: scd1, key: [id], undo: false}");
+    let slow = case.source.session();
+    slow.exec("begin; insert into t values (2, 'slow')");
+    case.change("eager", "insert into t values (3, 'quick')").counts("inserted: 1");
+    slow.exec("commit");
+    case.load("eager").counts("read: 1, inserted: 1");
+    case.delete("/v1/jobs/eager").ok();
+    case.change("lazy", "insert into t values (4, 'later')").counts("read: 3, inserted: 3");
+    case.source.await_rows(&format!("select count(*) from {}", change_table(&case)), &["0"]);
+    case.delete("/v1/jobs/lazy").ok();
+    case.source.await_rows(OWN_OBJECTS, &[]);
+}
+
+#[test]
+fn no_accident_fails_a_write_or_hides_it() {
+    let case = MySqlCase::new("create table t (id int primary key, stage varchar(9), scrap int)");
+    case.start("d", &format!("source: {{exclude: [scrap, junk]}}, {HISTORY}"));
+    let changes = change_table(&case);
+    let accidents = [
+        "alter table t modify stage varchar(40)".to_owned(),
+        "alter table t rename column scrap to junk".to_owned(),
+        "alter table t drop junk".to_owned(),
+        "truncate t".to_owned(),
+        format!("drop table {changes}"),
+        format!("drop table {}", changes.replace("_changes", "_readers")),
+        format!("drop trigger {}", changes.replace("_changes", "_insert")),
+        "create table successor like t; rename table t to former, successor to t".to_owned(),
+    ];
+    for (id, accident) in accidents.iter().enumerate() {
+        case.source.exec(accident);
+        case.change("d", &format!("insert into t (id, stage) values ({id}, 'longer than before')")).says("everything");
+        case.change("d", &format!("update t set stage = 'seen again' where id = {id}")).counts("read: 1, updated: 1");
+        case.same("select id, stage from d where dw_current", "select id, stage from t");
+    }
+}
+
+#[test]
+fn history_outlives_an_added_column_and_a_revert() {
+    let case = MySqlCase::new(PARCELS);
+    case.start("d", HISTORY);
+    case.source.exec("update t set stage = 'loaded'; update t set stage = 'landed'");
+    case.revert(case.load("d").id());
+    case.change("d", "alter table t add grams int default 5");
+    case.change("d", "update t set grams = 6; update t set grams = 7");
+    case.warehouse.expect(
+        "select stage, grams from d where stage = 'loaded' or dw_version > 1 order by dw_version",
+        &["loaded|~", "landed|5", "landed|6", "landed|7"],
+    );
+}
+
+#[test]
+fn a_reader_that_stays_away_is_pruned_past_and_then_reads_everything() {
+    let case = MySqlCase::new(PARCELS);
+    let job = "extract: {method: trigger, retain: 1s}, target: {strategy: scd1, key: [id], undo: false}";
+    case.start("away", job);
+    case.start("busy", job);
+    case.source.exec("insert into t values (2, 'pruned')");
+    wait_until("the change to be pruned", || {
+        case.load("busy");
+        case.source.rows(&format!("select count(*) from {}", change_table(&case))) == ["0"]
+    });
+    case.load("away").counts("inserted: 1").says("pruned");
+}
+
+#[test]
+fn a_dba_installs_the_printed_script() {
+    let case = MySqlCase::new(PARCELS);
+    case.log_in_with("grant select on t to {account}");
+    case.job("d", "extract: {method: trigger, install: manual}, target: {strategy: scd1, key: [id]}");
+    case.fails("d", "invalid_job").says("install_capture");
+    let statements = case.get("/v1/jobs/d/sql").ok()["statements"].take();
+    let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
+    let mut client = case.source.client().stdin(Stdio::piped()).spawn().unwrap();
+    writeln!(client.stdin.take().unwrap(), "{};", script.unwrap()["sql"].as_str().unwrap()).unwrap();
+    assert!(client.wait().unwrap().success());
+    case.load("d");
+    case.change("d", "insert into t values (2, 'packed')").counts("read: 1, inserted: 1");
+    case.delete("/v1/jobs/d").ok();
+    let readers = change_table(&case).replace("_changes", "_readers");
+    case.source.await_rows(&format!("select count(*) from {readers}"), &["0"]);
+}
+
+#[test]
+fn a_cascade_draws_a_warning_and_a_full_run_finds_it() {
+    let case = MySqlCase::new(
+        "create table depot (id int primary key); insert into depot values (1), (2);
+         create table t (id int primary key, constraint housed foreign key (id) references depot (id) on delete cascade);
+         insert into t values (1), (2)",
+    );
+    case.start("d", HISTORY).says("`housed`");
+    case.source.exec("delete from depot where id = 1");
+    case.load_with("d", "mode: full").counts("deleted: 1");
+}
