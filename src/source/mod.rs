@@ -100,7 +100,7 @@ pub struct Request<'a> {
     pub everything: bool,
     /// The warehouse's transaction, as `virtualxid`, and its backend's `application_name`. No fence waits for it.
     pub own_transaction: (&'a str, &'a str),
-    /// Sort a read of everything by `key`.
+    /// Sort a read of everything by `key`, if it comes in the binary format.
     pub sorted: bool,
 }
 

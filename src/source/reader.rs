@@ -41,7 +41,8 @@ impl Reader {
     }
 
     fn reading(&mut self, request: Request<'_>, extraction: Extraction, progress: &Progress) -> Reading {
-        let (format, marks) = self.session.frame(request, extraction.select.marks(), progress);
+        let format = self.session.syntax().format();
+        let marks = self.session.frame(request, extraction.select.marks(), progress);
         let Extraction { scope, complete, read_at, next, truncations, .. } = extraction;
         Reading { batch: Batch { scope, marks, read_at, truncations, complete }, format, next }
     }

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::Format;
 use super::origin::Origin;
 use crate::model::batch::{GONE, Marks, SEEN_AT, SEQUENCE};
 use crate::model::shape::Column;
@@ -92,7 +93,8 @@ impl Select {
 
     pub fn everything(origin: &Origin) -> Self {
         let purpose = format!("all of {}", origin.request.shape.title());
-        Self { sorted: origin.request.sorted, ..Self::of(purpose, Branch::true_rows(origin, [])) }
+        let sorted = origin.request.sorted && origin.syntax.format() == Format::Binary;
+        Self { sorted, ..Self::of(purpose, Branch::true_rows(origin, [])) }
     }
 
     pub fn marks(&self) -> Marks {

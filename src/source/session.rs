@@ -8,10 +8,10 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use futures_util::stream::BoxStream;
 
+use super::Request;
 use super::origin::Origin;
 use super::select::where_clause;
 use super::syntax::Syntax;
-use super::{Format, Request};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, Server, SourceTable};
 use crate::model::batch::Marks;
@@ -71,8 +71,8 @@ pub trait Session: Capture + Send {
     /// Ends the transaction, if there is one.
     async fn finish(&mut self) -> Result<()>;
 
-    /// Readies `copy` for a SELECT that has these marks, and says how its rows will come.
-    fn frame(&mut self, request: Request<'_>, marks: Marks, progress: &Progress) -> (Format, Marks);
+    /// Readies `copy` for a SELECT that has these marks, and says which marks its rows will come with.
+    fn frame(&mut self, request: Request<'_>, marks: Marks, progress: &Progress) -> Marks;
 
     /// The rows of an exported SELECT, after which the transaction ends unless `hold` is set.
     fn copy<'a>(&'a mut self, sql: &'a str, hold: bool) -> BoxStream<'a, Result<Bytes>>;

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::Format;
 use super::point::Point;
 use super::session::Row;
 use crate::model::shape::Column;
@@ -10,6 +11,9 @@ use crate::sql::{Axis, TableName};
 
 pub trait Syntax: Sync {
     fn dialect(&self) -> Dialect;
+
+    /// How the rows of an exported SELECT travel.
+    fn format(&self) -> Format;
 
     fn ident(&self, name: &str) -> String;
 

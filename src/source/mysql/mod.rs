@@ -25,9 +25,9 @@ use self::link::Link;
 use self::rows::Encoder;
 use self::server::{Flavour, Identity};
 use self::syntax::MySqlSyntax;
+use super::Request;
 use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, Session, Snapshot, unexpected};
 use super::syntax::Syntax;
-use super::{Format, Request};
 use crate::error::{Error, Result};
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
@@ -159,8 +159,8 @@ impl Session for MySql {
         Ok(())
     }
 
-    fn frame(&mut self, request: Request<'_>, marks: Marks, progress: &Progress) -> (Format, Marks) {
-        (Format::Text, self.encoder.insert(Encoder::new(request, marks, progress)).marks())
+    fn frame(&mut self, request: Request<'_>, marks: Marks, progress: &Progress) -> Marks {
+        self.encoder.insert(Encoder::new(request, marks, progress)).marks()
     }
 
     fn copy<'a>(&'a mut self, sql: &'a str, hold: bool) -> BoxStream<'a, Result<Bytes>> {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::types::Declared;
 use crate::model::shape::Column;
+use crate::source::Format;
 use crate::source::point::Point;
 use crate::source::session::Row;
 use crate::source::syntax::Syntax;
@@ -24,11 +25,12 @@ pub fn literal(text: &str) -> String {
 }
 
 /// A value of `column`, given as PostgreSQL prints it.
-pub fn constant(value: Option<&str>, column: &Column) -> String {
+fn constant(value: Option<&str>, column: &Column) -> String {
     let Some(value) = value else { return cast("NULL", column) };
     let plain = match Declared::of(column).family {
         "bit" => format!("conv({}, 2, 10)", literal(value)),
         "timestamp" => literal(&in_utc(value)),
+        "inet4" | "inet6" => literal(value.split('/').next().unwrap_or(value)),
         _ if column.ty.is("bytea") => format!("unhex({})", literal(value.trim_start_matches(r"\x"))),
         _ => literal(value),
     };
@@ -63,6 +65,10 @@ fn cast(expression: &str, column: &Column) -> String {
 impl Syntax for MySqlSyntax {
     fn dialect(&self) -> Dialect {
         Dialect::MySql
+    }
+
+    fn format(&self) -> Format {
+        Format::Text
     }
 
     fn ident(&self, name: &str) -> String {

@@ -8,11 +8,12 @@ use itertools::Itertools;
 
 use super::fault::refused;
 use super::link::{Link, texts};
-use super::syntax::{MySqlSyntax, constant, ident};
+use super::syntax::{MySqlSyntax, ident};
 use crate::error::Result;
 use crate::model::shape::Column;
 use crate::source::session::Row;
 use crate::source::syntax::Syntax;
+use crate::source::wanted::value_name;
 
 const ROWS_PER_STATEMENT: usize = 500;
 
@@ -28,36 +29,29 @@ impl Rows<'_> {
     /// Makes the `assignment` in each row that `reader` sees, or without one deletes it. Says whether there was any.
     pub async fn change(&self, reader: &mut Link, writer: &mut Link, assignment: Option<&str>) -> Result<bool> {
         let (table, index) = (self.table, ident(self.index));
-        let action = match assignment {
-            Some(assignment) => format!("UPDATE {table} FORCE INDEX ({index}) SET {assignment}"),
-            None => format!("DELETE {table} FROM {table} FORCE INDEX ({index})"),
+        let equal = |(place, column): (usize, &&Column)| format!("{} = {}", ident(&column.name), value_name(place + 1));
+        let equal = self.key.iter().enumerate().map(equal).join(" AND ");
+        // Given a condition instead of a join, the server may still choose to scan the table.
+        let statement = |keys: &[Row]| {
+            let keys = MySqlSyntax.constants(self.key, keys);
+            let rows = format!("({keys}) AS dw_seen STRAIGHT_JOIN {table} FORCE INDEX ({index}) ON {equal}");
+            assignment.map_or_else(|| format!("DELETE {table} FROM {rows}"), |set| format!("UPDATE {rows} SET {set}"))
         };
         let key = self.key.iter().map(|column| as_text(column)).join(", ");
         let select = format!("SELECT {key} FROM {table} WHERE {}", self.condition);
         let (mut keys, mut any) = (reader.stream(&select).try_chunks(ROWS_PER_STATEMENT), false);
         while let Some(chunk) = keys.try_next().await.map_err(|failure| refused(failure.1))? {
             let chunk: Vec<_> = chunk.iter().map(texts).try_collect().map_err(refused)?;
-            writer.run(&format!("{action} WHERE {}", self.among(&chunk))).await?;
+            writer.run(&statement(&chunk)).await?;
             any = true;
         }
         drop(keys);
         reader.busy = false;
         Ok(any)
     }
-
-    fn among(&self, keys: &[Row]) -> String {
-        if let [column] = self.key {
-            let values = keys.iter().map(|key| constant(key[0].as_deref(), column)).join(", ");
-            return format!("{} IN ({values})", ident(&column.name));
-        }
-        let equal = |(column, value): (&&Column, &Option<String>)| {
-            format!("{} = {}", ident(&column.name), constant(value.as_deref(), column))
-        };
-        keys.iter().map(|key| self.key.iter().zip(key).map(equal).join(" AND ")).join(" OR ")
-    }
 }
 
-/// In a form that [`constant`] takes.
+/// In a form that `constants` takes.
 fn as_text(column: &Column) -> String {
     let name = ident(&column.name);
     if column.ty.is("bytea") { format!("hex({name})") } else { MySqlSyntax.wire(&name, column) }

@@ -18,9 +18,9 @@ pub use self::link::options;
 use self::link::{Link, misfit};
 use self::server::Identity;
 use self::snapshot::Visibility;
+use super::Request;
 use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, Session, Snapshot, field, only};
 use super::syntax::Syntax;
-use super::{Format, Request};
 use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::answers::{Server, SourceTable};
@@ -123,8 +123,8 @@ impl Session for Postgres {
         Ok(())
     }
 
-    fn frame(&mut self, _request: Request<'_>, marks: Marks, _progress: &Progress) -> (Format, Marks) {
-        (Format::Binary, marks)
+    fn frame(&mut self, _request: Request<'_>, marks: Marks, _progress: &Progress) -> Marks {
+        marks
     }
 
     fn copy<'a>(&'a mut self, sql: &'a str, hold: bool) -> BoxStream<'a, Result<Bytes>> {

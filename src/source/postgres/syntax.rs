@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::model::shape::{Column, Portability};
+use crate::source::Format;
 use crate::source::point::Point;
 use crate::source::session::Row;
 use crate::source::syntax::Syntax;
@@ -15,6 +16,10 @@ pub struct PostgresSyntax;
 impl Syntax for PostgresSyntax {
     fn dialect(&self) -> Dialect {
         Dialect::Postgres
+    }
+
+    fn format(&self) -> Format {
+        Format::Binary
     }
 
     fn ident(&self, name: &str) -> String {

@@ -38,7 +38,8 @@ impl MySqlCase {
     fn log_in_with(&self, grants: &str) {
         let user = self.source.name();
         let account = format!("'{user}'@'%'");
-        self.source.exec(&format!("create user {account} identified by 'sesame'; {}", grants.replace("{account}", &account)));
+        self.source
+            .exec(&format!("create user {account} identified by 'sesame'; {}", grants.replace("{account}", &account)));
         self.connection("src", &self.source.url_as(&format!("{user}:sesame")));
     }
 

@@ -68,7 +68,10 @@ fn added_widened_and_dropped_columns_evolve_the_target() {
          insert into t values (1, 'ab', 7, 1), (2, 'cd', 8, 2)",
     );
     case.start("d", "extract: {method: watermark, column: stamp}, target: {strategy: scd2, key: [id]}");
-    case.change("d", "alter table t modify id int unsigned, modify code varchar(9), drop scrap, add tons int default 3");
+    case.change(
+        "d",
+        "alter table t modify id int unsigned, modify code varchar(9), drop scrap, add tons int default 3",
+    );
     case.warehouse.expect("select id, code, scrap, tons from d order by 1", &["1|ab|7|3", "2|cd|8|3"]);
     case.source.exec("alter table t modify tons text");
     case.fails("d", "schema_change").says("tons");

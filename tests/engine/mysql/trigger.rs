@@ -100,7 +100,7 @@ fn history_outlives_an_added_column_and_a_revert() {
     case.change("d", "update t set grams = 6; update t set grams = 7");
     case.warehouse.expect(
         "select stage, grams from d where stage = 'loaded' or dw_version > 1 order by dw_version",
-        &["loaded|~", "landed|5", "landed|6", "landed|7"],
+        &["loaded|5", "landed|5", "landed|6", "landed|7"],
     );
 }
 

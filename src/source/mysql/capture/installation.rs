@@ -174,7 +174,10 @@ impl<'a> Installation<'a> {
             ]);
         }
         let (title, statements) = (comment(&self.table.title()), statements.join("//\n"));
-        Ok(format!("-- Capture each change to {title}.\nDELIMITER //\n{statements}//"))
+        Ok(format!(
+            "-- Capture each change to {title}.\nDELIMITER //\n{statements}//\nDELIMITER ;\n\
+             SET sql_mode = DEFAULT, lock_wait_timeout = DEFAULT"
+        ))
     }
 
     pub async fn install(&self, writer: &mut Link) -> Result<()> {
