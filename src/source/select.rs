@@ -23,7 +23,7 @@ pub struct Select {
 
 #[derive(Default)]
 pub struct Branch {
-    /// Columns, by name, whose value is not simply the row's.
+    /// Columns, by name, whose value is not simply the row's, in the form in which it travels.
     pub instead: Vec<(String, String)>,
     pub gone: Option<String>,
     pub seen_at: Option<String>,
@@ -61,7 +61,7 @@ impl Branch {
         let syntax = origin.syntax;
         let value = |column: &Column| {
             let given = self.instead.iter().find(|(name, _)| *name == column.name).map(|(_, value)| value.clone());
-            let value = syntax.wire(&given.unwrap_or_else(|| origin.of(column)), column);
+            let value = given.unwrap_or_else(|| syntax.wire(&origin.of(column), column));
             if value == origin.of(column) { value } else { format!("{value} AS {}", syntax.ident(&column.name)) }
         };
         let mark = |(name, ty): (&str, &str)| {

@@ -147,10 +147,11 @@ impl<'a> Wanted<'a> {
             equal = all_of(self.pairs().map(|pair| self.equal(&pair))),
         );
         if self.reports_missing {
-            branch.instead = self
-                .pairs()
-                .map(|(column, ours, wanted)| (column.name.clone(), format!("coalesce({ours}, {wanted})")))
-                .collect();
+            let either = |(column, ours, wanted): (&Column, String, String)| {
+                let [ours, wanted] = [ours, wanted].map(|value| self.origin.syntax.wire(&value, column));
+                (column.name.clone(), format!("coalesce({ours}, {wanted})"))
+            };
+            branch.instead = self.pairs().map(either).collect();
             branch.gone = Some(any_of([missing.clone()].into_iter().chain(self.origin.lapses())));
             branch.conditions =
                 conditions.iter().map(|condition| any_of([missing.clone(), condition.clone()])).collect();

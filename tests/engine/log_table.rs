@@ -58,3 +58,15 @@ fn a_log_that_two_jobs_read_is_not_cleaned_up() {
     case.job("d", &job("keep"));
     case.refuses(&job("delete"), "cleanup");
 }
+
+#[test]
+fn entries_that_the_application_purges_unread_are_made_up_for() {
+    let case = Case::new("create table t (id int); create table journal (entry serial, id int)");
+    case.start("d", "extract: {method: log_table, table: journal, id: entry}, target: {strategy: scd1, key: [id]}");
+    let logged = |id| format!("insert into t values ({id}); insert into journal (id) values ({id})");
+    case.change("d", &logged(1)).counts("read: 1");
+    case.change("d", &format!("{}; delete from journal", logged(2))).counts("inserted: 1").says("purged");
+    case.change("d", &format!("{}; delete from journal", logged(3)));
+    case.change("d", &logged(4)).says("purged");
+    case.same("select id from d", "table t");
+}

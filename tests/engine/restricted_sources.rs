@@ -52,6 +52,21 @@ fn owning_the_table_and_creating_a_schema_serves_trigger() {
 }
 
 #[test]
+fn select_and_a_dbas_script_serve_trigger() {
+    let case = Case::new(SHIPS);
+    log_in_with(&case, "grant select on t to {role}");
+    case.job("d", &format!("extract: {{method: trigger, install: manual}}, {TARGET}"));
+    case.fails("d", "invalid_job").says("install_capture");
+    let statements = case.get("/v1/jobs/d/sql").ok()["statements"].take();
+    let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
+    case.source.exec(script.unwrap()["sql"].as_str().unwrap());
+    case.load("d");
+    case.change("d", "insert into t values (2)").counts("read: 1, inserted: 1");
+    case.source.exec("alter table t disable trigger all");
+    case.fails("d", "invalid_job").says("disabled");
+}
+
+#[test]
 fn rows_hidden_by_a_policy_are_an_error_and_never_deletes() {
     let case = Case::new(SHIPS);
     case.source.exec("insert into t values (2)");
@@ -86,4 +101,6 @@ fn a_standby_cannot_see_open_transactions_so_lookback_covers_them() {
         case.load("d").counts("inserted: 1");
         case.idle("d");
     }
+    replica.promote();
+    case.idle("d").says("failed over");
 }

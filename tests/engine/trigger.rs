@@ -1,6 +1,7 @@
 //! Trigger capture sees every committed state, and stays out of the application's way.
 
 use super::case::Case;
+use crate::support::wait_until;
 
 const PARCELS: &str = "create table t (id int primary key, stage text); insert into t values (1, 'packed')";
 const HISTORY: &str = "extract: {method: trigger}, target: {strategy: scd2, key: [id], on_delete: close}";
@@ -77,6 +78,10 @@ fn partitions_may_be_added_written_directly_and_detached() {
     case.change("d", "update t set depot = 'south' where id = 1").counts("inserted: 1, updated: 1, deleted: 0");
     case.change("d", "insert into north values (4, 'north')").counts("inserted: 1");
     case.change("d", "alter table t detach partition north").counts("deleted: 2");
+    case.source.exec("create table west (depot text, id int); insert into west values ('west', 5)");
+    case.change("d", "alter table t attach partition west for values in ('west')").counts("inserted: 1");
+    case.change("d", "update west set id = 6").counts("read: 2, inserted: 1, deleted: 1");
+    case.change("d", "truncate west").counts("deleted: 1");
 }
 
 #[test]
@@ -114,4 +119,42 @@ fn a_writer_needs_no_privilege_and_its_settings_distort_nothing() {
     case.load("d");
     case.warehouse.expect("select id, weight, due, delay, label from d where dw_version = 1", &[&passing_state]);
     case.untouched("d", "mode: full").quiet();
+}
+
+#[test]
+fn states_outlive_truncation_swapped_keys_and_changed_columns() {
+    let case = Case::new(PARCELS);
+    case.source.exec("alter table t drop constraint t_pkey, add primary key (id) deferrable, add scrap int");
+    case.start("d", &format!("source: {{exclude: [scrap]}}, {HISTORY}"));
+    for transaction in [
+        "update t set stage = 'loaded'",
+        "truncate t",
+        "insert into t values (1, 'found'), (2, 'other')",
+        "update t set id = 3 - id",
+        "alter table t drop scrap",
+        "update t set stage = 'landed' where id = 1",
+    ] {
+        case.source.exec(transaction);
+    }
+    case.load("d").says("everything");
+    case.warehouse.expect(
+        "select string_agg(stage, ' ' order by dw_version) from d group by id order by id",
+        &["packed loaded found other landed", "other found"],
+    );
+}
+
+#[test]
+fn a_reader_that_stays_away_is_pruned_past_and_then_reads_everything() {
+    let case = Case::new(PARCELS);
+    let job = "extract: {method: trigger, retain: 1s}, target: {strategy: scd1, key: [id], undo: false}";
+    case.start("away", job);
+    case.start("busy", job);
+    case.source.exec("insert into t values (2, 'pruned')");
+    let backlog = || case.get("/v1/jobs/away").ok()["backlog"]["changes"].take();
+    assert_eq!(backlog(), 1);
+    wait_until("the change to be pruned", || {
+        case.load("busy");
+        backlog() == 0
+    });
+    case.load("away").counts("inserted: 1").says("pruned");
 }

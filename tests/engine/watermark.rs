@@ -1,6 +1,7 @@
 //! Watermarks read little, and skip nothing.
 
 use super::case::Case;
+use crate::support::{Cluster, Rig};
 
 const STAMPED: &str = "create table t (id int primary key, tons int default 0, stamp timestamptz default now())";
 
@@ -78,6 +79,17 @@ fn equal_null_future_and_slightly_early_stamps_lose_nothing() {
     for stamp in ["'2020-06-01'", "null", "'2500-01-01'", "now()", "now() - interval '30 s'"] {
         case.change("d", &format!("insert into t select max(id) + 1, 0, {stamp} from t")).counts("inserted: 1");
     }
+}
+
+#[test]
+fn rows_that_share_the_checkpoints_stamp_are_not_read_again() {
+    // Any open transaction on the server would hold back the horizon that tells old rows from new.
+    let cluster = Cluster::new();
+    let case = Case::on(Rig::on(cluster.database(), Cluster::shared().database(), |launch| launch), STAMPED);
+    case.source.exec("insert into t select generate_series(1, 500), 0, '2020-06-01'");
+    case.start("d", &by_stamp(""));
+    case.idle("d").counts("read: 0");
+    case.change("d", "update t set tons = 1 where id = 7").counts("read: 1, updated: 1");
 }
 
 #[test]

@@ -50,17 +50,21 @@ pub async fn extract(
     let watches_purges = context.runs && settings.cleanup == Cleanup::Keep;
     let oldest = if watches_purges { extreme(session, "min", id.column, id.axis, &from).await?.point() } else { None };
 
-    let fence = context.trusted(earlier, &snapshot).and_then(|(fence, earlier_storage, earlier_oldest)| {
-        if !storage.continues(earlier_storage) {
+    let earlier = context.trusted(earlier, &snapshot).filter(|(_, earlier_storage, _)| {
+        let continues = storage.continues(earlier_storage);
+        if !continues {
             context.distrust(&format!("the log {} was replaced, truncated or rewritten", log.title()));
-        } else if watches_purges && purged(fence, Point::stored(earlier_oldest.as_ref()), oldest) {
-            context.distrust(&format!("the log {} was purged up to or past the checkpoint", log.title()));
-        } else {
-            return Some(fence);
         }
-        None
+        continues
     });
-    let (select, scope) = match fence.filter(|_| !request.everything) {
+    // The fence outlasts a purge, so that the next entry shows whether more were removed meanwhile.
+    let fence = earlier.map(|(fence, ..)| fence);
+    let missed =
+        watches_purges && earlier.is_some_and(|(fence, _, was)| purged(fence, Point::stored(was.as_ref()), oldest));
+    if missed {
+        context.distrust(&format!("the log {} was purged up to or past the checkpoint", log.title()));
+    }
+    let (select, scope) = match fence.filter(|_| !request.everything && !missed) {
         None => (Select::everything(origin), Scope::Everything),
         Some(fence) => {
             let past = id.start(context, fence, &survey, highest).map(|start| past(context, &id, start));

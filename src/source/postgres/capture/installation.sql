@@ -19,7 +19,7 @@ WITH RECURSIVE family (member) AS (
            ARRAY(SELECT (SELECT attnum FROM pg_attribute WHERE attrelid = $1::text::oid AND attname = own.attname)
                    FROM pg_attribute AS own
                   WHERE attrelid = member AND attnum > 0 AND NOT attisdropped
-                  ORDER BY attnum) AS numbers
+                  ORDER BY own.attnum) AS numbers
       FROM family
 )
 SELECT json_build_object(
