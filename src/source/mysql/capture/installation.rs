@@ -210,6 +210,8 @@ fn stored_type(column: &Column) -> String {
     let long = declared.length().is_none_or(|length| length > LONGEST_INLINE);
     match (declared.family, declared.collation) {
         (_, Some(collation)) if long => format!("longtext COLLATE {collation}"),
+        // MariaDB makes bytes of a BIT that meets a number in a UNION.
+        ("bit" | "bigint", _) if declared.family == "bit" || declared.unsigned => "bigint unsigned".to_owned(),
         ("varbinary", _) if long => "longblob".to_owned(),
         _ => column.declared.clone(),
     }
