@@ -2,6 +2,7 @@
 
 mod dimension;
 mod facts;
+mod mysql;
 mod polling;
 mod report;
 mod shapes;
@@ -69,6 +70,8 @@ enum Case {
     Jobs,
     /// Run status for 100 pollers during a load, and the dashboard, with as many past runs as rows
     Polling,
+    /// A first load, trigger runs and their cost, from MariaDB or the MySQL in MYSQL_BIN
+    Mysql,
 }
 
 pub struct Bench {
@@ -99,6 +102,7 @@ fn main() {
             Case::WorkMem => shapes::default_work_mem(&bench),
             Case::Jobs => shapes::small_jobs(&bench),
             Case::Polling => polling::status_under_load(&bench),
+            Case::Mysql => mysql::loads(&bench),
         }
     }
 }

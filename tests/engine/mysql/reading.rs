@@ -21,7 +21,7 @@ fn a_connection_is_tested_listed_and_gets_a_job_suggested() {
     assert_eq!((&job["extract"]["column"], &job["target"]["key"]), (&json!("updated_at"), &json!(["Order"])));
     case.put("/v1/jobs/lines", &job).ok();
     case.run("lines").succeeded().counts("inserted: 1");
-    assert_contains(&case.get("/v1/jobs/lines/sql?explain=true").ok().to_string(), "query_block");
+    assert_contains(&case.get("/v1/jobs/lines/sql?explain=true").ok().to_string(), r#""plan":"{"#);
     case.start("v", "source: {table: RECENT}, target: {strategy: replace}").counts("inserted: 1");
 }
 

@@ -139,7 +139,7 @@ impl<'a> Installation<'a> {
             CREATE TRIGGER {trigger} AFTER {event} ON {table} FOR EACH ROW
             {label}: BEGIN
                 DECLARE EXIT HANDLER FOR 1146 BEGIN END;
-                DECLARE EXIT HANDLER FOR SQLEXCEPTION
+                DECLARE EXIT HANDLER FOR SQLEXCEPTION, SQLWARNING
                     INSERT INTO {changes} (dw_session, dw_at, dw_sign)
                     VALUES (connection_id(), utc_timestamp(6), {no_image});
                 INSERT INTO {changes}
