@@ -8,6 +8,9 @@ services:
     build: .
     environment:
       DATABASE_URL: postgres://siltline:${WAREHOUSE_PASSWORD:?choose a password of letters and digits}@warehouse/warehouse
+    env_file:
+      # The variables that connections name in `url_env`.
+      - {path: sources.env, required: false}
     ports:
       - 127.0.0.1:7420:7420
     depends_on:

@@ -116,8 +116,7 @@ impl Error {
         let refusal = match cause {
             Database(refusal) => refusal,
             Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => {
-                return Self::new(unavailable, format!("the {side} is out of reach: {cause}"))
-                    .hint("Check that the server is up, and the connection's host, port and TLS settings.");
+                return Self::new(unavailable, format!("the {side} is out of reach: {cause}")).hint(remedy(&cause));
             }
             _ => return Self::new(refused, format!("the {side}'s reply was not understood: {cause}")),
         };
@@ -142,6 +141,16 @@ impl Error {
         // Serialisation failures, deadlocks, lock time-outs and exhausted resources.
         error.passing = matches!(class, "40" | "53") || state == "55P03";
         error
+    }
+}
+
+fn remedy(unreachable: &sqlx::Error) -> &'static str {
+    match unreachable.to_string() {
+        cause if cause.contains("UnsupportedCertVersion") => {
+            "Give the server an X.509 version 3 certificate in place of its version 1, or add `?sslmode=disable` to the URL."
+        }
+        cause if cause.contains("certificate") => "Check the URL's host name, and the authority in its `sslrootcert`.",
+        _ => "Check that the server is up, and the connection's host, port and TLS settings.",
     }
 }
 

@@ -20,6 +20,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgExecutor, PgPool, PgTransaction};
+use tokio::time::timeout;
 
 use crate::error::{Code, Error, Result};
 
@@ -30,8 +31,8 @@ const POOL_SIZE: u32 = 6;
 /// Connects, and creates or upgrades the catalog. Any number of processes may do so at once.
 pub async fn open(warehouse: PgConnectOptions) -> anyhow::Result<PgPool> {
     let place = format!("{}:{}", warehouse.get_host(), warehouse.get_port());
-    let connecting = async { anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, warehouse.connect()).await??) };
-    let mut conn = connecting.await.with_context(|| format!("cannot connect to the warehouse at {place}"))?;
+    let connecting = async { anyhow::Ok(timeout(CONNECT_TIMEOUT, warehouse.connect()).await?.map_err(Error::from)?) };
+    let mut conn = connecting.await.with_context(|| format!("cannot connect to {place}"))?;
     let mut migrator = sqlx::migrate!();
     migrator.dangerous_set_table_name("siltline.migrations");
     // CREATE SCHEMA IF NOT EXISTS asks for a right on the database, which a role that was given its schema may lack.

@@ -1,9 +1,9 @@
 //! Talk with a daemon.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, Request, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
@@ -15,6 +15,8 @@ use crate::service::jobs::JobView;
 use crate::service::page::Page;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long enough for a daemon that the same script has just started to take its port.
+const START_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Talking to the daemon")]
@@ -85,7 +87,7 @@ impl Exchange for RequestBuilder {
         let (http, request) = self.build_split();
         let request = request?;
         let daemon = request.url().origin().ascii_serialization();
-        let reply = match http.execute(request).await {
+        let reply = match send(&http, request).await {
             Ok(reply) => reply,
             Err(fault) => bail!(
                 "no daemon answers at {daemon} ({}). Start one with `siltline serve`, or set SILTLINE_URL",
@@ -101,5 +103,17 @@ impl Exchange for RequestBuilder {
         ensure!(status.is_success(), "{daemon} answered {status}, and not as siltline does");
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
             .with_context(|| format!("the answer of {daemon} is not one of siltline {}", env!("CARGO_PKG_VERSION")))
+    }
+}
+
+async fn send(http: &reqwest::Client, request: Request) -> reqwest::Result<Response> {
+    let start = Instant::now();
+    loop {
+        match http.execute(request.try_clone().expect("no body is a stream")).await {
+            Err(fault) if fault.is_connect() && start.elapsed() < START_PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            outcome => return outcome,
+        }
     }
 }

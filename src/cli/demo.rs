@@ -42,11 +42,12 @@ pub async fn demo(Demo { once, mut settings, programs }: Demo) -> Result<()> {
     }
     daemon::init_logging(&Settings { log_format: LogFormat::Text, log_level: LevelFilter::WARN, ..settings.clone() });
     let mut stop = StopSignals::new()?;
+    let listener = Daemon::bind(&settings).await?;
     print("Starting a private PostgreSQL with a sample shop. It is removed when the demo ends.")?;
     let folder = tempfile::Builder::new().prefix("siltline-demo-").tempdir()?;
     let server = Server::start(folder.path(), programs.pg_bin.as_deref())?;
     let mut shop = Shop::open(&server.database(SHOP).await?).await?;
-    let daemon = Daemon::start(server.database(PRIVATE_DATABASE).await?, settings).await?;
+    let daemon = Daemon::start(listener, server.database(PRIVATE_DATABASE).await?, settings).await?;
     let url = format!("http://{}", daemon.address());
     let client = Client::new(Remote { url: url.clone(), token: None, output: Output::default() })?;
 

@@ -19,6 +19,7 @@ pub struct Serve {
 pub async fn serve(Serve { settings, private }: Serve, given: Option<PgConnectOptions>) -> Result<()> {
     let mut stop = StopSignals::new()?;
     daemon::init_logging(&settings);
+    let listener = Daemon::bind(&settings).await?;
     let (warehouse, _server) = match given {
         Some(warehouse) => (warehouse, None),
         None => {
@@ -27,7 +28,9 @@ pub async fn serve(Serve { settings, private }: Serve, given: Option<PgConnectOp
             (server.database(PRIVATE_DATABASE).await?, Some(server))
         }
     };
-    let Some(daemon) = stop.interrupts(Daemon::start(warehouse, settings)).await.transpose()? else { return Ok(()) };
+    let Some(daemon) = stop.interrupts(Daemon::start(listener, warehouse, settings)).await.transpose()? else {
+        return Ok(());
+    };
     announce(&daemon)?;
     stop.interrupts(std::future::pending::<()>()).await;
     // A second signal gives up the drain. The next daemon takes over what was running.

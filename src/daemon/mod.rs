@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::anyhow;
 use axum::serve::ListenerExt;
 use sqlx::postgres::PgConnectOptions;
 use tokio::net::TcpListener;
@@ -41,7 +41,12 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub async fn start(warehouse: PgConnectOptions, settings: Settings) -> anyhow::Result<Self> {
+    /// Comes before the slow parts of a start, so that a port in use shows at once and early clients wait their turn.
+    pub async fn bind(Settings { listen, .. }: &Settings) -> anyhow::Result<TcpListener> {
+        TcpListener::bind(listen).await.map_err(|cause| anyhow!("cannot listen on {listen}: {cause}; see --listen"))
+    }
+
+    pub async fn start(listener: TcpListener, warehouse: PgConnectOptions, settings: Settings) -> anyhow::Result<Self> {
         // Three pools, so that neither a crowd of requests nor a slow source can hold up a lease.
         let pool = catalog::open(warehouse.clone()).await?;
         let service = Service {
@@ -60,7 +65,6 @@ impl Daemon {
             service.listens_on_loopback || !catalog::tokens::list(&service.pool).await?.is_empty(),
             "will not listen on {listen} with no token defined: make one with `siltline token create`, or use loopback"
         );
-        let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
 
         let duties = duties::spawn(&background, &settings).await?;

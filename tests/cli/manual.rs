@@ -1,16 +1,37 @@
 //! The examples of the manual, run as they are written.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use itertools::Itertools;
+use nix::unistd::{User, geteuid};
 
-use super::{Ended, execute};
-use crate::support::{Cluster, Rig, code_blocks, siltline};
+use super::private_server::folder;
+use super::{Ended, execute, piped};
+use crate::support::{
+    Cluster, Launch, Rig, assert_contains, code_blocks, postgres_bin, siltline, unused_port, wait_until, yaml,
+};
 
+const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 const SHOP: &str = "
-    create table customers (id int primary key, name text, city text);
+    create table customers (id int primary key, name text, city text, updated_at timestamptz default '2024-01-01');
     insert into customers values (7, 'Ada', 'Porto'), (8, 'Bo', 'Ghent')";
+const CUSTOMERS: &str = "select id, name, city, updated_at from dw.customers";
+
+/// The languages of each page's examples. A test runs each of these, here unless noted.
+const COVERED: &[(&str, &[&str])] = &[
+    // `.ci/run` runs the two scripts.
+    ("README.md", &["console", "sh"]),
+    ("docs/api.md", &["sh"]),
+    ("docs/cli.md", &["sh"]),
+    // The YAML is in `engine::cookbook`.
+    ("docs/cookbook.md", &["sh", "yaml"]),
+    ("docs/jobs.md", &["yaml"]),
+    ("docs/migrating.md", &["sh", "yaml"]),
+    // The SQL is in `service::access`.
+    ("docs/operations.md", &["ini", "sh", "sql", "yaml"]),
+];
 
 fn rig() -> Rig {
     let source = Cluster::shared().database();
@@ -19,35 +40,126 @@ fn rig() -> Rig {
     Rig::on(source, Cluster::shared().database(), |launch| launch.env("SHOP_URL", &url))
 }
 
-/// Runs a page's `sh` blocks in one shell, in an empty folder.
-fn follow(page: &str, rig: &Rig) -> Ended {
-    let (program, folder) = (siltline(), tempfile::tempdir().unwrap());
+/// A shell that stops at the first failure, and has siltline and PostgreSQL's programs on its path.
+fn shell(script: &str, folder: &Path) -> Command {
+    let program = siltline();
     let programs = Path::new(program.get_program()).parent().unwrap().display();
     let mut shell = Command::new("bash");
-    shell.args(["-euxo", "pipefail", "-c", &code_blocks(page, "sh").iter().join("")]).current_dir(&folder).env_clear();
-    shell.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
+    shell.args(["-euxo", "pipefail", "-c", script]).current_dir(folder).env_clear();
+    shell.env("PATH", format!("{programs}:{}:{}", postgres_bin().display(), std::env::var("PATH").unwrap()));
+    shell
+}
+
+/// Runs a page's `sh` blocks in one shell, in an empty folder.
+fn follow(page: &str, rig: &Rig) -> Ended {
+    let folder = folder();
+    let mut shell = shell(&code_blocks(page, "sh").concat(), folder.path());
     shell.env("SILTLINE_URL", rig.url()).env("DATABASE_URL", rig.warehouse.url());
     execute(shell, "").ok()
+}
+
+/// Runs a script that starts its own daemon and private warehouse, with `server` as the machine's PostgreSQL.
+fn from_scratch(script: &str, server: &Cluster) -> Ended {
+    let (folder, daemon) = (folder(), format!("127.0.0.1:{}", unused_port()));
+    std::os::unix::fs::symlink(format!("{CHECKOUT}/examples"), folder.path().join("examples")).unwrap();
+    let script = script.replace("localhost/", &format!("127.0.0.1:{}/", server.port));
+    let mut shell = shell(&format!("trap 'kill $!; wait' EXIT\n{script}"), folder.path());
+    shell.env("SILTLINE_LISTEN", &daemon).env("SILTLINE_URL", format!("http://{daemon}"));
+    shell.env("SILTLINE_DATA_DIR", folder.path().join("data")).env("PG_BIN", postgres_bin());
+    shell.env("PGHOST", "127.0.0.1").env("PGPORT", server.port.to_string());
+    execute(shell, "").ok()
+}
+
+#[test]
+fn no_example_is_without_a_test() {
+    let docs = fs::read_dir(format!("{CHECKOUT}/docs")).unwrap();
+    let pages = docs.map(|page| format!("docs/{}", page.unwrap().file_name().display()));
+    for page in pages.filter(|page| page.ends_with(".md")).chain(["README.md".into()]) {
+        let text = fs::read_to_string(format!("{CHECKOUT}/{page}")).unwrap();
+        let openings = text.lines().filter_map(|line| line.trim().strip_prefix("```")).step_by(2);
+        // `text` is for what is shown rather than typed.
+        let languages = openings.filter(|language| *language != "text").sorted().dedup().collect_vec();
+        let covered = COVERED.iter().find(|(name, _)| *name == page).map_or(&[][..], |(_, languages)| languages);
+        assert_eq!(languages, covered, "{page}");
+    }
+}
+
+#[test]
+fn the_readme() {
+    let server = Cluster::new();
+    server.session("postgres").exec("create database shop");
+    server.session("shop").exec(&format!("{SHOP}; create role reader login; grant select on customers to reader"));
+    let typed = code_blocks("README.md", "console").concat();
+    let serve = typed.lines().filter_map(|line| line.strip_prefix("$ ")).find(|line| line.ends_with("siltline serve"));
+    let script = format!("{} &\n{}", serve.unwrap(), code_blocks("README.md", "sh").concat());
+    from_scratch(&script, &server).says("MERGE INTO dw.customers").says("2 inserted").says("city: 'Porto'");
+}
+
+#[test]
+fn the_cookbook() {
+    let server = Cluster::new();
+    let me = User::from_uid(geteuid()).unwrap().unwrap().name;
+    if me != "postgres" {
+        server.session("postgres").exec(&format!(r#"create role "{me}" login createdb"#));
+    }
+    let report = from_scratch(&code_blocks("docs/cookbook.md", "sh").concat(), &server).out;
+    let project = yaml(include_str!("../../examples/telecom/project.yaml"));
+    assert_eq!(report.matches(" succeeded in ").count(), project["jobs"].as_object().unwrap().len(), "{report}");
+}
+
+#[test]
+fn the_job_reference() {
+    let rig = rig();
+    for project in code_blocks("docs/jobs.md", "yaml") {
+        piped(&rig, "apply - --run", &project).ok();
+    }
+    rig.same("select id, name, city from dw.dim_customer", "select id, name, city from customers");
+}
+
+#[test]
+fn the_systemd_unit_starts_a_daemon_that_needs_no_home() {
+    let unit = code_blocks("docs/operations.md", "ini").concat();
+    let command = unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/siltline ")).unwrap();
+    let warehouse = Cluster::shared().database();
+    let daemon = Launch::command(command).env("DATABASE_URL", warehouse.url()).env("HOME", "/nonexistent").start();
+    daemon.get("/readyz").ok();
+    assert!(daemon.stop().success());
+}
+
+#[test]
+fn the_alerts_name_metrics_that_a_daemon_has() {
+    let rig = rig();
+    rig.job("dim", "source: {table: customers}, extract: {method: trigger}, target: {strategy: scd2, key: [id]}");
+    rig.run("dim").succeeded();
+    rig.source.exec("delete from customers");
+    let alerts = yaml(&code_blocks("docs/operations.md", "yaml")[0]);
+    for rule in alerts["groups"][0]["rules"].as_array().unwrap() {
+        let expression = rule["expr"].as_str().unwrap();
+        assert_contains(expression, "siltline_");
+        for metric in expression.split([' ', '(', ')']).filter(|word| word.starts_with("siltline_")) {
+            wait_until(metric, || rig.get("/metrics").text.lines().any(|line| line.starts_with(metric)));
+        }
+    }
 }
 
 #[test]
 fn the_command_line_page() {
     let rig = rig();
-    follow("cli.md", &rig).says("city: 'Porto'");
-    rig.same("select id, name, city from dw.customers", "table customers");
+    follow("docs/cli.md", &rig).says("city: 'Porto'");
+    rig.same(CUSTOMERS, "table customers");
 }
 
 #[test]
 fn the_api_page() {
     let rig = rig();
-    follow("api.md", &rig).says(r#""status":"succeeded""#).says("Porto");
-    rig.same("select id, name, city from dw.customers", "table customers");
+    follow("docs/api.md", &rig).says(r#""status":"succeeded""#).says("Porto");
+    rig.same(CUSTOMERS, "table customers");
 }
 
 #[test]
 fn the_operations_page() {
     let rig = rig();
-    let token = follow("operations.md", &rig).out;
+    let token = follow("docs/operations.md", &rig).out;
     assert_eq!((rig.get("/v1/jobs").status, rig.with_token(token.trim()).get("/v1/jobs").status), (401, 200));
 }
 
@@ -55,6 +167,7 @@ fn the_operations_page() {
 fn the_migration_page() {
     let rig = rig();
     rig.connection("shop", rig.source.url());
+    rig.source.exec("alter table customers drop updated_at");
     rig.warehouse.exec(
         "create schema snapshots;
          create table snapshots.customers (id int, name text, city text, dbt_scd_id text, dbt_updated_at timestamp,
@@ -62,6 +175,6 @@ fn the_migration_page() {
          insert into snapshots.customers values (7, 'Ada', 'Porto', 'a', '2024-01-01', '2024-01-01', null),
                                                 (8, 'Bo', 'Ghent', 'b', '2024-01-01', '2024-01-01', null)",
     );
-    follow("migrating.md", &rig).says("2 unchanged").says(&code_blocks("migrating.md", "yaml")[0]);
+    follow("docs/migrating.md", &rig).says("2 unchanged").says(&code_blocks("docs/migrating.md", "yaml")[0]);
     rig.warehouse.expect("select count(*) from snapshots.customers", &["2"]);
 }

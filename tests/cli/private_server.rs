@@ -10,7 +10,7 @@ use super::execute;
 use crate::support::{Launch, postgres_bin, siltline, wait_until};
 
 /// As root, the server runs as another user, who must be able to enter.
-fn folder() -> TempDir {
+pub fn folder() -> TempDir {
     tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap()
 }
 

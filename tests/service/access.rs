@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{SCD1, SCD2, act, peek, small_rig, with_table};
-use crate::support::{Cluster, Launch, Rig, assert_contains};
+use crate::support::{Cluster, Launch, Rig, assert_contains, code_blocks};
 
 #[test]
 fn each_route_takes_its_role() {
@@ -137,7 +137,7 @@ fn tls_with_verify_full_checks_both_databases_names() {
     let authority = server.require_tls();
     let by_address = |url: &str| format!("{url}?sslmode=verify-full&sslrootcert={}", authority.display());
     let by_name = |url: &str| by_address(url).replace("127.0.0.1", "localhost");
-    assert_contains(&Launch::serve(&by_address(warehouse.url())).refused(), "certificate");
+    assert_contains(&Launch::serve(&by_address(warehouse.url())).refused(), "hint: Check the URL's host name");
 
     let launch = Launch::serve(&by_name(warehouse.url()));
     let rig = with_table(Rig::on(source, warehouse, |_| launch));
@@ -153,11 +153,10 @@ fn tls_with_verify_full_checks_both_databases_names() {
 fn the_least_privileges_that_the_manual_lists_are_enough() {
     let (source, warehouse) = (Cluster::shared().database(), Cluster::shared().database());
     let (reader, loader) = (format!("{}_reader", source.name()), format!("{}_loader", warehouse.name()));
-    let manual = include_str!("../../docs/operations.md");
-    let grants = |heading: &str| manual.split_once(heading).unwrap().1.split("```").next().unwrap().to_owned();
+    let [in_warehouse, in_source] = code_blocks("docs/operations.md", "sql").try_into().unwrap();
     source.exec("create table t (id int primary key); insert into t values (1)");
-    source.exec(&grants("-- In a source\n").replace("siltline_reader", &reader));
-    let in_warehouse = grants("-- In the warehouse\n").replace("siltline_loader", &loader);
+    source.exec(&in_source.replace("siltline_reader", &reader));
+    let in_warehouse = in_warehouse.replace("siltline_loader", &loader);
     warehouse.exec(&in_warehouse.replace("DATABASE warehouse", &format!("DATABASE {}", warehouse.name())));
 
     let launch = Launch::serve(&warehouse.url_as(&loader));

@@ -91,6 +91,11 @@ impl Cluster {
         Db::create(&self.url("postgres"))
     }
 
+    /// A connection to a database that exists.
+    pub fn session(&self, database: &str) -> Db {
+        Db::connect(&self.url(database))
+    }
+
     pub fn start(&self) {
         self.tool("pg_ctl", &["-D", "data", "-l", "log", "-w", "start"]);
     }
@@ -168,7 +173,7 @@ impl Drop for Cluster {
 }
 
 /// Below the range that outgoing connections draw from, so that none takes it while the server is stopped.
-pub(super) fn unused_port() -> u16 {
+pub fn unused_port() -> u16 {
     let mut candidates = std::iter::repeat_with(|| rand::random_range(15_000..32_000));
     candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, Request};
-pub use cluster::{Cluster, postgres_bin};
+pub use cluster::{Cluster, postgres_bin, unused_port};
 pub use daemon::{Daemon, Launch, siltline};
 pub use database::Db;
 pub use gate::Gate;
@@ -68,10 +68,10 @@ pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
 }
 
-/// The fenced blocks of a page in `docs/` that are in this language.
+/// The fenced blocks of a page of the manual that are in this language.
 #[track_caller]
 pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(format!("{}/docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let text = std::fs::read_to_string(format!("{}/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let fenced = text.split("```").skip(1).step_by(2);
     let blocks: Vec<_> =
         fenced.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect();
