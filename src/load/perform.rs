@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use futures_util::TryFutureExt;
 use itertools::Itertools;
 use sqlx::postgres::PgRow;
 use sqlx::{Connection, FromRow, PgConnection, Row};
@@ -143,7 +144,10 @@ impl<'a> Performance<'a> {
 
     async fn one(&mut self, action: &Action) -> Result<()> {
         match &action.effect {
-            Effect::Define | Effect::Maintain | Effect::Settle => drop(self.execute(action).await?),
+            Effect::Define | Effect::Index | Effect::Settle => drop(self.execute(action).await?),
+            Effect::Analyze => {
+                drop(record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?)
+            }
             Effect::Execute => self.rows_written += self.execute(action).await?,
             Effect::Load => {
                 let rows = self.execute(action).await?;
@@ -219,7 +223,7 @@ impl<'a> Performance<'a> {
     async fn execute(&mut self, action: &Action) -> Result<i64> {
         let (conn, may_blame) = (&mut *self.conn, !self.plan.suspects.is_empty());
         let work = async {
-            let has_rows = !matches!(action.effect, Effect::Define | Effect::Maintain);
+            let has_rows = !matches!(action.effect, Effect::Define | Effect::Index);
             let rows = match may_blame && has_rows {
                 true => warehouse::attempt(conn, &action.sql).await?,
                 false => warehouse::execute(conn, &action.sql).await?,
@@ -282,11 +286,12 @@ impl<'a> Performance<'a> {
             warehouse::execute(conn, ddl::PATIENCE).await?;
         }
         for row in missing {
-            let action = partitions.create(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
-            let conn = own.as_mut().unwrap_or(self.conn);
-            let created =
-                record(self.progress, &action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
-            created.await.map_err(|cause| ddl::refusal(cause, &self.design.fit.table.name))?;
+            for action in partitions.create(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
+                let conn = own.as_mut().unwrap_or(self.conn);
+                let created =
+                    record(self.progress, &action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
+                created.await.map_err(|cause| ddl::refusal(cause, &self.design.fit.table.name))?;
+            }
         }
         if let Some(mut conn) = own {
             warehouse::execute(&mut conn, "COMMIT").await?;

@@ -91,7 +91,7 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     if !recipe.fits(shape) {
         return Err(refusal(run_id, format!("the columns of {} have changed since", found.name)));
     }
-    let revert = recipe.revert(shape, run_id);
+    let revert = recipe.revert(&job.target, shape, run_id)?;
     execute(conn, &revert.prepare, progress).await?;
     let written = count(conn, &revert.written).await?;
     if recipe.is_stamped() && written > undo.rows_written {

@@ -21,8 +21,10 @@ pub struct Action {
 pub enum Effect {
     /// Makes or drops a relation, and has no query plan.
     Define,
-    /// Builds an index or statistics, which no statement needs in order to compile.
-    Maintain,
+    /// Builds an index, which no statement needs in order to compile.
+    Index,
+    /// Gathers statistics, which a run can do without.
+    Analyze,
     Execute,
     /// Writes the rows of a query to a new table.
     Settle,
@@ -64,8 +66,8 @@ impl Action {
         Self::new(name, purpose, sql).with(Effect::Define)
     }
 
-    pub fn maintain(name: &str, purpose: &str, sql: String) -> Self {
-        Self::new(name, purpose, sql).with(Effect::Maintain)
+    pub fn index(name: &str, purpose: &str, sql: String) -> Self {
+        Self::new(name, purpose, sql).with(Effect::Index)
     }
 
     pub fn with(self, effect: Effect) -> Self {

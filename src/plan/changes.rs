@@ -45,7 +45,7 @@ impl Load<'_> {
         wanted.into_iter().filter(|(wanted, ..)| *wanted).map(|(_, name, ty)| (name, ty)).collect()
     }
 
-    pub(super) fn create_changes(&self) -> Action {
+    pub(super) fn create_changes(&self) -> Vec<Action> {
         let working = self.working_columns().into_iter().map(|(name, ty)| format!("{name} {ty}"));
         let turns = [
             format!("dw_ends_at {}", self.table.date_type()),
@@ -219,13 +219,15 @@ impl Load<'_> {
     pub(super) fn tally_of(&self, keys: &str, read: &str) -> [Action; 2] {
         let sql = render!(
             "
-            SELECT count(*) FILTER (WHERE arrives) AS inserted,
-                   count(*) FILTER (WHERE NOT (arrives OR leaves OR is_missing)) AS updated,
-                   count(*) FILTER (WHERE leaves) AS deleted,
-                   ({read}) - count(*) FILTER (WHERE is_read) AS unchanged,
-                   count(*) FILTER (WHERE is_missing) AS missing,
-                   count(*) FILTER (WHERE was_live AND NOT (is_read OR is_missing)) AS lost
-              FROM ({keys}) AS keys",
+            SELECT inserted, updated, deleted, keys - changed AS unchanged, missing, lost
+              FROM (SELECT count(*) FILTER (WHERE arrives) AS inserted,
+                           count(*) FILTER (WHERE NOT (arrives OR leaves OR is_missing)) AS updated,
+                           count(*) FILTER (WHERE leaves) AS deleted,
+                           count(*) FILTER (WHERE is_read) AS changed,
+                           count(*) FILTER (WHERE is_missing) AS missing,
+                           count(*) FILTER (WHERE was_live AND NOT (is_read OR is_missing)) AS lost
+                      FROM ({keys}) AS keys) AS counted,
+                   ({read}) AS read (keys)",
             read,
             keys,
         );

@@ -88,6 +88,7 @@ impl Incoming {
         let looked = looked(design, run, table, stage, &mut plan.compare)?;
         let held = held(design, table, &chain.held, &mut plan.compare);
         let groups = groups(design, run, stage, &mut plan.compare)?;
+        let groups = groups.map(|rows| workspace.everywhere().adopt("groups", &rows, &mut plan.compare));
         let workspace = if stage.is_colocated { &Workspace::Session } else { workspace };
         let mut adopt = |stem: &str, rows: &str| workspace.adopt(stem, rows, &mut plan.compare);
         let now = adopt("incoming", &now);

@@ -14,6 +14,8 @@ mod scope;
 mod stage;
 mod strategy;
 pub mod target;
+#[cfg(test)]
+mod tests;
 pub mod transform;
 pub mod undo;
 mod workspace;
@@ -79,7 +81,7 @@ impl Plan {
         let table = stand_in.as_ref().map_or(&design.fit.table, |(_, table)| table);
         plan.stage.extend(stand_in.iter().map(|(view, _)| view.clone()));
         let creates = writes && !design.fit.exists;
-        let workspace = Workspace::of(table, run.id, stand_in.is_none())?;
+        let workspace = Workspace::of(&table.spec, &table.shape, writes || design.fit.exists, run.id)?;
         let member = create::unknown_member(table, run.id)?.filter(|_| writes);
 
         if creates && design.streams(&run) {
@@ -100,11 +102,7 @@ impl Plan {
         plan.finish.extend(if creates { create::own_indexes(table)? } else { Vec::new() });
         plan.finish.extend(create::listed_indexes(&design.fit.table)?.into_iter().filter(|_| writes));
         if writes && design.target_rows == 0 && run.batch.complete {
-            plan.finish.push(Action::maintain(
-                "analyze_target",
-                "Tell the planner what it holds.",
-                format!("ANALYZE (SKIP_LOCKED) {}", table.sql),
-            ));
+            plan.finish.push(workspace::analyze(&format!("(SKIP_LOCKED) {}", table.sql)));
         }
         plan.finish.extend(workspace.clear());
         plan.finish.extend(

@@ -96,16 +96,14 @@ impl Partitions {
     }
 
     /// Attaching, unlike `PARTITION OF`, lets readers of the table go on.
-    pub fn create(&self, low: &str, high: &str, suffix: &str) -> Action {
-        let sql = render!(
-            "
-            CREATE TABLE {child} (LIKE {table} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED);
-            ALTER TABLE {table} ATTACH PARTITION {child} FOR VALUES FROM ({low}) TO ({high})",
-            child = self.child(suffix),
-            table = self.table.sql(),
-            low = literal(low),
-            high = literal(high),
-        );
-        Action::define("create_partition", "Add a partition.", sql)
+    pub fn create(&self, low: &str, high: &str, suffix: &str) -> [Action; 2] {
+        let (child, table, low, high) = (self.child(suffix), self.table.sql(), literal(low), literal(high));
+        let create =
+            format!("CREATE TABLE {child} (LIKE {table} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED)");
+        let attach = format!("ALTER TABLE {table} ATTACH PARTITION {child} FOR VALUES FROM ({low}) TO ({high})");
+        [
+            Action::define("create_partition", "Add a partition.", create),
+            Action::define("attach_partition", "Attach it.", attach),
+        ]
     }
 }

@@ -30,7 +30,7 @@ pub fn stage(plan: &mut Plan, design: &Design, run: &Run, table: &Table, workspa
     let own = design.context.read.iter().map(|(column, _)| format!("{} {}", column.sql(), column.wire_type()));
     let marks = run.batch.marks.columns().into_iter().map(|(name, ty)| format!("{name} {ty}"));
     let stage = workspace.name("stage");
-    plan.stage.push(workspace.create("stage", "Holds the rows as they were read.", own.chain(marks)));
+    plan.stage.extend(workspace.create("stage", "Holds the rows as they were read.", own.chain(marks)));
     if sifts {
         plan.stage.push(sieve(table));
     }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::action::Action;
 use super::columns::{assignments, equal, filter, names, qualified};
 use super::target::Table;
-use super::workspace::analyze;
+use super::workspace::{Workspace, analyze};
 use super::{Load, Plan};
+use crate::error::Result;
 use crate::model::shape::{Column, Shape};
-use crate::spec::{Bookkeeping, Strategy};
-use crate::sql::{TableName, ident, render, wrapped};
+use crate::spec::{Bookkeeping, Strategy, Target};
+use crate::sql::{TableName, all_of, ident, render, wrapped};
 
 /// All that a revert needs to know of the job, which may be edited meanwhile. Stored as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,7 +61,7 @@ pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
         changes = load.changes(),
         wanted = filter(wanted.into_iter().chain(stamp.map(|_| is_written))),
     );
-    plan.apply.push(keep_rows(&rows));
+    plan.apply.push(keep_rows(load, &rows));
     if stamp.is_none() {
         let sql = render!(
             "
@@ -80,10 +81,12 @@ pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
 /// `old` selects the given values from the rows that are replaced.
 pub(super) fn keep_replaced(plan: &mut Plan, load: &Load, old: &dyn Fn(&str) -> String) {
     plan.undo = Recipe::of_first_load(load.table);
-    plan.apply.extend(plan.undo.is_some().then(|| keep_rows(&old(&format!("{}, (target.*)::text", load.run.id)))));
+    plan.apply
+        .extend(plan.undo.is_some().then(|| keep_rows(load, &old(&format!("{}, (target.*)::text", load.run.id)))));
 }
 
-fn keep_rows(rows: &str) -> Action {
+fn keep_rows(load: &Load, rows: &str) -> Action {
+    let rows = load.workspace.gather(rows);
     let sql = format!("INSERT INTO siltline.undo_rows (run_id, image)\n{rows}");
     Action::new("keep_undo", "Keep the rows as they are, in case this run is reverted.", sql)
 }
@@ -116,8 +119,22 @@ impl Recipe {
         !matches!(self.written, Written::OfKeys)
     }
 
-    pub fn revert(&self, shape: &Shape, run_id: i64) -> Revert {
-        let table = self.table.sql();
+    pub fn revert(&self, spec: &Target, shape: &Shape, run_id: i64) -> Result<Revert> {
+        let (table, workspace) = (self.table.sql(), Workspace::of(spec, shape, true, run_id)?);
+        let unpack = render!(
+            "
+            CREATE TEMPORARY TABLE dw_before ON COMMIT DROP AS
+            SELECT (image).*
+              FROM (SELECT image::{table} FROM siltline.undo_rows WHERE run_id = {run_id} AND image IS NOT NULL OFFSET 0) AS kept",
+            table,
+            run_id,
+        );
+        let mut prepare = vec![
+            Action::new("unpack", &format!("The rows as they were before run {run_id}."), unpack),
+            analyze("dw_before"),
+        ];
+        let before = workspace.adopt("before", "dw_before", &mut prepare);
+
         let key =
             self.key.iter().filter_map(|name| shape.columns.iter().find(|column| column.name == *name)).collect_vec();
         let is_written = match &self.written {
@@ -131,20 +148,18 @@ impl Recipe {
                 run_id,
             ),
         };
-        let same_row = self.surrogate.as_ref().map(|surrogate| format!("before.{0} = target.{0}", ident(surrogate)));
-        let is_added = same_row.iter().map(|same| format!("NOT EXISTS (SELECT FROM dw_before AS before WHERE {same})"));
+        let same = |column: &str| format!("before.{0} = target.{0}", ident(column));
+        let same_row = self
+            .surrogate
+            .as_deref()
+            .map(|surrogate| all_of(workspace.join_column().into_iter().chain([surrogate]).map(same)));
+        let is_added = same_row
+            .iter()
+            .map(|same| render!("NOT EXISTS (SELECT FROM {before} AS before WHERE {same})", before, same));
         let removed = render!(
             "FROM {table} AS target\n{filter}",
             table,
             filter = filter([is_written.clone()].into_iter().chain(is_added))
-        );
-        let unpack = render!(
-            "
-            CREATE TEMPORARY TABLE dw_before ON COMMIT DROP AS
-            SELECT (image).*
-              FROM (SELECT image::{table} FROM siltline.undo_rows WHERE run_id = {run_id} AND image IS NOT NULL OFFSET 0) AS kept",
-            table,
-            run_id,
         );
 
         let stored = shape.columns.iter().filter(|column| !column.generated).collect_vec();
@@ -158,8 +173,9 @@ impl Recipe {
         let set = changeable.map(|column| (column.sql(), column.of("before"))).collect_vec();
         if let Some(same) = same_row.as_ref().filter(|_| !set.is_empty()) {
             let sql = render!(
-                "UPDATE {table} AS target\n   SET {set}\n  FROM dw_before AS before\n WHERE {same}",
+                "UPDATE {table} AS target\n   SET {set}\n  FROM {before} AS before\n WHERE {same}",
                 table,
+                before,
                 set = assignments(&set),
                 same
             );
@@ -171,9 +187,10 @@ impl Recipe {
                    ({columns})
             OVERRIDING SYSTEM VALUE
             SELECT {columns}
-              FROM dw_before AS before
+              FROM {before} AS before
              {filter}",
             table,
+            before,
             columns = names(stored),
             filter = filter(same_row.map(|same| format!("NOT EXISTS (SELECT FROM {table} AS target WHERE {same})"))),
         );
@@ -182,15 +199,8 @@ impl Recipe {
             let sql = format!("DELETE FROM {} WHERE dw_read_in >= {run_id}", memory.sql());
             Action::new("forget_events", "Forget the events read since.", sql)
         }));
-        Revert {
-            prepare: vec![
-                Action::new("unpack", &format!("The rows as they were before run {run_id}."), unpack),
-                analyze("dw_before"),
-            ],
-            written: format!("FROM {table} AS target WHERE {is_written}"),
-            removed,
-            apply,
-        }
+        apply.extend(workspace.clear());
+        Ok(Revert { prepare, written: format!("FROM {table} AS target WHERE {is_written}"), removed, apply })
     }
 }
 

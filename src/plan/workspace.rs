@@ -1,8 +1,9 @@
 //! Where a run's scratch tables live. This is all that Citus changes in a plan, besides the target's own DDL.
 
-use super::action::Action;
-use super::target::{Table, create};
+use super::action::{Action, Effect};
 use crate::error::Result;
+use crate::model::shape::Shape;
+use crate::spec::Target;
 use crate::sql::{TableName, lines, literal, render, wrapped};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,20 +11,23 @@ pub enum Workspace {
     /// Temporary tables.
     Session,
     /// Unlogged tables, co-located with a distributed target, so that joins with it stay on the workers.
-    Shards { target: Option<TableName>, column: String, run_id: i64 },
+    Shards { beside: Option<TableName>, column: String, run_id: i64 },
+    /// Unlogged reference tables, for a target that is one.
+    Copies { run_id: i64 },
 }
 
 /// Every table that a plan may put on the workers.
-const STEMS: [&str; 8] = ["stage", "incoming", "states", "looked", "groups", "changes", "news", "held"];
+const STEMS: [&str; 9] = ["stage", "incoming", "states", "looked", "groups", "changes", "news", "held", "before"];
 
 impl Workspace {
-    /// `is_real` is false for a view that stands in for the table.
-    pub fn of(table: &Table, run_id: i64, is_real: bool) -> Result<Self> {
-        Ok(match create::distribution_column(table)? {
-            Some(column) => {
-                let target = (is_real || table.shape.storage != Default::default()).then(|| table.name.clone());
-                Self::Shards { target, column: column.name.clone(), run_id }
+    /// `exists` says whether the target does by the time that the scratch tables are made.
+    pub fn of(spec: &Target, target: &Shape, exists: bool, run_id: i64) -> Result<Self> {
+        Ok(match spec.distribution_column() {
+            Some(name) => {
+                let column = target.column(name, "target.distribute_by")?.name.clone();
+                Self::Shards { beside: target.name.clone().filter(|_| exists), column, run_id }
             }
+            None if spec.distribute_by.is_some() => Self::Copies { run_id },
             None => Self::Session,
         })
     }
@@ -31,31 +35,51 @@ impl Workspace {
     pub fn name(&self, stem: &str) -> String {
         match self {
             Self::Session => format!("dw_{stem}"),
-            Self::Shards { run_id, .. } => format!("siltline.dw_{stem}_{run_id}"),
+            Self::Shards { run_id, .. } | Self::Copies { run_id } => format!("siltline.dw_{stem}_{run_id}"),
         }
     }
 
-    /// An empty table. Its columns must include the target's key.
-    pub fn create(&self, stem: &str, purpose: &str, columns: impl IntoIterator<Item = String>) -> Action {
-        let (kind, ending) = match self {
-            Self::Session => ("TEMPORARY", " ON COMMIT DROP".to_owned()),
-            Self::Shards { .. } => ("UNLOGGED", self.colocate(&self.name(stem))),
-        };
-        let sql = render!(
-            "CREATE {kind} TABLE {table} (\n    {columns}\n)",
-            kind,
-            table = self.name(stem),
-            columns = lines(columns)
-        );
-        Action::define(&format!("create_{stem}"), purpose, sql + &ending)
+    /// The column that each join with the target must include.
+    pub fn join_column(&self) -> Option<&str> {
+        match self {
+            Self::Shards { column, .. } => Some(column),
+            _ => None,
+        }
     }
 
-    /// What follows `CREATE TABLE` to put the new table beside the target.
-    pub fn colocate(&self, table: &str) -> String {
-        let Self::Shards { target, column, .. } = self else { return String::new() };
-        let beside = target.as_ref().map_or_else(|| "default".to_owned(), TableName::sql);
-        let [table, column, beside] = [table, column, &beside].map(literal);
-        format!(";\nSELECT create_distributed_table({table}, {column}, colocate_with => {beside})")
+    /// For rows that lack that column.
+    pub fn everywhere(&self) -> Self {
+        match *self {
+            Self::Shards { run_id, .. } => Self::Copies { run_id },
+            _ => self.clone(),
+        }
+    }
+
+    /// Citus has no `MERGE` into a reference table.
+    pub fn merges(&self) -> bool {
+        !matches!(self, Self::Copies { .. })
+    }
+
+    /// An empty table. Its columns must include the target's key.
+    pub fn create(&self, stem: &str, purpose: &str, columns: impl IntoIterator<Item = String>) -> Vec<Action> {
+        let (kind, ending) = if *self == Self::Session { ("TEMPORARY", " ON COMMIT DROP") } else { ("UNLOGGED", "") };
+        let (table, columns) = (self.name(stem), lines(columns));
+        let sql = render!("CREATE {kind} TABLE {table} (\n    {columns}\n){ending}", kind, table, columns, ending);
+        [Action::define(&format!("create_{stem}"), purpose, sql)].into_iter().chain(self.place(&table)).collect()
+    }
+
+    /// Puts a new table beside the target.
+    pub fn place(&self, table: &str) -> Option<Action> {
+        let sql = match self {
+            Self::Session => return None,
+            Self::Copies { .. } => format!("SELECT create_reference_table({})", literal(table)),
+            Self::Shards { beside, column, .. } => {
+                let beside = beside.as_ref().map_or_else(|| "default".to_owned(), TableName::sql);
+                let [table, column, beside] = [table, column, &beside].map(literal);
+                format!("SELECT create_distributed_table({table}, {column}, colocate_with => {beside})")
+            }
+        };
+        Some(Action::define("distribute", "Put it on the workers.", sql))
     }
 
     /// Brings `rows`, a relation on the coordinator, to where the target is, and gives its name there.
@@ -64,7 +88,7 @@ impl Workspace {
             return rows.to_owned();
         }
         let table = self.name(stem);
-        actions.push(self.create(
+        actions.extend(self.create(
             stem,
             "Its rows are joined with the target's on the workers.",
             [format!("LIKE {rows}")],
@@ -74,7 +98,16 @@ impl Workspace {
             "Send them there.",
             format!("INSERT INTO {table} SELECT * FROM {rows}"),
         ));
+        actions.push(analyze(&table));
         table
+    }
+
+    /// `query`, in a form whose rows can go to a table on the coordinator.
+    pub fn gather(&self, query: &str) -> String {
+        match self {
+            Self::Session => query.to_owned(),
+            _ => render!("WITH gathered AS MATERIALIZED (\n    {query}\n)\nSELECT * FROM gathered", query),
+        }
     }
 
     /// Temporary tables go by themselves.
@@ -92,5 +125,5 @@ pub fn view(name: &str, purpose: &str, query: &str) -> Action {
 
 /// Nothing analyses a scratch table unasked.
 pub fn analyze(table: &str) -> Action {
-    Action::maintain("analyze", "Tell the planner what it holds.", format!("ANALYZE {table}"))
+    Action::new("analyze", "Tell the planner what it holds.", format!("ANALYZE {table}")).with(Effect::Analyze)
 }

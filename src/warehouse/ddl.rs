@@ -14,8 +14,8 @@ pub const PATIENCE: &str = "SET LOCAL lock_timeout = '3s'";
 
 pub fn due(design: &Design, found: &Found) -> Vec<Action> {
     let alter = |name: &str, purpose: &str, table: &TableName, clauses: &[String]| {
-        let sql = clauses.iter().map(|clause| format!("ALTER TABLE {} {clause}", table.sql())).join(";\n");
-        (!clauses.is_empty()).then(|| Action::define(name, purpose, sql))
+        let action = |clause| Action::define(name, purpose, format!("ALTER TABLE {} {clause}", table.sql()));
+        clauses.iter().map(action).collect_vec()
     };
     let schema = found.name.schema.as_ref().filter(|_| !found.schema_exists).map(|schema| {
         let sql = format!("CREATE SCHEMA IF NOT EXISTS {}", ident(schema));
@@ -23,10 +23,10 @@ pub fn due(design: &Design, found: &Found) -> Vec<Action> {
     });
     let fit = &design.fit;
     let target = alter("alter_target", "Follow the source's columns.", &found.name, &fit.alterations);
-    let memory = design.memory.as_ref().and_then(|_| {
+    let memory = design.memory.as_ref().map(|_| {
         alter("alter_memory", "And in the remembered events.", &memory_name(&found.name), &fit.field_alterations)
     });
-    [schema, target, memory].into_iter().flatten().collect()
+    schema.into_iter().chain(target).chain(memory.unwrap_or_default()).collect()
 }
 
 /// Says why DDL on `table` failed.

@@ -45,14 +45,20 @@ pub async fn connect(options: &PgConnectOptions) -> Result<PgConnection> {
 
 /// Starts a load's transaction, and returns its virtual id.
 pub async fn begin(conn: &mut PgConnection, zone: Tz, application: &str) -> Result<String> {
+    let pinned = format!("{PINNED}; SET LOCAL TimeZone = {}", literal(zone.name()));
     let sql = format!(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; {PINNED}; {TUNED};
-         SET LOCAL TimeZone = {}; SET LOCAL application_name = {};
-         SELECT virtualtransaction FROM pg_locks WHERE pid = pg_backend_pid() LIMIT 1",
-        literal(zone.name()),
+        "BEGIN ISOLATION LEVEL READ COMMITTED; {pinned}; {TUNED}; SET LOCAL application_name = {};
+         SELECT virtualtransaction, EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
+           FROM pg_locks WHERE pid = pg_backend_pid() LIMIT 1",
         literal(application),
     );
     let row = fetch(conn, &sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+    if row.try_get(1)? {
+        // Workers must read and print values alike. Citus passes a whole message on, so each setting has its own.
+        for setting in ["SET LOCAL citus.propagate_set_commands = 'local'"].into_iter().chain(pinned.split(';')) {
+            execute(conn, setting).await?;
+        }
+    }
     Ok(row.try_get(0)?)
 }
 
@@ -83,11 +89,18 @@ pub async fn glance(conn: &mut PgConnection, sql: &str) -> sqlx::Result<Vec<PgRo
 
 /// Runs `sql` so that the transaction survives its failure.
 pub async fn attempt(conn: &mut PgConnection, sql: &str) -> sqlx::Result<i64> {
-    let written = execute(conn, &format!("SAVEPOINT dw_attempt;\n{sql};\nRELEASE dw_attempt")).await;
-    if written.is_err() {
-        execute(conn, "ROLLBACK TO dw_attempt; RELEASE dw_attempt").await.ok();
+    execute(conn, "SAVEPOINT dw_attempt").await?;
+    let written = execute(conn, sql).await;
+    match written {
+        Ok(_) => drop(execute(conn, "RELEASE dw_attempt").await?),
+        Err(_) => drop(execute(conn, "ROLLBACK TO dw_attempt; RELEASE dw_attempt").await),
     }
     written
+}
+
+/// Citus refuses `ANALYZE` once the transaction has used a shard on the coordinator.
+pub async fn analyze(conn: &mut PgConnection, sql: &str) -> sqlx::Result<()> {
+    attempt(conn, sql).await.map(drop).or_else(|cause| if state_of(&cause) == "XX000" { Ok(()) } else { Err(cause) })
 }
 
 /// The first field of the first row.

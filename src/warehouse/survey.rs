@@ -57,7 +57,7 @@ fn count_members(spec: &Target, shape: &Shape, most: i64) -> String {
     let table = shape.name.as_ref().map(TableName::sql).unwrap_or_default();
     let members =
         surrogate(spec, shape).map(|key| format!("WHERE {} IS DISTINCT FROM -1", key.sql())).unwrap_or_default();
-    format!("(SELECT count(*) FROM (SELECT FROM {table} {members} LIMIT {most}) AS members)")
+    format!("(SELECT count(*) FROM (SELECT 1 FROM {table} {members} LIMIT {most}) AS members)")
 }
 
 pub async fn has_rows(conn: &mut PgConnection, spec: &Target, shape: &Shape) -> Result<bool> {

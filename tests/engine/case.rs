@@ -9,6 +9,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::Value;
 
+use super::citus;
 use crate::support::{Rig, Run, assert_contains, yaml};
 
 /// `SILTLINE_TEST_SEED` explores other histories.
@@ -24,7 +25,7 @@ pub struct Case {
 impl Case {
     #[track_caller]
     pub fn new(source_sql: &str) -> Self {
-        Self::on(Rig::new(), source_sql)
+        Self::on(citus::rig().unwrap_or_else(Rig::new), source_sql)
     }
 
     #[track_caller]
@@ -35,8 +36,11 @@ impl Case {
 
     #[track_caller]
     pub fn job(&self, name: &str, definition: &str) {
-        self.rig.job(name, definition);
-        self.targets.lock().unwrap().insert(name.to_owned(), yaml(definition)["target"].clone());
+        let mut job = yaml(definition);
+        citus::place(&mut job);
+        let fields = job.as_object().unwrap().iter().map(|(field, value)| format!("{field}: {value}")).join(", ");
+        self.rig.job(name, &fields);
+        self.targets.lock().unwrap().insert(name.to_owned(), job["target"].clone());
     }
 
     /// Defines a job and loads it for the first time.

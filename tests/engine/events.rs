@@ -44,7 +44,7 @@ fn spans(events: &[Event]) -> Vec<String> {
 }
 
 #[test]
-fn any_order_and_batching_gives_one_history_and_orphans_no_key() {
+pub fn any_order_and_batching_gives_one_history_and_orphans_no_key() {
     let (case, mut random) = (Case::new(REPORTS), seeded());
     let mut events = (1..=6)
         .cartesian_product(0..8)
@@ -89,7 +89,7 @@ fn any_order_and_batching_gives_one_history_and_orphans_no_key() {
 }
 
 #[test]
-fn contradicting_events_fail_and_a_vanished_event_deletes_nothing() {
+pub fn contradicting_events_fail_and_a_vanished_event_deletes_nothing() {
     let case = Case::new(REPORTS);
     let event = |id, port| Event { id, day: 3, port: Some(port) };
     case.source.exec(&insert(&[event(1, 7), event(2, 7)]));

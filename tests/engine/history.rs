@@ -6,7 +6,7 @@ const SHIPS: &str = "create table t (id int primary key, port text, seen timesta
                      insert into t values (1, 'Brest', '2021-05-01'), (2, 'Cork', '2021-05-01')";
 
 #[test]
-fn a_value_that_comes_back_is_a_new_version_starting_where_the_last_ends() {
+pub fn a_value_that_comes_back_is_a_new_version_starting_where_the_last_ends() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {table: fleet.ships, strategy: scd2, key: [id]}").counts("read: 2, inserted: 2");
     for port in ["Vigo", "Brest"] {
@@ -20,7 +20,7 @@ fn a_value_that_comes_back_is_a_new_version_starting_where_the_last_ends() {
 }
 
 #[test]
-fn stepped_keys_under_other_names_with_version_numbers_alone() {
+pub fn stepped_keys_under_other_names_with_version_numbers_alone() {
     let case = Case::new(SHIPS);
     case.source.exec("delete from t where id = 2");
     case.start(
@@ -38,7 +38,7 @@ fn stepped_keys_under_other_names_with_version_numbers_alone() {
 }
 
 #[test]
-fn a_key_that_outgrows_its_step_fails_the_run() {
+pub fn a_key_that_outgrows_its_step_fails_the_run() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id], history: [flag], key_step: 2}");
     case.change("d", "update t set port = 'Vigo' where id = 2");
@@ -49,7 +49,7 @@ fn a_key_that_outgrows_its_step_fails_the_run() {
 }
 
 #[test]
-fn an_open_end_stands_in_for_null_and_bounds_effective_dates() {
+pub fn an_open_end_stands_in_for_null_and_bounds_effective_dates() {
     let case = Case::new(SHIPS);
     case.start(
         "d",
@@ -68,7 +68,7 @@ fn an_open_end_stands_in_for_null_and_bounds_effective_dates() {
 }
 
 #[test]
-fn a_returning_key_starts_no_earlier_than_its_deletion() {
+pub fn a_returning_key_starts_no_earlier_than_its_deletion() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id], effective: seen, on_delete: close}");
     case.change("d", "delete from t where id = 2").counts("deleted: 1");
@@ -80,7 +80,7 @@ fn a_returning_key_starts_no_earlier_than_its_deletion() {
 }
 
 #[test]
-fn a_backdated_change_starts_a_microsecond_after_the_current_version() {
+pub fn a_backdated_change_starts_a_microsecond_after_the_current_version() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id], effective: seen}");
     case.change("d", "update t set port = 'Vigo', seen = seen - (id - 1) * interval '1 year'");
@@ -88,7 +88,7 @@ fn a_backdated_change_starts_a_microsecond_after_the_current_version() {
 }
 
 #[test]
-fn editing_track_makes_no_version_of_an_unchanged_row() {
+pub fn editing_track_makes_no_version_of_an_unchanged_row() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id], track: [port]}");
     case.job("d", "target: {strategy: scd2, key: [id], track: [port, seen]}");
@@ -96,7 +96,7 @@ fn editing_track_makes_no_version_of_an_unchanged_row() {
 }
 
 #[test]
-fn soft_deletes_and_filtered_rows_count_as_deleted_also_inside_the_warehouse() {
+pub fn soft_deletes_and_filtered_rows_count_as_deleted_also_inside_the_warehouse() {
     let case = Case::new("");
     case.warehouse.exec(
         "create table berths (id int, depth int, closed boolean);

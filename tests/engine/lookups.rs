@@ -17,7 +17,7 @@ fn facts(settings: &str) -> String {
 }
 
 #[test]
-fn a_fact_takes_the_version_in_force_else_the_nearest_else_the_unknown_member() {
+pub fn a_fact_takes_the_version_in_force_else_the_nearest_else_the_unknown_member() {
     let case = Case::new(HARBOUR);
     case.start(
         "ships",
@@ -36,7 +36,7 @@ fn a_fact_takes_the_version_in_force_else_the_nearest_else_the_unknown_member() 
 }
 
 #[test]
-fn an_early_fact_fails_or_infers_a_member_that_is_completed_in_place() {
+pub fn an_early_fact_fails_or_infers_a_member_that_is_completed_in_place() {
     let case = Case::new(HARBOUR);
     case.start("ships", "target: {strategy: scd2, key: [id], on_delete: close, inferred_members: true}");
     case.source.exec("insert into visits (ship) values (3), (1), (3)");
@@ -51,7 +51,7 @@ fn an_early_fact_fails_or_infers_a_member_that_is_completed_in_place() {
 }
 
 #[test]
-fn a_rejected_fact_loads_by_itself_once_its_member_arrives() {
+pub fn a_rejected_fact_loads_by_itself_once_its_member_arrives() {
     let case = Case::new(HARBOUR);
     case.start("ships", "target: {strategy: scd1, key: [id]}");
     case.source.exec("insert into visits (ship) values (3), (1), (2)");
@@ -63,7 +63,7 @@ fn a_rejected_fact_loads_by_itself_once_its_member_arrives() {
 }
 
 #[test]
-fn an_undated_lookup_may_not_repoint_old_facts() {
+pub fn an_undated_lookup_may_not_repoint_old_facts() {
     let case = Case::new(HARBOUR);
     case.start("ships", "target: {strategy: scd2, key: [id]}");
     case.refuses(&facts("").replace("append", "scd1"), "`at`");

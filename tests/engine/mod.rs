@@ -1,6 +1,7 @@
 //! What loads do to tables, seen through the daemon.
 
 mod case;
+mod citus;
 mod concurrent_writers;
 mod cookbook;
 mod crashes;

@@ -6,7 +6,7 @@ const SHIPS: &str = "create table t (id int primary key, tons int, stamp date);
                      insert into t values (1, 10, '2020-01-01'), (2, 20, '2020-01-02'), (3, 30, '2020-01-03')";
 
 #[test]
-fn a_first_dry_run_creates_no_table_and_installs_no_trigger() {
+pub fn a_first_dry_run_creates_no_table_and_installs_no_trigger() {
     let case = Case::new(SHIPS);
     case.job("d", "extract: {method: trigger}, target: {strategy: scd2, key: [id]}");
     let run = case.untouched("d", "dry_run: true").succeeded().counts("inserted: 3");
@@ -16,7 +16,7 @@ fn a_first_dry_run_creates_no_table_and_installs_no_trigger() {
 }
 
 #[test]
-fn verify_finds_a_change_that_left_the_watermark_alone() {
+pub fn verify_finds_a_change_that_left_the_watermark_alone() {
     let case = Case::new(SHIPS);
     case.start("d", "extract: {method: watermark, column: stamp}, target: {strategy: scd2, key: [id]}");
     case.untouched("d", "mode: verify").succeeded();
@@ -27,7 +27,7 @@ fn verify_finds_a_change_that_left_the_watermark_alone() {
 }
 
 #[test]
-fn verify_reports_overlapping_versions() {
+pub fn verify_reports_overlapping_versions() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id]}");
     case.change("d", "update t set tons = 11 where id = 1");

@@ -72,27 +72,27 @@ fn rehearse_load_and_revert(extract: &str, sees_deletes: bool) {
 }
 
 #[test]
-fn random_full_loads_are_foretold_and_undone() {
+pub fn random_full_loads_are_foretold_and_undone() {
     rehearse_load_and_revert("method: full", true);
 }
 
 #[test]
-fn random_watermark_loads_are_foretold_and_undone() {
+pub fn random_watermark_loads_are_foretold_and_undone() {
     rehearse_load_and_revert("method: watermark, column: seq", false);
 }
 
 #[test]
-fn random_trigger_loads_are_foretold_and_undone() {
+pub fn random_trigger_loads_are_foretold_and_undone() {
     rehearse_load_and_revert("method: trigger", true);
 }
 
 #[test]
-fn random_log_table_loads_are_foretold_and_undone() {
+pub fn random_log_table_loads_are_foretold_and_undone() {
     rehearse_load_and_revert("method: log_table, table: journal, id: entry", true);
 }
 
 #[test]
-fn runs_are_undone_newest_first_back_to_an_empty_table_and_keys_are_not_reissued() {
+pub fn runs_are_undone_newest_first_back_to_an_empty_table_and_keys_are_not_reissued() {
     let case = Case::new(SHIPS);
     let first = case.start("d", "target: {strategy: scd2, key: [id], on_delete: close}");
     let loaded = case.contents("d");
@@ -113,7 +113,7 @@ fn runs_are_undone_newest_first_back_to_an_empty_table_and_keys_are_not_reissued
 }
 
 #[test]
-fn a_reverted_window_is_loaded_again() {
+pub fn a_reverted_window_is_loaded_again() {
     let case = Case::new("create table t as select 1 as id, date '2022-01-05' as day");
     let run = case.start(
         "d",
@@ -124,7 +124,7 @@ fn a_reverted_window_is_loaded_again() {
 }
 
 #[test]
-fn a_run_whose_keys_facts_have_taken_stays() {
+pub fn a_run_whose_keys_facts_have_taken_stays() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd1, key: [id]}");
     let run = case.change("d", "insert into t values (9); insert into journal (id) values (9)");

@@ -7,7 +7,7 @@ const SHIPS: &str = "
     insert into t values (1, 'x1', 'Brest', 7.5, '1990-01-01'), (2, 'x2', 'Cork', 9.5, '1991-01-01')";
 
 #[test]
-fn an_added_column_is_filled_beyond_the_checkpoint_without_versions_then_tracked() {
+pub fn an_added_column_is_filled_beyond_the_checkpoint_without_versions_then_tracked() {
     let case = Case::new(SHIPS);
     case.start("d", "extract: {method: watermark, column: built}, target: {strategy: scd2, key: [id]}");
     case.change("d", "alter table t add crew int default 12").says("crew");
@@ -17,7 +17,7 @@ fn an_added_column_is_filled_beyond_the_checkpoint_without_versions_then_tracked
 }
 
 #[test]
-fn columns_are_dropped_renamed_and_widened_while_captured_changes_wait() {
+pub fn columns_are_dropped_renamed_and_widened_while_captured_changes_wait() {
     let case = Case::new(SHIPS);
     case.start("d", "extract: {method: trigger}, target: {strategy: scd2, key: [id]}");
     case.source.exec("update t set harbor = 'Vigo' where id = 2");
@@ -34,7 +34,7 @@ fn columns_are_dropped_renamed_and_widened_while_captured_changes_wait() {
 }
 
 #[test]
-fn a_change_that_cannot_or_may_not_be_followed_writes_nothing() {
+pub fn a_change_that_cannot_or_may_not_be_followed_writes_nothing() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id]}");
     case.start("frozen", "target: {strategy: scd2, key: [id], on_schema_change: fail}");

@@ -8,7 +8,6 @@ use rand::rngs::StdRng;
 
 use super::case::{Case, seeded};
 use super::model::{Counts, Model, Row};
-use crate::support::{Cluster, Db, Rig};
 
 const VARIANTS: &[(&str, &str)] = &[
     ("scd1", "ignore"),
@@ -25,34 +24,19 @@ const VARIANTS: &[(&str, &str)] = &[
 const COLUMNS: &str = "id, port, flag, radio, yard, remark";
 
 #[test]
-fn full_reads_match_the_model() {
-    play(Rig::new(), "full", "");
+pub fn full_reads_match_the_model() {
+    play("full");
 }
 
 #[test]
-fn captured_changes_match_the_model() {
-    play(Rig::new(), "trigger", "");
+pub fn captured_changes_match_the_model() {
+    play("trigger");
 }
 
-#[test]
-#[ignore = "needs SILTLINE_TEST_CITUS_URL"]
-fn distributed_targets_on_citus_match_the_model() {
-    let server = std::env::var("SILTLINE_TEST_CITUS_URL").expect("SILTLINE_TEST_CITUS_URL");
-    for (method, distribute_by) in [("full", "id"), ("trigger", "id"), ("full", "reference")] {
-        let warehouse = Db::create(&server);
-        warehouse.exec("create extension if not exists citus");
-        let rig = Rig::on(Cluster::shared().database(), warehouse, |launch| launch);
-        let case = play(rig, method, &format!("distribute_by: {distribute_by}"));
-        case.warehouse
-            .expect("select count(*) from pg_dist_partition where logicalrelid = 'scd2_close'::regclass", &["1"]);
-    }
-}
-
-fn play(rig: Rig, method: &str, placement: &str) -> Case {
-    let case =
-        Case::on(rig, "create table t (id int primary key, port int, flag int, radio int, yard int, remark int)");
-    let mut jobs = VARIANTS.iter().map(|variant| Job::define(&case, *variant, method, placement)).collect_vec();
-    case.job("swapped", &format!("target: {{strategy: replace, {placement}}}"));
+fn play(method: &str) {
+    let case = Case::new("create table t (id int primary key, port int, flag int, radio int, yard int, remark int)");
+    let mut jobs = VARIANTS.iter().map(|variant| Job::define(&case, *variant, method)).collect_vec();
+    case.job("swapped", "target: {strategy: replace}");
     let (mut random, mut source) = (seeded(), BTreeMap::new());
     for round in 0..10 {
         // One transaction, so that capture and a full read see the same states.
@@ -66,7 +50,6 @@ fn play(rig: Rig, method: &str, placement: &str) -> Case {
     for job in &jobs {
         case.idle(&job.name);
     }
-    case
 }
 
 /// Changes `source`, and gives the SQL that does the same.
@@ -107,10 +90,10 @@ struct Job {
 }
 
 impl Job {
-    fn define(case: &Case, (strategy, on_delete): (&'static str, &'static str), method: &str, placement: &str) -> Self {
+    fn define(case: &Case, (strategy, on_delete): (&'static str, &'static str), method: &str) -> Self {
         let name = format!("{strategy}_{on_delete}");
         let roles = if strategy == "append" { "" } else { "track: [port, flag], overwrite: [radio], fixed: [yard]," };
-        let target = format!("strategy: {strategy}, key: [id], on_delete: {on_delete}, {roles} {placement}");
+        let target = format!("strategy: {strategy}, key: [id], on_delete: {on_delete}, {roles}");
         case.job(&name, &format!("extract: {{method: {method}}}, target: {{{target}}}"));
         let model = Model { strategy, on_delete, keys: BTreeMap::new() };
         Self { name, model, surrogates: HashMap::new(), issued: Vec::new() }

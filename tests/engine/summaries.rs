@@ -39,7 +39,7 @@ const SUMMARIES: &[(&str, &str, &str, &str)] = &[
 ];
 
 #[test]
-fn regrouped_summaries_follow_rows_that_move_between_groups() {
+pub fn regrouped_summaries_follow_rows_that_move_between_groups() {
     let case = Case::new(
         "create table t (id int primary key, boat int, fish text, kilos int); insert into t values (0, 0, 'cod', 1)",
     );
@@ -76,7 +76,7 @@ fn regrouped_summaries_follow_rows_that_move_between_groups() {
 }
 
 #[test]
-fn a_daily_summary_follows_its_windows() {
+pub fn a_daily_summary_follows_its_windows() {
     let case =
         Case::new("create table t as select date '2022-01-01' + n % 3 as day, n from generate_series(1, 9) as n");
     case.start(

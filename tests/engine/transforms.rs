@@ -18,7 +18,7 @@ fn shaped(case: &Case, steps: &str, columns: &str) -> String {
 }
 
 #[test]
-fn steps_on_single_rows() {
+pub fn steps_on_single_rows() {
     let case = Case::new(CATCHES);
     let swap = "{filter: id = 1}, {derive: {year: month, month: year}}, {rename: {boat: vessel}}";
     assert_eq!(shaped(&case, swap, "vessel, year, month"), "Ada|1|2020");
@@ -31,7 +31,7 @@ fn steps_on_single_rows() {
 }
 
 #[test]
-fn steps_across_rows() {
+pub fn steps_across_rows() {
     let case = Case::new(CATCHES);
     assert_eq!(shaped(&case, "{latest: {by: [boat], order_by: [year, month]}}", "id"), "3 4");
     let running =
@@ -49,7 +49,7 @@ fn steps_across_rows() {
 }
 
 #[test]
-fn joins_to_a_warehouse_table() {
+pub fn joins_to_a_warehouse_table() {
     let case = Case::new(CATCHES);
     case.warehouse.exec(
         "create table prices (code text, since int, euros int);
@@ -66,7 +66,7 @@ fn joins_to_a_warehouse_table() {
 }
 
 #[test]
-fn a_rejected_row_is_listed_once_and_never_taken_for_a_delete() {
+pub fn a_rejected_row_is_listed_once_and_never_taken_for_a_delete() {
     let case = Case::new("create table t (id int, kilos int); insert into t values (1, 5), (2, 6)");
     case.start(
         "d",
@@ -86,7 +86,7 @@ fn a_rejected_row_is_listed_once_and_never_taken_for_a_delete() {
 }
 
 #[test]
-fn partitions_appear_as_rows_need_them_with_the_indexes_asked_for() {
+pub fn partitions_appear_as_rows_need_them_with_the_indexes_asked_for() {
     let case = Case::new(
         "create table t (id int primary key, landed date, boat text);
          insert into t values (1, '2020-02-29', 'Ada'), (2, '2020-03-01', 'Bo'), (3, '2020-03-31', 'Cy')",

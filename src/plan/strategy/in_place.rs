@@ -1,5 +1,6 @@
 //! One row for each key: `scd1`, `scd3` and `append`.
 
+use super::merge::Clause;
 use super::{Values, is_labelled};
 use crate::plan::Load;
 use crate::plan::action::Action;
@@ -25,7 +26,7 @@ pub fn apply(load: &Load) -> Vec<Action> {
         [load.taken(changing), previous.collect(), dated.clone(), table.set(Deleted, "false").into_iter().collect()];
 
     let on_delete = match table.spec.on_delete {
-        OnDelete::Delete => Some(format!("WHEN MATCHED AND {} THEN\n     DELETE", is_labelled(&["deleted"]))),
+        OnDelete::Delete => Some(Clause::delete_when(is_labelled(&["deleted"]))),
         OnDelete::Mark => load.update_when(
             &is_labelled(&["deleted"]),
             table.set(Deleted, "true").into_iter().chain(dated.clone()).collect(),

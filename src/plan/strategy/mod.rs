@@ -3,19 +3,18 @@
 pub mod events;
 pub mod first_load;
 mod in_place;
+mod merge;
 mod replace;
 mod replay;
 mod scd2;
 
-use super::action::Action;
-use super::columns::{assignments, equal, filter, on};
 use super::target::Version;
 use super::workspace::analyze;
 use super::{Load, Plan, undo};
 use crate::error::Result;
 use crate::model::shape::Column;
-use crate::spec::{Bookkeeping, Rows, Strategy};
-use crate::sql::{literal, render};
+use crate::spec::{Rows, Strategy};
+use crate::sql::literal;
 
 pub(super) fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let writes = load.run.request.writes();
@@ -30,7 +29,7 @@ pub(super) fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         return replace::load(plan, load);
     }
     let versioned = load.table.is_versioned();
-    plan.compare.push(load.create_changes());
+    plan.compare.extend(load.create_changes());
     plan.compare.extend(load.replays().then(|| replay::replay(load)));
     plan.compare.push(load.compare());
     plan.compare.extend(load.find_deleted()?);
@@ -54,45 +53,6 @@ impl Load<'_> {
     /// The columns' values in `changes`.
     fn taken<'c>(&self, columns: impl IntoIterator<Item = &'c Column>) -> Values {
         columns.into_iter().map(|column| (column.sql(), column.of("changes"))).collect()
-    }
-
-    /// A `WHEN MATCHED` clause that also says which run wrote the row. Nothing, if there is nothing to set.
-    fn update_when(&self, condition: &str, values: Values) -> Option<String> {
-        let run_id = self.table.set(Bookkeeping::RunId, &self.run.id.to_string());
-        let set = assignments(&values.iter().cloned().chain(run_id).collect::<Values>());
-        let condition = if condition == "true" { String::new() } else { render!(" AND {condition}", condition) };
-        let space = if condition.is_empty() { "" } else { " " };
-        (!values.is_empty())
-            .then(|| render!("WHEN MATCHED{space}{condition} THEN\n     UPDATE SET {set}", space, condition, set))
-    }
-
-    /// A `MERGE` from the rows of `changes` that are `wanted`, into the rows of their keys that meet `condition`.
-    fn merge(
-        &self,
-        name: &str,
-        purpose: &str,
-        wanted: Vec<String>,
-        condition: String,
-        clauses: Vec<Option<String>>,
-    ) -> Option<Action> {
-        let clauses = clauses.into_iter().flatten().reduce(|first, next| format!("{first}\n{next}"))?;
-        let changes = self.changes();
-        let source = match filter(wanted).as_str() {
-            "" => changes,
-            filter => render!("(SELECT *\n   FROM {changes} AS changes\n  {filter})", changes, filter),
-        };
-        let sql = render!(
-            "
-            MERGE INTO {table} AS target
-            USING {source} AS changes
-              {on}
-             {clauses}",
-            table = self.table.sql,
-            source,
-            on = on([equal(&self.table.key, "target", "changes"), condition]),
-            clauses,
-        );
-        Some(Action::new(name, purpose, sql))
     }
 
     /// Inserts the rows of `changes` with these labels.

@@ -94,7 +94,7 @@ pub fn apply(load: &Load) -> Vec<Action> {
     let table = load.table;
     let is_current = || table.is_current("target");
 
-    let complete = table.set(Inferred, "false").and_then(|flag| {
+    let complete = table.set(Inferred, "false").map(|flag| {
         let own = table.fields.iter().filter(|field| field.role != Role::Key).map(|field| &field.column);
         let dated = table.set(ValidFrom, "changes.dw_changed_at");
         let clause = load.update_when("true", load.taken(own).into_iter().chain(dated).chain([flag]).collect());
@@ -134,7 +134,7 @@ pub fn apply(load: &Load) -> Vec<Action> {
     };
     let insert =
         Action::new("insert", "Insert the new versions.", load.insert_changes(starting(load), &next_version(load)));
-    [complete, fill, correct, close].into_iter().flatten().chain([insert]).collect_vec()
+    [complete.unwrap_or_default(), fill, correct, close].into_iter().flatten().chain([insert]).collect_vec()
 }
 
 fn next_version(load: &Load) -> Version {

@@ -162,16 +162,20 @@ impl Table {
         }
     }
 
-    /// The highest surrogate key ever issued, if siltline has to count them itself.
-    pub fn last_key(&self) -> Option<String> {
-        let key = self.book(Key).filter(|key| self.spec.key_step.is_some() || !key.has_default)?;
-        Some(format!("(SELECT greatest(max({}), {})::bigint FROM {})", key.sql(), self.highest_key, self.sql))
+    /// The surrogate key of the `rank`th new business key, unless the column's default supplies it.
+    pub fn new_key(&self, rank: &str) -> Option<String> {
+        self.key_after(&format!("{}::bigint", self.highest_key), rank)
     }
 
-    /// The surrogate key of the `rank`th new business key.
-    pub fn new_key(&self, rank: &str) -> Option<String> {
-        let last = self.last_key()?;
-        Some(match self.spec.key_step {
+    /// The same, in a table that the run may have added to already.
+    pub fn next_key(&self, rank: &str) -> Option<String> {
+        let key = self.book(Key)?.sql();
+        self.key_after(&format!("(SELECT greatest(max({key}), {})::bigint FROM {})", self.highest_key, self.sql), rank)
+    }
+
+    fn key_after(&self, last: &str, rank: &str) -> Option<String> {
+        let is_counted = self.book(Key).is_some_and(|key| self.spec.key_step.is_some() || !key.has_default);
+        is_counted.then(|| match self.spec.key_step {
             Some(step) => format!("({last} / {step} + {rank}) * {step}"),
             None => format!("{last} + {rank}"),
         })

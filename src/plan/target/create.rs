@@ -9,9 +9,10 @@ use crate::model::shape::{Column, Kind, Shape, Storage};
 use crate::plan::action::Action;
 use crate::plan::columns::names;
 use crate::plan::transform::Output;
+use crate::plan::workspace::Workspace;
 use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo};
 use crate::spec::{Index, Strategy, Target};
-use crate::sql::{self, ColumnType, TableName, derived_name, fragment, ident, lines, literal, render};
+use crate::sql::{self, ColumnType, TableName, derived_name, fragment, ident, lines, render};
 
 pub(super) fn book_column(spec: &Target, book: Bookkeeping, name: String) -> Column {
     let ty = match book {
@@ -69,19 +70,8 @@ pub fn table(table: &Table, defaults: &[(String, String)]) -> Result<Vec<Action>
     );
     let mut actions = vec![Action::define("create_target", &format!("Create {}.", table.name), sql)];
     actions.extend(partitions.map(|partitions| partitions.create_default()));
-    if table.spec.distribute_by.is_some() {
-        let name = literal(&table.sql);
-        let sql = match distribution_column(table)? {
-            Some(column) => format!("SELECT create_distributed_table({name}, {})", literal(&column.name)),
-            None => format!("SELECT create_reference_table({name})"),
-        };
-        actions.push(Action::define("distribute", "Spread it over the workers.", sql));
-    }
+    actions.extend(Workspace::of(&table.spec, &table.shape, false, 0)?.place(&table.sql));
     Ok(actions)
-}
-
-pub fn distribution_column(table: &Table) -> Result<Option<&Column>> {
-    table.spec.distribution_column().map(|name| table.shape.column(name, "target.distribute_by")).transpose()
 }
 
 /// The indexes that loads rely on, for a table that siltline has created.
@@ -90,14 +80,14 @@ pub fn own_indexes(table: &Table) -> Result<Vec<Action>> {
     let partitioned = table.shape.kind == Kind::Partitioned;
     let index = |name: &str, purpose: &str, unique: bool, columns: String, rest: &str| {
         let (kind, rest) = if unique && !partitioned { ("UNIQUE INDEX", rest) } else { ("INDEX", "") };
-        Action::maintain(name, purpose, format!("CREATE {kind} ON {} ({columns}){rest}", table.sql))
+        Action::index(name, purpose, format!("CREATE {kind} ON {} ({columns}){rest}", table.sql))
     };
     let mut actions = Vec::new();
     if let Some(key) = table.book(Key) {
         let purpose = "Index the surrogate key.";
-        actions.push(match distribution_column(table)?.is_some() || partitioned {
+        actions.push(match table.spec.distribution_column().is_some() || partitioned {
             true => index("index_surrogate_key", purpose, false, key.sql(), ""),
-            false => Action::maintain(
+            false => Action::index(
                 "index_surrogate_key",
                 purpose,
                 format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.sql, key.sql()),
@@ -147,7 +137,7 @@ pub fn listed_indexes(table: &Table) -> Result<Vec<Action>> {
                     .map(|filter| format!("WHERE {}", fragment::expression(filter)))
                     .unwrap_or_default(),
             );
-            actions.push(Action::maintain("create_index", &format!("Create {field}."), sql).blaming(field));
+            actions.push(Action::index("create_index", &format!("Create {field}."), sql).blaming(field));
         }
     }
     Ok(actions)

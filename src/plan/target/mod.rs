@@ -28,7 +28,7 @@ pub struct Table {
     pub fields: Vec<Field>,
     pub key: Vec<Column>,
     pub effective: Option<Column>,
-    /// No surrogate key up to this one is issued again, though a revert has removed its row.
+    /// The highest surrogate key ever issued, where siltline counts them. Its row may have been removed since.
     pub highest_key: i64,
     books: HashMap<Bookkeeping, Column>,
     /// One value of each flag that is kept as text, which shows how it is spelt.

@@ -9,7 +9,7 @@ use crate::model::batch::instant;
 use crate::model::shape::Column;
 use crate::plan::Run;
 use crate::plan::action::Action;
-use crate::plan::columns::{filter, names, on, qualified};
+use crate::plan::columns::{filter, on, qualified};
 use crate::plan::target::{Table, Version};
 use crate::spec::{Bookkeeping, Lookup, Missing};
 use crate::sql::{Axis, literal, render};
@@ -165,7 +165,7 @@ fn versions(
 
 fn infer(chain: &Chain, run: &Run, table: &Table, matched: &[(Strand, &Column)]) -> Action {
     let theirs = || matched.iter().map(|(_, theirs)| *theirs);
-    let key = table.new_key(&format!("row_number() OVER (ORDER BY {})", names(theirs())));
+    let key = table.next_key(&format!("row_number() OVER (ORDER BY {})", qualified(theirs(), "wanted")));
     let version = Version { inferred: true, ..Version::first(key, instant(run.batch.read_at), run.id) };
     let values = theirs().map(|column| (column.sql(), column.of("wanted"))).chain(table.stamp(&version)).collect_vec();
     let exempt = chain.is_exempt();
@@ -175,12 +175,14 @@ fn infer(chain: &Chain, run: &Run, table: &Table, matched: &[(Strand, &Column)])
         {from} (SELECT DISTINCT {keys}
                   FROM {rows} AS input
                  {filter}) AS wanted
-         WHERE NOT EXISTS (SELECT FROM {table} AS member WHERE {same_key})",
+          LEFT JOIN {table} AS member ON {same_key}
+         WHERE {member} IS NULL",
         from = "  FROM",
         keys = matched.iter().map(|(ours, theirs)| format!("{} AS {}", ours.input(), theirs.sql())).join(", "),
         rows = chain.rows,
         filter = filter(conditions.chain((exempt != "false").then(|| format!("NOT ({exempt})")))),
         table = table.sql,
+        member = table.key[0].of("member"),
         same_key = crate::plan::columns::equal(&table.key, "member", "wanted"),
     );
     let purpose = format!("Add a placeholder to {} for each key that it has never had.", table.name);

@@ -51,13 +51,12 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let lacking = lacking.map(|column| format!("ADD COLUMN {}", column.definition())).collect_vec();
     if writes && design.memory.is_none() {
         let columns = lines(definitions().chain(["dw_read_in bigint".to_owned()]));
-        let create =
-            render!("CREATE TABLE {memory} (\n    {columns}\n)", memory, columns) + &load.workspace.colocate(&memory);
-        let sql = format!(
-            "DROP TABLE IF EXISTS {memory};\n{create};\nCREATE INDEX ON {memory} ({}, dw_changed_at)",
-            names(&table.key)
-        );
-        plan.compare.push(Action::define("create_memory", "Remembers every event, for later splices.", sql));
+        let create = render!("CREATE TABLE {memory} (\n    {columns}\n)", memory, columns);
+        let index = format!("CREATE INDEX ON {memory} ({}, dw_changed_at)", names(&table.key));
+        plan.compare.push(Action::define("forget_events", "Start afresh.", format!("DROP TABLE IF EXISTS {memory}")));
+        plan.compare.push(Action::define("create_memory", "Remembers every event, for later splices.", create));
+        plan.compare.extend(load.workspace.place(&memory));
+        plan.compare.push(Action::index("index_memory", "Index each key's events.", index));
     } else if writes && !lacking.is_empty() {
         plan.compare.push(Action::define(
             "widen_memory",
@@ -73,7 +72,7 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         news,
     };
 
-    plan.compare.push(load.workspace.create("news", "Holds the events that were not known.", definitions()));
+    plan.compare.extend(load.workspace.create("news", "Holds the events that were not known.", definitions()));
     plan.compare.extend([events.find_news(), analyze(&events.news), events.check_instants(), events.adopt_versions()]);
     let working = [
         ("dw_change", "text".to_owned()),
@@ -81,7 +80,7 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         ("dw_ends_at", table.date_type().to_string()),
         ("dw_number", "bigint".to_owned()),
     ];
-    plan.compare.push(load.workspace.create(
+    plan.compare.extend(load.workspace.create(
         "changes",
         "Holds the versions that differ.",
         definitions().chain(working.map(|(name, ty)| format!("{name} {ty}"))),
@@ -97,11 +96,14 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         key = wrapped(table.key.iter().enumerate().map(|(at, column)| format!("{} AS key_{at}", column.sql()))),
         changes = load.changes(),
     );
-    let read = format!(
-        "SELECT count(*) - (SELECT count(*) FROM (SELECT DISTINCT {key} FROM {} WHERE dw_change = 'deleted') AS ended)\n  FROM (SELECT DISTINCT {key} FROM {}) AS read",
-        load.changes(),
-        load.incoming.now,
+    let read = render!(
+        "
+        SELECT read.count - ended.count
+          FROM (SELECT count(*) FROM (SELECT DISTINCT {key} FROM {incoming}) AS keys) AS read,
+               (SELECT count(*) FROM (SELECT DISTINCT {key} FROM {changes} WHERE dw_change = 'deleted') AS keys) AS ended",
         key = names(&table.key),
+        incoming = load.incoming.now,
+        changes = load.changes(),
     );
     plan.compare.extend(load.tally_of(&keys, &read));
     if !writes {

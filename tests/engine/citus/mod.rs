@@ -1,0 +1,114 @@
+//! Scenarios of the other modules, played again with their targets on Citus.
+
+mod cluster;
+mod shards;
+
+use std::cell::RefCell;
+
+use serde_json::Value;
+
+use self::cluster::Nodes;
+use crate::support::{Cluster, Rig};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Placement {
+    Distributed,
+    Reference,
+}
+
+thread_local! {
+    /// Set while this thread's test plays on Citus.
+    static STAGE: RefCell<Option<(Placement, Vec<Nodes>)>> = const { RefCell::new(None) };
+}
+
+/// A rig on Citus, if the test plays there.
+pub fn rig() -> Option<Rig> {
+    STAGE.with_borrow_mut(|stage| {
+        let (_, clusters) = stage.as_mut()?;
+        let (nodes, warehouse) = Nodes::create();
+        clusters.push(nodes);
+        Some(Rig::on(Cluster::shared().database(), warehouse, |launch| launch))
+    })
+}
+
+/// Distributes the job's target by its key, if the test plays on Citus.
+pub fn place(job: &mut Value) {
+    let Some(placement) = STAGE.with_borrow(|stage| stage.as_ref().map(|(placement, _)| *placement)) else { return };
+    let target = &mut job["target"];
+    let key =
+        target["key"].get(0).filter(|_| placement == Placement::Distributed && target["unknown_member"].is_null());
+    let by = key.cloned().unwrap_or_else(|| "reference".into());
+    if target["partition"].is_null() || by != "reference" {
+        target["distribute_by"] = by;
+    }
+}
+
+fn play(placement: Placement, scenario: fn()) {
+    struct Curtain;
+    impl Drop for Curtain {
+        fn drop(&mut self) {
+            STAGE.take();
+        }
+    }
+    let _curtain = Curtain;
+    STAGE.set(Some((placement, Vec::new())));
+    scenario();
+}
+
+macro_rules! on_citus {
+    ($($module:ident::$scenario:ident,)*) => {$(
+        mod $scenario {
+            use super::{Placement, play};
+
+            #[test]
+            #[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+            fn distributed() {
+                play(Placement::Distributed, crate::engine::$module::$scenario);
+            }
+
+            #[test]
+            #[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+            fn reference() {
+                play(Placement::Reference, crate::engine::$module::$scenario);
+            }
+        }
+    )*};
+}
+
+on_citus! {
+    events::any_order_and_batching_gives_one_history_and_orphans_no_key,
+    events::contradicting_events_fail_and_a_vanished_event_deletes_nothing,
+    history::a_value_that_comes_back_is_a_new_version_starting_where_the_last_ends,
+    history::stepped_keys_under_other_names_with_version_numbers_alone,
+    history::a_key_that_outgrows_its_step_fails_the_run,
+    history::an_open_end_stands_in_for_null_and_bounds_effective_dates,
+    history::a_returning_key_starts_no_earlier_than_its_deletion,
+    history::a_backdated_change_starts_a_microsecond_after_the_current_version,
+    history::editing_track_makes_no_version_of_an_unchanged_row,
+    history::soft_deletes_and_filtered_rows_count_as_deleted_also_inside_the_warehouse,
+    lookups::a_fact_takes_the_version_in_force_else_the_nearest_else_the_unknown_member,
+    lookups::an_early_fact_fails_or_infers_a_member_that_is_completed_in_place,
+    lookups::a_rejected_fact_loads_by_itself_once_its_member_arrives,
+    rehearsals::a_first_dry_run_creates_no_table_and_installs_no_trigger,
+    rehearsals::verify_finds_a_change_that_left_the_watermark_alone,
+    rehearsals::verify_reports_overlapping_versions,
+    revert::random_full_loads_are_foretold_and_undone,
+    revert::random_watermark_loads_are_foretold_and_undone,
+    revert::random_trigger_loads_are_foretold_and_undone,
+    revert::random_log_table_loads_are_foretold_and_undone,
+    revert::runs_are_undone_newest_first_back_to_an_empty_table_and_keys_are_not_reissued,
+    revert::a_reverted_window_is_loaded_again,
+    revert::a_run_whose_keys_facts_have_taken_stays,
+    schema_changes::an_added_column_is_filled_beyond_the_checkpoint_without_versions_then_tracked,
+    schema_changes::columns_are_dropped_renamed_and_widened_while_captured_changes_wait,
+    schema_changes::a_change_that_cannot_or_may_not_be_followed_writes_nothing,
+    strategies::full_reads_match_the_model,
+    strategies::captured_changes_match_the_model,
+    summaries::regrouped_summaries_follow_rows_that_move_between_groups,
+    summaries::a_daily_summary_follows_its_windows,
+    transforms::steps_on_single_rows,
+    transforms::steps_across_rows,
+    transforms::joins_to_a_warehouse_table,
+    transforms::a_rejected_row_is_listed_once_and_never_taken_for_a_delete,
+    transforms::partitions_appear_as_rows_need_them_with_the_indexes_asked_for,
+}

@@ -1,0 +1,59 @@
+//! What only a distributed target can show: work on the workers, and the loss of one.
+
+use super::cluster::Nodes;
+use crate::engine::case::Case;
+use crate::support::{Cluster, Rig, assert_contains};
+
+const SHIPS: &str =
+    "create table t (id int primary key, port text); insert into t select n, 'a' from generate_series(1, 2000) as n";
+const JOB: &str = "target: {strategy: scd2, key: [id], on_delete: close, distribute_by: id}";
+
+fn loaded() -> (Case, Nodes) {
+    let (nodes, warehouse) = Nodes::create();
+    let case = Case::on(Rig::on(Cluster::shared().database(), warehouse, |launch| launch), SHIPS);
+    case.start("d", JOB).counts("inserted: 2000");
+    (case, nodes)
+}
+
+#[test]
+#[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+fn the_comparison_and_the_merge_run_on_the_shards() {
+    let (case, _nodes) = loaded();
+    let script = case.get("/v1/jobs/d/sql?explain=true").ok();
+    for name in ["find_changes", "find_deleted", "close"] {
+        let statement = script["statements"].as_array().unwrap().iter().find(|found| found["name"] == name).unwrap();
+        let plan = statement["plan"].as_str().unwrap();
+        assert!(plan.starts_with("Custom Scan (Citus Adaptive)") && !plan.contains("Subplan"), "{name}: {plan}");
+        assert_contains(plan, " on d_");
+    }
+}
+
+#[test]
+#[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+fn a_worker_that_is_lost_in_mid_merge_loses_and_doubles_nothing() {
+    let (case, nodes) = loaded();
+    case.source.exec("update t set port = 'b' where id % 2 = 0; insert into t values (0, 'c')");
+    let holder = nodes.worker(0);
+    let shard = case.warehouse.value(&format!(
+        "select min(shard_name) from citus_shards where table_name = 'd'::regclass and nodeport = {}",
+        holder.value("show port")
+    ));
+    holder.exec(&format!("begin; select from {shard} for update"));
+    let id = case.queue("d", "");
+    holder.await_blocked_session();
+    holder.exec(
+        "select pg_terminate_backend(pid, 5000) from pg_stat_activity
+          where datname = current_database() and backend_type = 'client backend' and pid <> pg_backend_pid();
+         rollback",
+    );
+    let run = case.finished(id).succeeded().counts("inserted: 1, updated: 1000");
+    assert_eq!(run["attempt"], 2);
+    case.same("select id, port from d where dw_current", "table t");
+    case.warehouse.expect("select count(*) from d", &["3001"]);
+    case.assert_sound_history("d");
+}
+
+#[test]
+fn a_warehouse_without_citus_says_so() {
+    Case::new(SHIPS).refuses(JOB, "needs Citus");
+}
