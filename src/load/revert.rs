@@ -12,9 +12,9 @@ use crate::model::answers::RevertEffect;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::report::{Phase, Progress};
 use crate::model::task::Task;
-use crate::plan::Action;
 use crate::plan::target::Found;
 use crate::plan::undo::Revert;
+use crate::plan::{Action, Effect};
 use crate::spec::{Bookkeeping, Cleanup, Job};
 use crate::sql::{TableName, find_name, ident};
 use crate::warehouse::lock::{self, Intent};
@@ -73,7 +73,13 @@ impl Loader {
 
 async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progress) -> Result<()> {
     for action in actions {
-        record(progress, action, async { warehouse::execute(conn, &action.sql).await.map(Some) }).await?;
+        let work = async {
+            match action.effect {
+                Effect::Analyze => warehouse::analyze(conn, &action.sql).await.map(|()| None),
+                _ => warehouse::execute(conn, &action.sql).await.map(Some),
+            }
+        };
+        record(progress, action, work).await?;
     }
     Ok(())
 }

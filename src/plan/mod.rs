@@ -71,6 +71,13 @@ impl Load<'_> {
     fn read_at(&self) -> String {
         instant(self.run.batch.read_at)
     }
+
+    /// The same as the table dates changes: a plain constant, since Citus takes no conversion in an `UPDATE`.
+    fn read_date(&self) -> String {
+        let (ty, local) =
+            (self.table.date_type(), self.run.batch.read_at.with_timezone(&self.design.job.extract.zone()));
+        format!("'{}'::{ty}", local.format("%F %T%.6f%:z"))
+    }
 }
 
 impl Plan {
@@ -102,7 +109,7 @@ impl Plan {
         plan.finish.extend(if creates { create::own_indexes(table)? } else { Vec::new() });
         plan.finish.extend(create::listed_indexes(&design.fit.table)?.into_iter().filter(|_| writes));
         if writes && design.target_rows == 0 && run.batch.complete {
-            plan.finish.push(workspace::analyze(&format!("(SKIP_LOCKED) {}", table.sql)));
+            plan.finish.extend(workspace.analyze(&format!("(SKIP_LOCKED) {}", table.sql)));
         }
         plan.finish.extend(workspace.clear());
         plan.finish.extend(

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::action::{Action, Effect};
 use super::columns::{filter, qualified};
 use super::target::Table;
-use super::workspace::{Workspace, analyze};
+use super::workspace::Workspace;
 use super::{Design, Plan, Run};
 use crate::model::batch::{Batch, Marks, Scope};
 use crate::sql::render;
@@ -40,7 +40,7 @@ pub fn stage(plan: &mut Plan, design: &Design, run: &Run, table: &Table, workspa
     };
     let sql = format!("COPY {stage} FROM STDIN{}", if run.binary { " (FORMAT binary)" } else { "" });
     plan.stage.push(Action::new("stage", purpose, sql).with(Effect::Stage));
-    plan.compare.push(analyze(&stage));
+    plan.compare.extend(workspace.analyze(&stage));
     Stage { table: stage, is_colocated }
 }
 

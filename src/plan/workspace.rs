@@ -98,7 +98,7 @@ impl Workspace {
             "Send them there.",
             format!("INSERT INTO {table} SELECT * FROM {rows}"),
         ));
-        actions.push(analyze(&table));
+        actions.extend(self.analyze(&table));
         table
     }
 
@@ -108,6 +108,11 @@ impl Workspace {
             Self::Session => query.to_owned(),
             _ => render!("WITH gathered AS MATERIALIZED (\n    {query}\n)\nSELECT * FROM gathered", query),
         }
+    }
+
+    /// Reference tables are small, and Citus will not analyse one that the transaction has written.
+    pub fn analyze(&self, table: &str) -> Option<Action> {
+        (!matches!(self, Self::Copies { .. })).then(|| analyze(table))
     }
 
     /// Temporary tables go by themselves.

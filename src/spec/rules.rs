@@ -161,6 +161,8 @@ impl Target {
         if let Some(partition) = &self.partition {
             let whole_hours = !matches!(partition.every.unit, Unit::Second | Unit::Minute) && partition.every.count > 0;
             require(whole_hours, "target.partition.every", "must be in hours or a longer unit")?;
+            let is_reference = self.distribute_by.is_some() && self.distribution_column().is_none();
+            require(!is_reference, "target.distribute_by", "a `reference` table cannot be partitioned")?;
         }
         if let Some(column) = self.distribution_column() {
             let in_key = !keyed || find_name(column, &self.key, |name| name).is_some();

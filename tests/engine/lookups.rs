@@ -63,7 +63,7 @@ pub fn a_rejected_fact_loads_by_itself_once_its_member_arrives() {
 }
 
 #[test]
-pub fn an_undated_lookup_may_not_repoint_old_facts() {
+fn an_undated_lookup_may_not_repoint_old_facts() {
     let case = Case::new(HARBOUR);
     case.start("ships", "target: {strategy: scd2, key: [id]}");
     case.refuses(&facts("").replace("append", "scd1"), "`at`");

@@ -31,6 +31,6 @@ pub fn verify_reports_overlapping_versions() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id]}");
     case.change("d", "update t set tons = 11 where id = 1");
-    case.warehouse.exec("update d set dw_valid_to = dw_valid_to + interval '1 hour'");
+    case.warehouse.exec("update d set dw_valid_to = '2100-01-01' where not dw_current");
     case.untouched("d", "mode: verify").failed("drift").says("overlap");
 }

@@ -86,7 +86,7 @@ pub fn a_rejected_row_is_listed_once_and_never_taken_for_a_delete() {
 }
 
 #[test]
-pub fn partitions_appear_as_rows_need_them_with_the_indexes_asked_for() {
+fn partitions_appear_as_rows_need_them_with_the_indexes_asked_for() {
     let case = Case::new(
         "create table t (id int primary key, landed date, boat text);
          insert into t values (1, '2020-02-29', 'Ada'), (2, '2020-03-01', 'Bo'), (3, '2020-03-31', 'Cy')",

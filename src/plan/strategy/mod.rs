@@ -9,7 +9,6 @@ mod replay;
 mod scd2;
 
 use super::target::Version;
-use super::workspace::analyze;
 use super::{Load, Plan, undo};
 use crate::error::Result;
 use crate::model::shape::Column;
@@ -33,7 +32,7 @@ pub(super) fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     plan.compare.extend(load.replays().then(|| replay::replay(load)));
     plan.compare.push(load.compare());
     plan.compare.extend(load.find_deleted()?);
-    plan.compare.push(analyze(&load.changes()));
+    plan.compare.extend(load.workspace.analyze(&load.changes()));
     plan.compare.extend(scd2::find_returning(load));
     plan.compare.push(load.check_current_rows());
     plan.compare.extend(scd2::check_key_step(load));

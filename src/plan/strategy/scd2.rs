@@ -30,7 +30,7 @@ pub fn find_returning(load: &Load) -> Option<Action> {
     let mut set = vec![("dw_change".to_owned(), "'returning'".to_owned())];
     set.extend(table.with_role(Role::Fixed).into_iter().map(|column| (column.sql(), column.of("last"))));
     if let Some(end) = table.book(ValidTo).map(|end| end.of("last")) {
-        let resumed = format!("greatest({}, {end})", table.dated(&load.read_at()));
+        let resumed = format!("greatest({}, {end})", load.read_date());
         set.push((
             "dw_changed_at".to_owned(),
             choice([(format!("changes.dw_changed_at < {end}"), resumed)], "changes.dw_changed_at"),

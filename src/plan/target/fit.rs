@@ -92,6 +92,7 @@ impl Fit {
             ..Table::loaded(&crate::spec::Target { key: Vec::new(), ..spec.clone() }, found, &evolution.shape)?
         };
         let table = Table { spec: spec.clone(), ..table };
+        refuse_unmergeable(&table)?;
         let layout = Layout {
             source_id: source_id.to_owned(),
             versioned: table.is_versioned(),
@@ -150,6 +151,23 @@ fn refuse_other_use(job: &Job, found: &Found, layout: Option<&Layout>) -> Result
         return Err(Error::invalid_job("target.strategy", loss).hint("Load into another table, or drop this one."));
     }
     Ok(())
+}
+
+/// These columns are compared inside the `MERGE`, where Citus allows only immutable functions.
+fn refuse_unmergeable(table: &Table) -> Result<()> {
+    let is_compared =
+        |field: &&Field| field.previous.is_some() || (table.is_versioned() && field.role == Role::Overwritten);
+    let mut compared = table.fields.iter().filter(is_compared).map(|field| &field.column);
+    match compared
+        .find(|column| table.spec.distribute_by.is_some() && !column.ty.compares_exactly() && !column.ty.is("json"))
+    {
+        Some(column) => Err(Error::invalid_job(
+            "target.distribute_by",
+            format!("`{}` is {}, which Citus cannot compare while it updates a row", column.name, column.ty),
+        )
+        .hint("Cast the column to text in a `derive` step.")),
+        None => Ok(()),
+    }
 }
 
 fn fields(

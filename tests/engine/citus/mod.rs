@@ -38,9 +38,7 @@ pub fn place(job: &mut Value) {
     let key =
         target["key"].get(0).filter(|_| placement == Placement::Distributed && target["unknown_member"].is_null());
     let by = key.cloned().unwrap_or_else(|| "reference".into());
-    if target["partition"].is_null() || by != "reference" {
-        target["distribute_by"] = by;
-    }
+    target["distribute_by"] = by;
 }
 
 fn play(placement: Placement, scenario: fn()) {
@@ -110,5 +108,4 @@ on_citus! {
     transforms::steps_across_rows,
     transforms::joins_to_a_warehouse_table,
     transforms::a_rejected_row_is_listed_once_and_never_taken_for_a_delete,
-    transforms::partitions_appear_as_rows_need_them_with_the_indexes_asked_for,
 }

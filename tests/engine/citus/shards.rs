@@ -54,6 +54,28 @@ fn a_worker_that_is_lost_in_mid_merge_loses_and_doubles_nothing() {
 }
 
 #[test]
+#[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+fn partitions_are_added_to_a_distributed_table() {
+    let (case, _nodes) = loaded();
+    case.source.exec("alter table t add day date default '2024-01-31'");
+    case.start("p", "target: {strategy: append, key: [id], partition: {column: day, every: 1mo}, distribute_by: id}");
+    case.change("p", "insert into t values (0, 'b', '2024-02-01')").counts("inserted: 1");
+    case.warehouse
+        .expect("select count(*) from p_2024_01 union all select count(*) from p_2024_02 order by 1", &["1", "2000"]);
+}
+
+#[test]
+fn what_citus_cannot_do_is_refused_with_the_reason() {
+    let case = Case::new("create table t (id int primary key, stay interval, day date)");
+    case.refuses("target: {strategy: scd3, key: [id], distribute_by: id}", "`stay` is interval");
+    case.refuses("target: {strategy: scd1, key: [id], distribute_by: day}", "must be one of `key`");
+    case.refuses(
+        "target: {strategy: replace, distribute_by: reference, partition: {column: day, every: 1d}}",
+        "partitioned",
+    );
+}
+
+#[test]
 fn a_warehouse_without_citus_says_so() {
     Case::new(SHIPS).refuses(JOB, "needs Citus");
 }

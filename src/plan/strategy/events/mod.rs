@@ -9,7 +9,6 @@ use crate::model::shape::Column;
 use crate::plan::action::{Action, Effect, SHOWN_KEYS};
 use crate::plan::columns::{differ, equal, filter, names, qualified, quoted};
 use crate::plan::target::{Role, Version};
-use crate::plan::workspace::analyze;
 use crate::plan::{Load, Plan, undo};
 use crate::spec::Bookkeeping::{Deleted, Inferred, ValidFrom};
 use crate::sql::{TableName, derived_name, lines, render, wrapped};
@@ -73,7 +72,9 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     };
 
     plan.compare.extend(load.workspace.create("news", "Holds the events that were not known.", definitions()));
-    plan.compare.extend([events.find_news(), analyze(&events.news), events.check_instants(), events.adopt_versions()]);
+    plan.compare.push(events.find_news());
+    plan.compare.extend(load.workspace.analyze(&events.news));
+    plan.compare.extend([events.check_instants(), events.adopt_versions()]);
     let working = [
         ("dw_change", "text".to_owned()),
         ("dw_was_from", table.date_type().to_string()),
@@ -85,7 +86,8 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         "Holds the versions that differ.",
         definitions().chain(working.map(|(name, ty)| format!("{name} {ty}"))),
     ));
-    plan.compare.extend([timeline::find_changes(&events), analyze(&load.changes())]);
+    plan.compare.push(timeline::find_changes(&events));
+    plan.compare.extend(load.workspace.analyze(&load.changes()));
     let same_version = format!("{} = changes.dw_was_from", table.book_of(ValidFrom, "target"));
     plan.compare.extend((!writes).then(|| load.sample(same_version.clone())));
     let keys = render!(
