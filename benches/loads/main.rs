@@ -4,6 +4,7 @@ mod dimension;
 mod facts;
 mod mysql;
 mod polling;
+mod recovery;
 mod report;
 mod shapes;
 #[path = "../../tests/support/mod.rs"]
@@ -70,6 +71,8 @@ enum Case {
     Jobs,
     /// Run status for 100 pollers during a load, and the dashboard, with as many past runs as rows
     Polling,
+    /// How soon a cancel stops its query, and a dead daemon's run is taken over
+    Recovery,
     /// A first load, trigger runs and their cost, from MariaDB or the MySQL in MYSQL_BIN
     Mysql,
 }
@@ -101,6 +104,7 @@ fn main() {
             Case::Versions => shapes::many_versions(&bench),
             Case::WorkMem => shapes::default_work_mem(&bench),
             Case::Jobs => shapes::small_jobs(&bench),
+            Case::Recovery => recovery::delays(&bench),
             Case::Polling => polling::status_under_load(&bench),
             Case::Mysql => mysql::loads(&bench),
         }

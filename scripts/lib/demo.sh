@@ -6,11 +6,11 @@ start_demo() {
   need_postgres
   cargo build --locked
   scratch=$(mktemp -d)
-  "${CARGO_TARGET_DIR:-target}/debug/siltline" demo --listen 127.0.0.1:0 >"$scratch/demo.log" &
+  "${CARGO_TARGET_DIR:-target}/debug/siltline" demo --listen 127.0.0.1:0 >"$scratch/demo.log" 2>&1 &
   demo=$!
   trap 'kill $demo; wait; rm -rf "$scratch"' EXIT
   until url=$(sed -n 's/^Serving on //p' "$scratch/demo.log") && [ -n "$url" ]; do
-    kill -0 $demo
+    kill -0 $demo || { cat "$scratch/demo.log"; return 1; }
     sleep 0.2
   done
 }
