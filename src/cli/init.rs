@@ -1,9 +1,12 @@
 //! `siltline init`
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::client::{Client, Exchange};
+use super::connections;
+use crate::error::{Code, Error};
 use crate::model::answers::SourceTable;
 use crate::service::jobs::job_name;
 use crate::service::page::Page;
@@ -34,16 +37,14 @@ pub async fn init(client: &Client, Init { connection, mut tables, target, url_en
     ensure!(target.is_none() || tables.len() == 1, "--target goes with exactly one source table");
     let mut project = Map::new();
     if let Some(variable) = url_env {
-        let body = json!({"url_env": variable});
-        let saved = client.get(&["connections", &connection]).reply::<Value>().await.ok();
-        match saved {
-            Some(saved) => ensure!(
-                saved["url_env"] == variable,
-                "there is a different connection named `{connection}`; leave out --url-env to use it"
-            ),
-            None => drop(client.put(&["connections", &connection]).json(&body).reply::<Value>().await?),
-        }
-        project.insert("connections".into(), json!({&connection: body}));
+        connections::add(client, &connection, &variable).await?;
+        project.insert("connections".into(), json!({&connection: {"url_env": variable}}));
+    } else if connections::find(client, &connection).await?.is_none() {
+        let unknown = Error::new(Code::NotFound, format!("there is no connection named {connection:?}"));
+        bail!(unknown.hint(
+            "To make one, give it a name and add --url-env with the daemon's variable that holds its URL. \
+             `siltline connections` lists those that exist."
+        ));
     }
     if tables.is_empty() {
         let all: Page<SourceTable> = client.get(&["connections", &connection, "tables"]).reply().await?;
@@ -51,7 +52,7 @@ pub async fn init(client: &Client, Init { connection, mut tables, target, url_en
         ensure!(!tables.is_empty(), "the connection `{connection}` shows no tables");
     }
     let mut jobs: Vec<(String, Job)> = Vec::new();
-    for table in &tables {
+    for table in tables.iter().unique() {
         let request = client.get(&["connections", &connection, "suggest"]).query(&[("table", table)]);
         let request = request.query(&[("target", &target)]);
         let mut job: Job = request.reply().await.with_context(|| format!("cannot suggest a job for {table}"))?;

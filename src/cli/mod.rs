@@ -2,6 +2,7 @@
 
 mod apply;
 mod client;
+mod connections;
 mod demo;
 mod history;
 mod init;
@@ -40,6 +41,8 @@ enum Command {
     Init(Asking<init::Init>),
     /// Check and save the connections and jobs of project files
     Apply(Asking<apply::Apply>),
+    /// List the connections, or test or delete one
+    Connections(Asking<connections::Connections>),
     /// List the jobs, or show one
     Jobs(Asking<jobs::Show>),
     /// Run jobs and wait for them
@@ -111,6 +114,7 @@ fn execute(command: Command) -> Result<()> {
             Command::Demo(options) => demo::demo(options).await,
             Command::Init(ask) => ask.with(init::init).await,
             Command::Apply(ask) => ask.with(apply::apply).await,
+            Command::Connections(ask) => ask.with(connections::manage).await,
             Command::Jobs(ask) => ask.with(jobs::show).await,
             Command::Run(ask) => ask.with(run::load).await,
             Command::Runs(ask) => ask.with(runs::show).await,

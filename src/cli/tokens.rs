@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use sqlx::postgres::PgConnectOptions;
 
-use super::output::{Output, table, time};
+use super::output::{Output, note, table, time};
 use super::warehouse::{PRIVATE_DATABASE, Private};
 use crate::service::page::Page;
 use crate::service::tokens::{self, Role};
@@ -39,10 +39,14 @@ pub async fn manage(options: Tokens, given: Option<PgConnectOptions>) -> Result<
         let mut started = None;
         let warehouse = match given {
             Some(warehouse) => warehouse,
-            None => match embedded::running(&options.private.folder()?, PRIVATE_DATABASE) {
-                Some(warehouse) => warehouse,
-                None => started.insert(options.private.start()?).database(PRIVATE_DATABASE).await?,
-            },
+            None => {
+                let folder = options.private.folder()?;
+                note(&format!("DATABASE_URL is not set, so this is the private warehouse in {}.", folder.display()));
+                match embedded::running(&folder, PRIVATE_DATABASE) {
+                    Some(warehouse) => warehouse,
+                    None => started.insert(options.private.start()?).database(PRIVATE_DATABASE).await?,
+                }
+            }
         };
         act(&options.action, &catalog::open(warehouse).await?, options.output).await
     };

@@ -36,7 +36,7 @@ fn the_private_warehouse_keeps_its_data_is_its_owners_alone_and_stops_with_the_d
 
     let mut create = siltline();
     create.args(["token", "create", "me", "--role", "admin", "--data-dir"]).arg(&data);
-    let token = execute(create, "").ok().out;
+    let token = execute(create, "").ok().says("the private warehouse in").out;
     assert!(daemon.stop().success() && !pid_file.exists());
 
     daemon.restart();

@@ -64,3 +64,19 @@ fn a_table_that_is_someone_elses_is_never_chosen_as_the_target() {
     cli(&rig, "init warehouse dw.t --target dw.t").failed().says("the source table itself");
     cli(&rig, "init src missing").failed().says("missing");
 }
+
+#[test]
+fn a_connection_is_kept_only_if_it_works_and_can_be_listed_tested_and_deleted() {
+    let source = Cluster::shared().database();
+    source.exec("create table t (id int primary key)");
+    let url = source.url().to_owned();
+    let rig = Rig::on(source, Cluster::shared().database(), |launch| launch.env("SHOP_URL", &url));
+    cli(&rig, "init shop t").failed().says("--url-env");
+    cli(&rig, "init shop t --url-env SHOP_ULR").failed().says("SHOP_ULR is not set");
+    cli(&rig, "init shop t --url-env SHOP_URL").ok();
+    cli(&rig, "init shop t --url-env OTHER_URL").failed().says("a different connection");
+    cli(&rig, "connections").ok().says("$SHOP_URL").says("built in");
+    cli(&rig, "connections shop").ok().says(&format!("database {}, as postgres", rig.source.name()));
+    cli(&rig, "connections shop --delete").ok();
+    cli(&rig, "connections shop").failed().says("no connection named");
+}
