@@ -110,19 +110,22 @@ async fn indexes(link: &mut Link, table: &TableName) -> Result<Vec<IndexShape>> 
     link.run(&sql).await?.chunk_by(|a, b| a[0] == b[0]).map(index).collect()
 }
 
-/// InnoDB's number for the table, or for each partition. TRUNCATE changes it. Seeing it takes the PROCESS privilege.
+/// InnoDB's number for the table or each partition, which TRUNCATE changes. Seeing it may take the PROCESS privilege.
 async fn innodb_ids(link: &mut Link, flavour: Flavour, table: &TableName) -> Result<BTreeMap<String, String>> {
-    let stored = format!("{}/{}", schema_of(table), table.name);
     let on_disk = |name: &str| format!("CAST(CONVERT({} USING filename) AS BINARY)", literal(name));
-    let (catalog, stored) = match flavour {
-        Flavour::MariaDb => {
-            ("innodb_sys_tables", format!("concat({}, '/', {})", on_disk(schema_of(table)), on_disk(&table.name)))
-        }
-        Flavour::MySql => ("innodb_tables", format!("CAST({} AS BINARY)", literal(&stored))),
+    let sql = match flavour {
+        Flavour::MariaDb => format!(
+            "SELECT name, table_id FROM information_schema.innodb_sys_tables
+              WHERE substring_index(name, '#', 1) = concat({}, '/', {})",
+            on_disk(schema_of(table)),
+            on_disk(&table.name)
+        ),
+        Flavour::MySql => format!(
+            "SELECT name, space FROM information_schema.innodb_tablespaces_brief
+              WHERE name = {0} OR name BETWEEN concat({0}, '#') AND concat({0}, '$')",
+            literal(&format!("{}/{}", schema_of(table), table.name))
+        ),
     };
-    let sql = format!(
-        "SELECT name, table_id FROM information_schema.{catalog} WHERE substring_index(name, '#', 1) = {stored}"
-    );
     match link.try_run(&sql).await {
         Err(cause) if is_among(&cause, &DENIED) => Ok(BTreeMap::new()),
         rows => rows.map_err(refused)?.iter().map(|row| Ok::<_, Error>((field(row, 0)?, field(row, 1)?))).collect(),

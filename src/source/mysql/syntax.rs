@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::types::Declared;
+use super::types::{Declared, charset_of};
 use crate::model::shape::Column;
 use crate::source::Format;
 use crate::source::point::Point;
@@ -46,8 +46,7 @@ fn in_utc(instant: &str) -> String {
 fn cast(expression: &str, column: &Column) -> String {
     let declared = Declared::of(column);
     if let Some(collation) = declared.collation {
-        let charset = collation.split('_').next().unwrap_or(collation);
-        return format!("CONVERT({expression} USING {charset}) COLLATE {collation}");
+        return format!("CONVERT({expression} USING {}) COLLATE {collation}", charset_of(collation));
     }
     let ty = match declared.family {
         "decimal" if declared.modifiers.is_empty() => "DECIMAL(65,30)".to_owned(),

@@ -23,6 +23,10 @@ pub fn column(name: String, spelling: &str, collation: Option<&str>) -> Column {
     Column { declared, ..column }
 }
 
+pub fn charset_of(collation: &str) -> &str {
+    collation.split('_').next().unwrap_or(collation)
+}
+
 impl<'a> Declared<'a> {
     pub fn of(column: &'a Column) -> Self {
         Self::parse(&column.declared)

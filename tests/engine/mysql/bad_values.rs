@@ -55,7 +55,7 @@ fn a_key_is_never_altered() {
 
 #[test]
 fn a_bad_state_that_has_passed_does_not_stop_capture() {
-    let case = MySqlCase::new("set sql_mode = ''; create table t (id int primary key, due date)");
+    let case = MySqlCase::new("set sql_mode = ''; create table t (id int primary key, due timestamp null)");
     case.start("d", &job("fail", "method: trigger", "id"));
     case.source.exec("insert into t values (1, 0)");
     case.fails("d", "bad_value");

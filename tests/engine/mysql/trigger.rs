@@ -4,13 +4,14 @@ use std::io::Write;
 use std::process::Stdio;
 
 use super::MySqlCase;
-use crate::support::wait_until;
+use crate::support::{MySqlServer, wait_until};
 
 const PARCELS: &str = "create table t (id int primary key, stage varchar(9)); insert into t values (1, 'packed')";
 const HISTORY: &str = "extract: {method: trigger}, target: {strategy: scd2, key: [id], on_delete: close}";
 const OWN_OBJECTS: &str = "
     select table_name from information_schema.tables where table_schema = database() and table_name like 'siltline%'
-     union all select trigger_name from information_schema.triggers where trigger_schema = database()";
+     union all select trigger_name from information_schema.triggers where trigger_schema = database()
+     union all select routine_name from information_schema.routines where routine_schema = database()";
 
 fn change_table(case: &MySqlCase) -> String {
     case.source.rows(OWN_OBJECTS).into_iter().find(|name| name.ends_with("_changes")).unwrap()
@@ -51,7 +52,8 @@ fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
     let case = MySqlCase::new(PARCELS);
     let database = case.source.name();
     case.log_in_with(&format!(
-        "grant select, insert, update, delete, create, alter, drop, trigger on {database}.* to {{account}}"
+        "grant select, insert, update, delete, create, alter, drop, trigger, create routine, alter routine, execute
+            on {database}.* to {{account}}"
     ));
     case.start("eager", HISTORY);
     case.start("lazy", "extract: {method: trigger}, target: {strategy: scd1, key: [id], undo: false}");
@@ -68,6 +70,18 @@ fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
 }
 
 #[test]
+fn an_account_that_could_not_record_changes_installs_no_trigger() {
+    let case = MySqlCase::new(PARCELS);
+    let database = case.source.name();
+    case.log_in_with(&format!(
+        "grant select, create, trigger, create routine, alter routine on {database}.* to {{account}}"
+    ));
+    case.job("d", HISTORY);
+    case.fails("d", "source_error").says("INSERT command denied");
+    case.source.exec("update t set stage = 'loaded'");
+}
+
+#[test]
 fn no_accident_fails_a_write_or_hides_it() {
     let case = MySqlCase::new("create table t (id int primary key, stage varchar(9), scrap int)");
     case.start("d", &format!("source: {{exclude: [scrap, junk]}}, {HISTORY}"));
@@ -79,6 +93,7 @@ fn no_accident_fails_a_write_or_hides_it() {
         "truncate t".to_owned(),
         format!("drop table {changes}"),
         format!("drop table {}", changes.replace("_changes", "_readers")),
+        format!("drop procedure {}", changes.replace("_changes", "_record")),
         format!("drop trigger {}", changes.replace("_changes", "_insert")),
         "create table successor like t; rename table t to former, successor to t".to_owned(),
     ];
@@ -88,6 +103,33 @@ fn no_accident_fails_a_write_or_hides_it() {
         case.change("d", &format!("update t set stage = 'seen again' where id = {id}")).counts("read: 1, updated: 1");
         case.same("select id, stage from d where dw_current", "select id, stage from t");
     }
+}
+
+#[test]
+fn a_writer_may_lock_the_table_and_keeps_its_own_insert_id() {
+    let case = MySqlCase::new("create table t (id int auto_increment primary key, n int) auto_increment = 70");
+    case.start("d", HISTORY);
+    for id in ["70", "71"] {
+        case.source.exec("lock tables t write; insert into t (n) values (0); update t set n = n + 1; unlock tables");
+        assert_eq!(case.source.rows("select last_insert_id()"), [id]);
+        assert_eq!(case.load("d")["warnings"], serde_json::json!([]));
+    }
+    case.warehouse.expect("select id, n from d order by id, n", &["70|0", "70|1", "70|2", "71|0", "71|1"]);
+}
+
+#[test]
+fn a_timestamp_is_captured_exactly_in_the_hour_that_the_writers_zone_repeats() {
+    let server = MySqlServer::new(&[]);
+    let case = MySqlCase::on(
+        &server,
+        "create table t (id int primary key, n int, seen timestamp null); insert into t values (1, 0, '2022-10-30 01:30');
+         insert into mysql.time_zone values (1, 'N'); insert into mysql.time_zone_name values ('Autumn', 1);
+         insert into mysql.time_zone_transition_type values (1, 0, 7200, 1, 'S'), (1, 1, 3600, 0, 'W');
+         insert into mysql.time_zone_transition values (1, 1648342800, 0), (1, 1667091600, 1)",
+    );
+    case.start("d", HISTORY);
+    case.change("d", "set time_zone = 'Autumn'; update t set n = 1; update t set n = 2");
+    case.warehouse.expect("select seen, count(*) from d group by 1", &["2022-10-30 01:30:00+00|3"]);
 }
 
 #[test]

@@ -4,8 +4,10 @@
 //! and so "up to batch n" is exactly what one snapshot saw. A change that commits late joins a later batch.
 
 mod installation;
+mod layout;
 mod objects;
 mod readers;
+mod triggers;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -14,9 +16,11 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::installation::{BEFORE_UPDATE, Installation, NO_IMAGE, holds_values_of};
+use self::installation::Installation;
+use self::layout::holds_values_of;
 use self::objects::Objects;
 use self::readers::{Reader, Registration, after};
+use self::triggers::{BEFORE_UPDATE, NO_IMAGE, Triggers};
 use super::describe::{is_about, is_true};
 use super::fault::{MISSING, is_among, refused};
 use super::link::Link;
@@ -30,7 +34,7 @@ use crate::model::shape::{Column, Shape};
 use crate::source::origin::Origin;
 use crate::source::session::{Capture, Captured, field, only, record, unexpected};
 use crate::spec::{HistoryFidelity, Install, Trigger};
-use crate::sql::{TableName, render, wrapped};
+use crate::sql::{render, wrapped};
 
 /// What a checkpoint remembers of the installation.
 #[derive(Serialize, Deserialize)]
@@ -72,18 +76,19 @@ impl Capture for MySql {
         let name = table.name.as_ref().ok_or_else(|| unexpected("the table has no name"))?;
         let objects = Objects::of(name);
         let reader = Reader::new(&objects, request.reader);
+        let triggers = Triggers { table, name, objects: &objects };
         self.resumed = None;
         let mut writer = if writes { Some(self.writer().await?) } else { None };
         if let Some(writer) = &mut writer {
             objects.lock(writer).await?;
-            if ensure_installed(writer, table, name, trigger, progress).await?
+            if ensure_installed(writer, triggers, trigger.install, progress).await?
                 && reader.registration(writer).await?.is_none()
             {
                 reader.register(writer, trigger.retain.duration()).await?;
             }
         }
         let snapshot = origin.snapshot(self, None).await?;
-        let installation = Installation::of(&mut self.link, table, name).await?;
+        let installation = Installation::of(&mut self.link, triggers).await?;
         let mut captured =
             Captured { snapshot, mark: None, script: None, gap: None, images: None, truncations: Vec::new() };
         if !installation.sound {
@@ -103,7 +108,7 @@ impl Capture for MySql {
             None => readers::last_batch(&mut self.link, &objects).await?,
         };
         let now = Memory {
-            objects,
+            objects: objects.clone(),
             stamp: installation.stamp,
             registered: registration.as_ref().map(|registration| registration.since.clone()).unwrap_or_default(),
             columns: table.columns.iter().map(|column| (column.name.clone(), column.declared.clone())).collect(),
@@ -231,20 +236,20 @@ impl MySql {
 /// Installs or mends the capture, unless that is a DBA's to do. Says whether it is in place.
 async fn ensure_installed(
     writer: &mut Link,
-    table: &Shape,
-    name: &TableName,
-    trigger: Trigger,
+    triggers: Triggers<'_>,
+    install: Install,
     progress: &Progress,
 ) -> Result<bool> {
-    let (installation, start) = (Installation::of(writer, table, name).await?, Instant::now());
-    if installation.sound || trigger.install == Install::Manual {
+    let (installation, start) = (Installation::of(writer, triggers).await?, Instant::now());
+    if installation.sound || install == Install::Manual {
         return Ok(installation.sound);
     }
     installation.install(writer).await.map_err(|error: Error| match error.passing {
         true => error.hint("The triggers can be installed only between the table's transactions."),
         false => error.hint(
-            "Installing triggers takes TRIGGER, CREATE, ALTER, DROP, INSERT, UPDATE and DELETE on the database, and with \
-             a binary log `log_bin_trust_function_creators`; or see `install: manual`.",
+            "Installing takes TRIGGER, CREATE, ALTER, DROP, INSERT, UPDATE, DELETE, CREATE ROUTINE, ALTER ROUTINE and \
+             EXECUTE on the database, and with a binary log `log_bin_trust_function_creators`; or see \
+             `install: manual`.",
         ),
     })?;
     record(progress, "install_capture", installation.script(writer, Install::Auto).await?, start);

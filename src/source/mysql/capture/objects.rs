@@ -1,4 +1,4 @@
-//! The names of one table's capture: two tables and three triggers, in the table's own database.
+//! The names of one table's capture: two tables, three triggers and a procedure, in the table's own database.
 
 use sha2::{Digest, Sha256};
 
@@ -44,6 +44,25 @@ impl Objects {
 
     pub fn readers(&self) -> String {
         self.sql("readers")
+    }
+
+    pub fn procedure(&self) -> String {
+        self.sql("record")
+    }
+
+    /// Drops the triggers, and then their procedure.
+    pub fn dropping_code(&self) -> Vec<String> {
+        let triggers = EVENTS.map(|event| format!("DROP TRIGGER IF EXISTS {}", self.sql(event)));
+        triggers.into_iter().chain([format!("DROP PROCEDURE IF EXISTS {}", self.procedure())]).collect()
+    }
+
+    pub async fn has_procedure(&self, link: &mut Link) -> Result<bool> {
+        let sql = format!(
+            "SELECT 1 FROM information_schema.routines WHERE routine_schema = {} AND routine_name = {}",
+            literal(&self.schema),
+            literal(&self.name("record").name)
+        );
+        Ok(!link.run(&sql).await?.is_empty())
     }
 
     /// The condition that a row of `information_schema.triggers` is one of these.

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::Resumed;
 use super::installation::{REMOVABLE, briefly_locking};
-use super::objects::{EVENTS, Objects};
+use super::objects::Objects;
 use crate::error::Result;
 use crate::source::mysql::describe::{is_true, name_in};
 use crate::source::mysql::fault::{DENIED, MISSING, is_among, refused};
@@ -177,8 +177,8 @@ pub async fn remove_if_abandoned(objects: &Objects, writer: &mut Link) -> Result
     if is_true(&only(writer.run(&in_use).await?)?, 0) {
         return Ok(false);
     }
-    for event in EVENTS {
-        briefly_locking(writer, &format!("DROP TRIGGER IF EXISTS {}", objects.sql(event))).await?;
+    for statement in objects.dropping_code() {
+        briefly_locking(writer, &statement).await?;
     }
     briefly_locking(writer, &format!("DROP TABLE {}, {}", objects.changes(), objects.readers())).await?;
     Ok(true)
