@@ -167,7 +167,8 @@ async fn check(
         return Ok(Ok(is_unsaved.then(|| format!("not checked: the connection `{connection}` is not saved"))));
     }
     let jobs = saved.jobs_after(project);
-    let mut awaited = jobs.iter().filter(|(other, _)| order::needs(job, &jobs).contains(other));
+    let needs = order::needs(job, &jobs).collect_vec();
+    let mut awaited = jobs.iter().filter(|(other, _)| needs.contains(other));
     let awaited = awaited.find(|(other, definition)| !saved.has_loaded(other, definition)).map(|(other, _)| other);
     let note = awaited.map(|other| format!("checked in full when it runs, since it needs `{other}` loaded"));
     let draft = match awaited {
