@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
+use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
 use crate::error::Result;
 use crate::model::answers::Reject;
+use crate::model::row::ShownRow;
 
 pub async fn list(db: impl PgExecutor<'_>, run_id: i64, after_id: Option<i64>, limit: i64) -> Result<Vec<Reject>> {
     let query = sqlx::query_as(
         "SELECT id, check_name, content FROM siltline.rejects WHERE run_id = $1 AND id > $2 ORDER BY id LIMIT $3",
     );
     let rows = query.bind(run_id).bind(after_id.unwrap_or(0)).bind(limit).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(id, check, row)| Reject { id, check, row }).collect())
+    Ok(rows.into_iter().map(|(id, check, Json(ShownRow(row)))| Reject { id, check, row }).collect())
 }
 
 /// How many rows each check has set aside, most first.

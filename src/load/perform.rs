@@ -5,6 +5,7 @@ use std::time::Instant;
 use futures_util::TryFutureExt;
 use itertools::Itertools;
 use sqlx::postgres::PgRow;
+use sqlx::types::Json;
 use sqlx::{Connection, FromRow, PgConnection, Row};
 
 use super::sieve::Sieve;
@@ -14,6 +15,7 @@ use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::model::batch::Scope;
 use crate::model::report::{Counts, Phase, Progress, Sample, Statement};
+use crate::model::row::ShownRow;
 use crate::model::task::Mode;
 use crate::plan::{Action, Design, Effect, Partitions, Plan, Run, audit};
 use crate::source::Source;
@@ -144,9 +146,9 @@ impl<'a> Performance<'a> {
 
     async fn one(&mut self, action: &Action) -> Result<()> {
         match &action.effect {
-            Effect::Define | Effect::Index | Effect::Settle => drop(self.execute(action).await?),
+            Effect::Define | Effect::Index | Effect::Settle => self.execute(action).await.map(drop)?,
             Effect::Analyze => {
-                drop(record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?)
+                record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?;
             }
             Effect::Execute => self.rows_written += self.execute(action).await?,
             Effect::Load => {
@@ -204,7 +206,7 @@ impl<'a> Performance<'a> {
                     let columns: Option<Vec<String>> = row.try_get(2)?;
                     sqlx::Result::Ok(Sample {
                         change: row.try_get(0)?,
-                        row: row.try_get(1)?,
+                        row: row.try_get::<Json<ShownRow>, _>(1)?.0.0,
                         columns: columns.unwrap_or_default(),
                     })
                 };

@@ -5,6 +5,7 @@ pub mod batch;
 pub mod checkpoint;
 pub mod layout;
 pub mod report;
+pub mod row;
 pub mod run;
 pub mod shape;
 pub mod task;

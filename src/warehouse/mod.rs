@@ -92,7 +92,7 @@ pub async fn attempt(conn: &mut PgConnection, sql: &str) -> sqlx::Result<i64> {
     execute(conn, "SAVEPOINT dw_attempt").await?;
     let written = execute(conn, sql).await;
     match written {
-        Ok(_) => drop(execute(conn, "RELEASE dw_attempt").await?),
+        Ok(_) => execute(conn, "RELEASE dw_attempt").await.map(drop)?,
         Err(_) => drop(execute(conn, "ROLLBACK TO dw_attempt; RELEASE dw_attempt").await),
     }
     written
