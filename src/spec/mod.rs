@@ -13,12 +13,12 @@ mod target;
 mod text_schemas;
 
 pub use connection::{Connection, WAREHOUSE};
-pub use extract::{Cleanup, Extract, Install, LogTable, Lookback, Method, MethodName, Trigger, Watermark, Window};
-pub use job::{BadValue, Check, HistoryFidelity, Job, Notify, NotifyEvent, OnFail, Relation, Rows, Source};
+pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Trigger, Watermark, Window};
+pub use job::{BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Source};
 pub use period::{Moment, Period, Unit};
 pub use schedule::{Cron, Schedule};
 pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Sql, Step};
-pub use target::{Bookkeeping, History, Index, OnDelete, OnSchemaChange, Partition, Strategy, Target};
+pub use target::{Bookkeeping, History, Index, OnDelete, OnSchemaChange, Strategy, Target};
 
 use itertools::Itertools;
 use serde::de::DeserializeOwned;

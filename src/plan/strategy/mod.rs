@@ -8,8 +8,8 @@ mod replace;
 mod replay;
 mod scd2;
 
-use super::target::Version;
-use super::{Load, Plan, undo};
+use super::target::{Found, Version};
+use super::{Load, Plan, changes, undo};
 use crate::error::Result;
 use crate::model::shape::Column;
 use crate::spec::{Rows, Strategy};
@@ -17,6 +17,9 @@ use crate::sql::literal;
 
 pub(super) fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let writes = load.run.request.writes();
+    if load.design.target_rows >= Found::MANY {
+        plan.compare.extend(changes::favour_indexes());
+    }
     if load.design.job.source.rows == Rows::Events {
         return events::load(plan, load);
     }
