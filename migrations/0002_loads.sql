@@ -54,3 +54,10 @@ CREATE TABLE siltline.undo_rows (
     image  text,
     PRIMARY KEY (run_id, id)
 );
+
+-- Stops a first load at a row that breaks a rule. The run then finds out which rows do, and how.
+CREATE FUNCTION siltline.refuse_row() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'a row breaks one of the job''s rules';
+END
+$$;

@@ -223,10 +223,10 @@ impl<'a> Performance<'a> {
     }
 
     async fn execute(&mut self, action: &Action) -> Result<i64> {
-        let (conn, may_blame) = (&mut *self.conn, !self.plan.suspects.is_empty());
+        let (conn, may_blame) = (&mut *self.conn, !(self.plan.suspects.is_empty() && self.plan.diagnoses.is_empty()));
         let work = async {
             let has_rows = !matches!(action.effect, Effect::Define | Effect::Index);
-            let rows = match may_blame && has_rows {
+            let rows = match may_blame && !matches!(action.effect, Effect::Define) {
                 true => warehouse::attempt(conn, &action.sql).await?,
                 false => warehouse::execute(conn, &action.sql).await?,
             };
@@ -256,6 +256,12 @@ impl<'a> Performance<'a> {
         if let Some(field) = &action.field {
             let error = probe::misfit(cause, field);
             return if error.field.is_some() { error } else { error.at(field) };
+        }
+        if matches!(action.effect, Effect::Load | Effect::Index) && ["P0001", "23505"].contains(&state.as_str()) {
+            let plan = self.plan;
+            if let Err(finding) = Box::pin(self.all(Phase::Comparing, &plan.diagnoses)).await {
+                return finding;
+            }
         }
         // Data exceptions, a subquery with several rows, and what a function raises.
         let is_about_a_value = ["22", "21", "P0"].iter().any(|class| state.starts_with(class));

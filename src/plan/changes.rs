@@ -22,7 +22,8 @@ const SAMPLES: usize = 10;
 /// PostgreSQL's defaults have it scan a whole target to find one row in a hundred.
 pub fn favour_indexes() -> [Action; 2] {
     let purpose = "Reach a few rows of a large target through its index.";
-    ["random_page_cost = 1", "cpu_tuple_cost = 0.1"].map(|setting| Action::define("favour_indexes", purpose, format!("SET LOCAL {setting}")))
+    ["random_page_cost = 1", "cpu_tuple_cost = 0.1"]
+        .map(|setting| Action::define("favour_indexes", purpose, format!("SET LOCAL {setting}")))
 }
 
 impl Load<'_> {

@@ -97,8 +97,15 @@ impl Design {
     pub(super) fn streams(&self, run: &Run) -> bool {
         let target = &self.job.target;
         let computes = target.effective.is_some() || target.key_step.is_some();
-        let spreads = target.partition.is_some() || target.distribute_by.is_some();
-        self.is_straight_copy() && run.batch.marks == Marks::default() && !computes && !spreads
+        self.loads_in_one_pass(run) && self.is_straight_copy() && !computes
+    }
+
+    /// Whether a new table can take the rows unchecked: its unique index, built afterwards, finds a repeated key.
+    pub(super) fn loads_in_one_pass(&self, run: &Run) -> bool {
+        let target = &self.job.target;
+        let is_plain =
+            target.partition.is_none() && target.distribute_by.is_none() && self.job.source.rows == Rows::State;
+        run.request.writes() && !self.fit.exists && is_plain && run.batch.marks == Marks::default()
     }
 
     /// Whether a read of everything would be sifted, for which it must come sorted by key.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::action::{Action, Effect, SHOWN_KEYS};
-use super::columns::{any_null, filter, named, names, quoted};
+use super::columns::{any_null, choice, filter, named, names, quoted};
 use super::stage::Stage;
 use super::target::{Field, Table};
 use super::transform::{Chain, Origin, Purpose, Settled};
@@ -45,7 +45,7 @@ impl Incoming {
             Chain::new(job, &design.context, Purpose::Load { run, retry_by: &retry_by }, &stage.table, run.batch.marks);
         let mut chain = chain.steps(job.transform.len())?;
         let shaped = chain.finish()?;
-        plan.compare.append(&mut chain.actions);
+        let mut actions = std::mem::take(&mut chain.actions);
         plan.suspects.append(&mut chain.trials);
 
         let (marks, events) = (shaped.marks, job.source.rows == Rows::Events);
@@ -64,13 +64,13 @@ impl Incoming {
                 states,
                 filter = filter(accepted.clone())
             );
-            plan.compare.push(view(name, "The rows to load, as the target would hold them.", &query));
+            actions.push(view(name, "The rows to load, as the target would hold them.", &query));
             states = format!("dw_{name}");
         }
         let mut now = states.clone();
         if marks.sequence {
             let query = format!("SELECT * FROM {states} WHERE {SEQUENCE} IS NULL");
-            plan.compare.push(view("incoming", "Of those, the ones that are true now.", &query));
+            actions.push(view("incoming", "Of those, the ones that are true now.", &query));
             now = "dw_incoming".to_owned();
         }
         plan.suspects.extend(
@@ -81,9 +81,15 @@ impl Incoming {
                 .map(|field| suspect(field, &shaped, &accepted)),
         );
         if !design.key_is_proven() {
-            plan.compare.extend(check_keys(table, &now, !events));
+            actions.extend(check_keys(table, &now, !events));
         }
-        plan.compare.extend(check_effective(table, &now));
+        actions.extend(check_effective(table, &now));
+        if design.loads_in_one_pass(run) && only_judges(&actions) {
+            plan.diagnoses = actions;
+            let now = in_one_pass(table, &shaped);
+            return Ok(Self { states: now.clone(), now, looked: None, held: None, groups: None, marks: kept });
+        }
+        plan.compare.append(&mut actions);
 
         let looked = looked(design, run, table, stage, &mut plan.compare)?;
         let held = held(design, table, &chain.held, &mut plan.compare);
@@ -101,6 +107,30 @@ impl Incoming {
             marks: kept,
         })
     }
+}
+
+/// Whether `actions` leave nothing behind but the shaped rows, unless they fail the run.
+fn only_judges(actions: &[Action]) -> bool {
+    let is_idle = |action: &&Action| matches!(action.effect, Effect::Define | Effect::Analyze | Effect::Refuse(_));
+    let others = actions.iter().filter(|action| !is_idle(action)).collect_vec();
+    others.iter().all(|action| action.name == "shaped")
+}
+
+/// The rows to load, straight from the stage. It fails at a row that any check but that for repeated keys would.
+fn in_one_pass(table: &Table, shaped: &Settled) -> String {
+    let given = |column: &Column| table.field(column).given.sql();
+    let faults = (shaped.marks.verdict.then(|| format!("{VERDICT} IS NOT NULL")).into_iter())
+        .chain(table.key.iter().map(|column| format!("{} IS NULL", given(column))))
+        .chain(table.effective.iter().map(|column| is_undatable(table, &given(column))));
+    let is_sound = choice([(any_of(faults), "siltline.refuse_row()".to_owned())], "true");
+    render!(
+        "
+        (SELECT *
+           FROM ({query}) AS shaped
+          {filter})",
+        query = shaped.query,
+        filter = filter([is_sound]),
+    )
 }
 
 /// A query that fails if a value cannot be cast to the target's type, or finds one that is too long for it.

@@ -52,6 +52,8 @@ pub struct Plan {
     /// Skipped if nothing changes.
     pub apply: Vec<Action>,
     pub finish: Vec<Action>,
+    /// Checks that are left out for speed. They run if a statement fails, to say why.
+    pub diagnoses: Vec<Action>,
     /// When a statement fails on a value: parts of the job, each with a query that fails or finds a row if it is to blame.
     pub suspects: Vec<(String, String)>,
     /// How to revert what `apply` does.
@@ -91,7 +93,7 @@ impl Plan {
         let workspace = Workspace::of(&table.spec, &table.shape, writes || design.fit.exists, run.id)?;
         let member = create::unknown_member(table, run.id)?.filter(|_| writes);
 
-        if creates && design.streams(&run) {
+        if design.streams(&run) {
             strategy::first_load::stream(&mut plan, design, &run)?;
         } else {
             plan.stage.extend(if creates { create::table(table, &[])? } else { Vec::new() });

@@ -80,3 +80,25 @@ fn an_ignored_deletion_draws_a_warning() {
     case.source.exec("delete from t where id = 3");
     case.idle("d").says("on_delete");
 }
+
+#[test]
+fn a_first_load_through_steps_names_the_rows_and_the_step_at_fault() {
+    let case = Case::new("create table t (id int, tons int, since date); insert into t values (1, 5, '2020-01-01')");
+    case.job(
+        "d",
+        "transform: [{derive: {share: 100 / tons}}], checks: [{name: light, sql: tons < 50, on_fail: fail}], \
+         target: {strategy: scd2, key: [id], effective: since}",
+    );
+    let faults = [
+        ("1, 6, '2020-01-01'", "duplicate_key", "(id) = (1)"),
+        ("null, 6, '2020-01-01'", "null_key", "(id)"),
+        ("2, 6, null", "bad_value", "`since`"),
+        ("2, 60, '2020-01-01'", "check_failed", "`light`"),
+        ("2, 0, '2020-01-01'", "bad_value", "transform[0].derive"),
+    ];
+    for (row, code, culprit) in faults {
+        case.source.exec(&format!("delete from t where tons <> 5; insert into t values ({row})"));
+        case.fails("d", code).says(culprit);
+    }
+    case.change("d", "delete from t where tons <> 5").counts("inserted: 1");
+}

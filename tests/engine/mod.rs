@@ -8,6 +8,7 @@ mod crashes;
 mod events;
 mod existing_tables;
 mod history;
+mod large_tables;
 mod log_table;
 mod lookups;
 mod mistakes;

@@ -34,3 +34,16 @@ pub fn verify_reports_overlapping_versions() {
     case.warehouse.exec("update d set dw_valid_to = '2100-01-01' where not dw_current");
     case.untouched("d", "mode: verify").failed("drift").says("overlap");
 }
+
+#[test]
+fn a_new_jobs_sql_shows_its_first_load_and_its_later_merge_with_plans_and_creates_nothing() {
+    let case = Case::new(SHIPS);
+    case.job("d", "transform: [{filter: tons > 0}], target: {table: mart.d, strategy: scd2, key: [id]}");
+    let script = case.get("/v1/jobs/d/sql?explain=true").ok();
+    let statements = script["statements"].as_array().unwrap();
+    for name in ["read_source", "load", "later_shaped", "later_find_changes", "later_close"] {
+        let statement = statements.iter().find(|statement| statement["name"] == name).expect(name);
+        assert!(statement["plan"].as_str().is_some_and(|plan| plan.contains("cost=")), "{statement}");
+    }
+    case.warehouse.expect("select to_regnamespace('mart')", &["~"]);
+}

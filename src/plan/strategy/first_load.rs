@@ -40,7 +40,8 @@ pub fn stream(plan: &mut Plan, design: &Design, run: &Run) -> Result<()> {
     plan.stage
         .push(Action::new("load", "Take the source's rows straight in; the indexes follow.", sql).with(Effect::Stream));
     if !design.key_is_proven() {
-        plan.compare.extend(check_keys(table, &table.sql, true));
+        plan.compare.extend(check_keys(table, &table.sql, false));
+        plan.diagnoses = check_keys(table, &table.sql, true);
     }
     if let Some(key) = identity {
         let sequence = format!("pg_get_serial_sequence({}, {})", literal(&table.sql), literal(&key.name));
@@ -62,7 +63,7 @@ pub fn insert(plan: &mut Plan, load: &Load) -> Result<()> {
     let key = table.new_key(&format!("row_number() OVER (ORDER BY {})", qualified(&table.key, "incoming")));
     let own = table.columns().map(|column| (column.sql(), column.of("incoming")));
     let values = own.chain(table.stamp(&Version::first(key, load.date_of("incoming"), load.run.id))).collect_vec();
-    let sql = table.insert(&values, &format!("  FROM {} AS incoming", load.incoming.now));
+    let sql = table.insert(&values, &render!("{from} {rows} AS incoming", from = "  FROM", rows = load.incoming.now));
     plan.compare.push(Action::new("load", "The target is empty, so every row is new.", sql).with(Effect::Load));
     plan.undo = undo::Recipe::of_first_load(table);
     Ok(())

@@ -45,6 +45,8 @@ pub enum Purpose<'a> {
 #[derive(Clone)]
 pub struct Settled {
     pub table: String,
+    /// What gives the same rows without writing them down.
+    pub query: String,
     pub columns: Vec<Strand>,
     pub marks: Marks,
 }
@@ -240,10 +242,11 @@ impl<'a> Chain<'a> {
 
     /// Writes the rows so far to `dw_<stem>`, unless they lie in a table already, and acts on their verdicts.
     pub fn settle(&mut self, stem: &str) -> Settled {
-        let Purpose::Load { run, retry_by } = self.purpose else { return self.settled() };
+        let query = self.query();
+        let Purpose::Load { run, retry_by } = self.purpose else { return self.settled(&query) };
         if !self.ctes.is_empty() {
             let table = format!("dw_{stem}");
-            let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query = self.query());
+            let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query);
             self.actions
                 .extend([Action::new(stem, "Apply the job's rules.", sql).with(Effect::Settle), analyze(&table)]);
             self.ctes.clear();
@@ -267,13 +270,13 @@ impl<'a> Chain<'a> {
         }
         if std::mem::take(&mut self.sets_aside) {
             self.actions.push(self.record_rejects(run, retry_by, &is_now));
-            self.held.push(self.settled());
+            self.held.push(self.settled(&query));
         }
-        self.settled()
+        self.settled(&query)
     }
 
-    fn settled(&self) -> Settled {
-        Settled { table: self.rows.clone(), columns: self.columns.clone(), marks: self.marks }
+    fn settled(&self, query: &str) -> Settled {
+        Settled { table: self.rows.clone(), query: query.to_owned(), columns: self.columns.clone(), marks: self.marks }
     }
 
     fn record_rejects(&self, run: &Run, retry_by: &[String], is_now: &str) -> Action {
