@@ -1,12 +1,12 @@
 //! How fast run status is answered while the daemon is busy and its history is long.
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
 use itertools::Itertools;
 
-use crate::support::RUNTIME;
 use crate::workload::Workload;
 use crate::{Bench, report};
 
@@ -34,13 +34,14 @@ pub fn status_under_load(bench: &Bench) {
         accounts.define("busy", "", "");
         accounts.warehouse.exec("checkpoint");
         let (id, ended) = (accounts.queue("busy", ""), AtomicBool::new(false));
-        let url = format!("{}/v1/runs/{id}", accounts.url());
+        let address = accounts.url().replace("http://", "");
         let times = std::thread::scope(|scope| {
-            let polling = scope.spawn(|| RUNTIME.block_on(join_all((0..POLLERS).map(|it| poll(&url, it, &ended)))));
+            let (address, ended) = (&address, &ended);
+            let pollers = (0..POLLERS).map(|it| scope.spawn(move || poll(address, id, it, ended))).collect_vec();
             let run = accounts.finished(id);
             ended.store(true, Ordering::Relaxed);
             run.succeeded();
-            polling.join().unwrap().into_iter().flatten().sorted().collect_vec()
+            pollers.into_iter().flat_map(|poller| poller.join().unwrap()).sorted().collect_vec()
         });
         accounts.discard("busy");
         [50, 99].map(|percentile| times[times.len() * percentile / 100].as_secs_f64())
@@ -56,14 +57,24 @@ pub fn status_under_load(bench: &Bench) {
 }
 
 /// Times count from when each request was due, so that a stall is charged to all that it held up.
-async fn poll(url: &str, poller: u32, ended: &AtomicBool) -> Vec<Duration> {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+fn poll(address: &str, run: i64, poller: u32, ended: &AtomicBool) -> Vec<Duration> {
+    let request = format!("GET /v1/runs/{run} HTTP/1.1\r\nHost: {address}\r\n\r\n");
+    let mut link = BufReader::new(TcpStream::connect(address).unwrap());
     let (mut due, mut times) = (Instant::now() + INTERVAL + INTERVAL * poller / POLLERS, Vec::new());
     while times.is_empty() || !ended.load(Ordering::Relaxed) {
-        tokio::time::sleep_until(due.into()).await;
-        client.get(url).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        link.get_mut().write_all(request.as_bytes()).unwrap();
+        read_reply(&mut link);
         times.push(due.elapsed());
         due += INTERVAL;
     }
     times
+}
+
+/// By hand, because this harness is not optimised: an HTTP library would take more processor time than the daemon.
+fn read_reply(link: &mut BufReader<TcpStream>) {
+    let mut head = link.lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+    assert_eq!(head.next().unwrap(), "HTTP/1.1 200 OK");
+    let length: usize = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse::<usize>().ok()).sum();
+    link.read_exact(&mut vec![0; length]).unwrap();
 }
