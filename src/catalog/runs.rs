@@ -1,5 +1,6 @@
 //! The record of runs: reading it, adding a success to it, and forgetting its oldest part.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -20,8 +21,8 @@ const SELECT: &str = "
       FROM siltline.runs AS run
       LEFT JOIN siltline.leases AS lease ON lease.run_id = run.id AND run.status = 'running'";
 
-#[derive(FromRow)]
-struct Record {
+#[derive(Clone, FromRow)]
+pub struct Record {
     id: i64,
     job: String,
     revision: Option<i32>,
@@ -45,7 +46,7 @@ struct Record {
     failed_attempts: Vec<Json<Fault>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Fault {
     attempt: i32,
     failed_at: DateTime<Utc>,
@@ -53,7 +54,7 @@ struct Fault {
 }
 
 impl Record {
-    fn into_run(self, with_values: bool) -> Result<Run> {
+    pub fn into_run(self, with_values: bool) -> Result<Run> {
         let failed_attempts = self.failed_attempts.into_iter().map(|Json(fault)| FailedAttempt {
             attempt: fault.attempt,
             failed_at: fault.failed_at,
@@ -101,6 +102,12 @@ pub async fn find(db: impl PgExecutor<'_>, id: i64, with_values: bool) -> Result
     let mut query = QueryBuilder::new(SELECT);
     let record = query.push(" WHERE id = ").push_bind(id).build_query_as::<Record>().fetch_optional(db).await?;
     record.map(|record| record.into_run(with_values)).transpose()
+}
+
+pub async fn find_all(db: impl PgExecutor<'_>, ids: &[i64]) -> Result<HashMap<i64, Record>> {
+    let mut query = QueryBuilder::new(SELECT);
+    let records = query.push(" WHERE id = ANY (").push_bind(ids).push(")").build_query_as::<Record>().fetch_all(db);
+    Ok(records.await?.into_iter().map(|record| (record.id, record)).collect())
 }
 
 /// Newest first.

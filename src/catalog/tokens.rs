@@ -1,5 +1,7 @@
 //! Bearer tokens, known here only by their digests.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
@@ -39,12 +41,6 @@ pub async fn insert(db: impl PgExecutor<'_>, name: &str, role: Role, digest: &[u
     Ok(query.bind(digest).bind(name).bind(role.to_string()).execute(db).await?.rows_affected() > 0)
 }
 
-pub async fn find(db: impl PgExecutor<'_>, digest: &[u8]) -> Result<Option<Token>> {
-    let query =
-        sqlx::query_as("SELECT name, role, created_at FROM siltline.tokens WHERE digest = $1 AND revoked_at IS NULL");
-    query.bind(digest).fetch_optional(db).await?.map(token).transpose()
-}
-
 pub async fn list(db: impl PgExecutor<'_>) -> Result<Vec<Token>> {
     let query =
         sqlx::query_as("SELECT name, role, created_at FROM siltline.tokens WHERE revoked_at IS NULL ORDER BY name");
@@ -57,9 +53,14 @@ pub async fn revoke(db: impl PgExecutor<'_>, name: &str) -> Result<bool> {
     Ok(query.bind(name).execute(db).await?.rows_affected() > 0)
 }
 
-/// Whether a token has been valid at any time since `moment`.
-pub async fn any_since(db: impl PgExecutor<'_>, moment: DateTime<Utc>) -> Result<bool> {
-    let query =
-        sqlx::query_scalar("SELECT EXISTS (SELECT FROM siltline.tokens WHERE revoked_at IS NULL OR revoked_at >= $1)");
-    Ok(query.bind(moment).fetch_one(db).await?)
+/// Each token that has been valid at any time since `moment`, by digest. `None` for one that is now revoked.
+pub async fn valid_since(db: impl PgExecutor<'_>, moment: DateTime<Utc>) -> Result<HashMap<Vec<u8>, Option<Token>>> {
+    let query = sqlx::query_as(
+        "SELECT digest, revoked_at IS NULL, name, role, created_at
+           FROM siltline.tokens WHERE revoked_at IS NULL OR revoked_at >= $1",
+    );
+    let entry = |(digest, is_valid, name, role, created_at): (_, bool, _, _, _)| {
+        Ok((digest, is_valid.then_some(token((name, role, created_at))?)))
+    };
+    query.bind(moment).fetch_all(db).await?.into_iter().map(entry).collect()
 }

@@ -21,10 +21,10 @@ use tokio_util::sync::CancellationToken;
 pub use self::settings::{LogFormat, Settings, init_logging};
 use self::worker::Worker;
 use crate::load::Loader;
-use crate::service::Service;
 use crate::service::metrics::Metrics;
 use crate::service::notify::AllowedHosts;
 use crate::service::signals::Signals;
+use crate::service::{Lookups, Service};
 use crate::{catalog, web};
 
 /// How long each of the last steps of a shutdown may take.
@@ -50,7 +50,7 @@ impl Daemon {
         // Three pools, so that neither a crowd of requests nor a slow source can hold up a lease.
         let pool = catalog::open(warehouse.clone()).await?;
         let service = Service {
-            started_at: catalog::now(&pool).await?,
+            lookups: Arc::new(Lookups::new(&pool, catalog::now(&pool).await?)),
             listens_on_loopback: settings.listen.ip().is_loopback(),
             pool,
             loader: Loader::new(warehouse.clone(), catalog::pool(warehouse.clone())),

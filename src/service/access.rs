@@ -1,7 +1,6 @@
 //! Who is asking.
 
 use super::{Service, tokens};
-use crate::catalog;
 pub use crate::catalog::tokens::Role;
 use crate::error::{Code, Error, Result};
 
@@ -37,16 +36,15 @@ impl Caller {
 impl Service {
     /// Only a daemon on loopback that has never known a token asks for none.
     pub async fn asks_for_tokens(&self) -> Result<bool> {
-        Ok(!self.listens_on_loopback || catalog::tokens::any_since(&self.pool, self.started_at).await?)
+        Ok(!self.listens_on_loopback || !self.lookups.tokens.ask(()).await?.is_empty())
     }
 
     pub async fn authenticate(&self, secret: Option<&str>) -> Result<Caller> {
-        if let Some(secret) = secret
-            && let Some(token) = catalog::tokens::find(&self.pool, &tokens::digest(secret)).await?
-        {
-            return Ok(Caller { name: Some(token.name), role: token.role });
+        let known = self.lookups.tokens.ask(()).await?;
+        if let Some(Some(token)) = secret.and_then(|secret| known.get(&tokens::digest(secret)[..])) {
+            return Ok(Caller { name: Some(token.name.clone()), role: token.role });
         }
-        if self.asks_for_tokens().await? {
+        if !self.listens_on_loopback || !known.is_empty() {
             let reason = if secret.is_some() { "the token is unknown or revoked" } else { "a token is required" };
             return Err(Error::new(Code::Unauthorized, reason)
                 .hint("Make one with `siltline token create`, and send it as `Authorization: Bearer TOKEN`."));

@@ -1,6 +1,7 @@
 //! What a user can ask for, and who may ask for it. The API and the dashboard both go through here.
 
 pub mod access;
+mod batch;
 pub mod connections;
 pub mod jobs;
 pub mod metrics;
@@ -13,11 +14,13 @@ pub mod standing;
 pub mod tokens;
 pub mod yaml;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
+use self::batch::Batcher;
 use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::load::Loader;
@@ -30,8 +33,30 @@ pub struct Service {
     pub metrics: Arc<metrics::Metrics>,
     pub webhook_hosts: notify::AllowedHosts,
     pub listens_on_loopback: bool,
-    /// When this daemon started, by the catalog's clock.
-    pub started_at: DateTime<Utc>,
+    pub lookups: Arc<Lookups>,
+}
+
+/// What nearly every request asks of the catalog.
+pub struct Lookups {
+    tokens: Batcher<(), HashMap<Vec<u8>, Option<catalog::tokens::Token>>>,
+    runs: Batcher<i64, HashMap<i64, catalog::runs::Record>>,
+}
+
+impl Lookups {
+    /// `started_at` is when this daemon started, by the catalog's clock.
+    pub fn new(pool: &PgPool, started_at: DateTime<Utc>) -> Self {
+        let (for_tokens, for_runs) = (pool.clone(), pool.clone());
+        Self {
+            tokens: Batcher::new(move |_| {
+                let pool = for_tokens.clone();
+                async move { catalog::tokens::valid_since(&pool, started_at).await }
+            }),
+            runs: Batcher::new(move |ids: Vec<i64>| {
+                let pool = for_runs.clone();
+                async move { catalog::runs::find_all(&pool, &ids).await }
+            }),
+        }
+    }
 }
 
 impl Service {

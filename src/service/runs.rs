@@ -37,7 +37,8 @@ impl Service {
     }
 
     pub async fn run(&self, caller: &Caller, id: i64) -> Result<Run> {
-        catalog::runs::find(&self.pool, id, caller.sees_values()).await?.ok_or_else(|| no_such_run(id))
+        let found = self.lookups.runs.ask(id).await?;
+        found.get(&id).ok_or_else(|| no_such_run(id))?.clone().into_run(caller.sees_values())
     }
 
     /// The run once it has ended, or as it is after `patience`. Holds no database connection meanwhile.
