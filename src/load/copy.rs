@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
-use super::perform::{record, record_statement};
+use super::record::{record, record_statement};
 use super::sieve::Sieve;
 use crate::error::{Error, Result};
 use crate::model::report::Progress;

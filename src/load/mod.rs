@@ -1,10 +1,12 @@
 //! Loads, and the questions that need the same look at a job's source and target.
 
+mod blame;
 mod copy;
 mod perform;
 mod prepare;
 mod preview;
 mod questions;
+mod record;
 mod resume;
 mod revert;
 mod run;

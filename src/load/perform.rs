@@ -1,36 +1,42 @@
 //! Executing a plan, and acting on what each statement answers.
 
-use std::time::Instant;
-
 use futures_util::TryFutureExt;
 use itertools::Itertools;
 use sqlx::postgres::PgRow;
 use sqlx::types::Json;
 use sqlx::{Connection, FromRow, PgConnection, Row};
 
+use super::record::record;
 use super::sieve::Sieve;
 use super::verdict::{self, Tally};
 use super::{Loader, copy};
 use crate::catalog;
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::model::batch::Scope;
-use crate::model::report::{Counts, Phase, Progress, Sample, Statement};
+use crate::model::report::{Counts, Phase, Progress, Sample};
 use crate::model::row::ShownRow;
 use crate::model::task::Mode;
 use crate::plan::{Action, Design, Effect, Partitions, Plan, Run, audit};
 use crate::source::Source;
-use crate::warehouse::{self, ddl, number, probe, state_of};
+use crate::warehouse::{self, ddl, number};
 
 pub struct Performance<'a> {
-    loader: &'a Loader,
-    conn: &'a mut PgConnection,
-    source: &'a mut dyn Source,
-    design: &'a Design,
-    run: Run<'a>,
-    plan: &'a Plan,
-    progress: &'a Progress,
+    pub loader: &'a Loader,
+    pub conn: &'a mut PgConnection,
+    pub source: &'a mut dyn Source,
+    pub design: &'a Design,
+    pub run: Run<'a>,
+    pub plan: &'a Plan,
+    pub progress: &'a Progress,
+    pub learnt: Learnt,
+}
+
+/// What earlier statements have shown.
+#[derive(Default)]
+pub struct Learnt {
     /// Waits for the `Stage` that it belongs to.
     sieve: Option<Sieve>,
+    /// The read speaks for no row.
     is_idle: bool,
     tally: Tally,
     rows_written: i64,
@@ -44,66 +50,15 @@ pub struct Outcome {
     pub rows_written: i64,
 }
 
-/// Adds `action` to the run's record, with the time that `work` takes and the rows that it reports.
-pub async fn record<E>(
-    progress: &Progress,
-    action: &Action,
-    work: impl Future<Output = Result<Option<i64>, E>>,
-) -> Result<i64, E> {
-    record_statement(progress, action.statement(), work).await
-}
-
-pub async fn record_statement<E>(
-    progress: &Progress,
-    statement: Statement,
-    work: impl Future<Output = Result<Option<i64>, E>>,
-) -> Result<i64, E> {
-    let start = Instant::now();
-    // It is listed first, so that a run which is cancelled or fails shows how far it came.
-    let at = progress.update(|report| {
-        report.statements.push(statement);
-        report.statements.len() - 1
-    });
-    let rows = work.await?;
-    let duration_ms = (start.elapsed().as_secs_f64() * 1e6).round() / 1e3;
-    progress
-        .update(|report| (report.statements[at].rows, report.statements[at].duration_ms) = (rows, Some(duration_ms)));
-    Ok(rows.unwrap_or(0))
-}
-
-impl<'a> Performance<'a> {
-    pub fn new(
-        loader: &'a Loader,
-        conn: &'a mut PgConnection,
-        source: &'a mut dyn Source,
-        design: &'a Design,
-        run: Run<'a>,
-        plan: &'a Plan,
-        progress: &'a Progress,
-    ) -> Self {
-        Self {
-            loader,
-            conn,
-            source,
-            design,
-            run,
-            plan,
-            progress,
-            sieve: None,
-            is_idle: false,
-            tally: Tally::default(),
-            rows_written: 0,
-        }
-    }
-
+impl Performance<'_> {
     pub async fn perform(mut self) -> Result<Outcome> {
         let plan = self.plan;
         self.all(Phase::Reading, &plan.stage).await?;
-        if !self.is_idle {
+        if !self.learnt.is_idle {
             self.all(Phase::Comparing, &plan.compare).await?;
         }
         let counts = self.count(|_| {});
-        verdict::warnings(self.design, &self.tally).into_iter().for_each(|warning| self.progress.warn(warning));
+        verdict::warnings(self.design, &self.learnt.tally).into_iter().for_each(|warning| self.progress.warn(warning));
         if self.run.request.mode == Mode::Verify {
             self.verify().await?;
         }
@@ -111,7 +66,11 @@ impl<'a> Performance<'a> {
             self.all(Phase::Writing, &plan.apply).await?;
         }
         self.all(Phase::Writing, &plan.finish).await?;
-        Ok(Outcome { changed: counts.changed() > 0, rejected: counts.rejected > 0, rows_written: self.rows_written })
+        Ok(Outcome {
+            changed: counts.changed() > 0,
+            rejected: counts.rejected > 0,
+            rows_written: self.learnt.rows_written,
+        })
     }
 
     async fn verify(&mut self) -> Result<()> {
@@ -129,7 +88,7 @@ impl<'a> Performance<'a> {
         }
     }
 
-    async fn all(&mut self, phase: Phase, actions: &[Action]) -> Result<()> {
+    pub(super) async fn all(&mut self, phase: Phase, actions: &[Action]) -> Result<()> {
         self.progress.enter(phase);
         for action in actions {
             self.one(action).await?;
@@ -150,20 +109,27 @@ impl<'a> Performance<'a> {
             Effect::Analyze => {
                 record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?;
             }
-            Effect::Execute => self.rows_written += self.execute(action).await?,
+            Effect::Execute => self.learnt.rows_written += self.execute(action).await?,
             Effect::Load => {
                 let rows = self.execute(action).await?;
                 self.inserted(rows);
             }
             Effect::Sieve(key) => {
-                self.sieve = Some(Sieve::new(self.loader.connect().await?, action.clone(), key.clone()))
+                self.learnt.sieve = Some(Sieve::new(self.loader.connect().await?, action.clone(), key.clone()))
             }
             Effect::Stage => {
-                let sifts = self.sieve.is_some();
-                let staged =
-                    copy::transfer(self.conn, self.source, action, self.run.binary, self.sieve.take(), self.progress)
-                        .await?;
-                self.is_idle = staged == 0 && (sifts || matches!(self.run.batch.scope, Scope::Keys | Scope::Groups(_)));
+                let sifts = self.learnt.sieve.is_some();
+                let staged = copy::transfer(
+                    self.conn,
+                    self.source,
+                    action,
+                    self.run.binary,
+                    self.learnt.sieve.take(),
+                    self.progress,
+                )
+                .await?;
+                self.learnt.is_idle =
+                    staged == 0 && (sifts || matches!(self.run.batch.scope, Scope::Keys | Scope::Groups(_)));
             }
             Effect::Stream => {
                 let rows = copy::transfer(self.conn, self.source, action, self.run.binary, None, self.progress).await?;
@@ -194,11 +160,11 @@ impl<'a> Performance<'a> {
             Effect::Tally => {
                 let tally = Tally::from_row(self.ask(action).await?.first().ok_or(sqlx::Error::RowNotFound)?)?;
                 self.count(|counts| tally.add_to(counts));
-                self.tally = tally;
+                self.learnt.tally = tally;
             }
-            Effect::Guard if verdict::is_guarded(self.design, &self.run, &self.tally, self.count(|_| {})) => {
+            Effect::Guard if verdict::is_guarded(self.design, &self.run, &self.learnt.tally, self.count(|_| {})) => {
                 let live = number(&self.ask(action).await?)?;
-                verdict::guard(self.design, &self.run, &self.tally, self.count(|_| {}), live)?;
+                verdict::guard(self.design, &self.run, &self.learnt.tally, self.count(|_| {}), live)?;
             }
             Effect::Guard => {}
             Effect::Sample => {
@@ -218,7 +184,7 @@ impl<'a> Performance<'a> {
     }
 
     fn inserted(&mut self, rows: i64) {
-        self.rows_written += rows;
+        self.learnt.rows_written += rows;
         self.count(|counts| counts.inserted += rows);
     }
 
@@ -248,36 +214,6 @@ impl<'a> Performance<'a> {
             Ok(_) => Ok(answer),
             Err(cause) => Err(self.blame(action, cause).await),
         }
-    }
-
-    /// Names the part of the job that a statement failed on, rather than a place in generated text.
-    async fn blame(&mut self, action: &Action, cause: sqlx::Error) -> Error {
-        let state = state_of(&cause);
-        if let Some(field) = &action.field {
-            let error = probe::misfit(cause, field);
-            return if error.field.is_some() { error } else { error.at(field) };
-        }
-        if matches!(action.effect, Effect::Load | Effect::Index) && ["P0001", "23505"].contains(&state.as_str()) {
-            let plan = self.plan;
-            if let Err(finding) = Box::pin(self.all(Phase::Comparing, &plan.diagnoses)).await {
-                return finding;
-            }
-        }
-        // Data exceptions, a subquery with several rows, and what a function raises.
-        let is_about_a_value = ["22", "21", "P0"].iter().any(|class| state.starts_with(class));
-        for (suspect, trial) in self.plan.suspects.iter().filter(|_| is_about_a_value) {
-            let is_guilty = match warehouse::glance(self.conn, trial).await {
-                Ok(rows) => rows.iter().any(|row| row.is_empty()),
-                Err(failure) => state_of(&failure) == state,
-            };
-            if is_guilty {
-                let reason = cause.as_database_error().map(|refusal| refusal.message()).unwrap_or_default();
-                return Error::new(Code::BadValue, format!("{suspect}: failed on a value"))
-                    .values(reason)
-                    .hint("Mend the value in the source, or handle it in a step.");
-            }
-        }
-        cause.into()
     }
 
     /// Attaching locks the default partition, so for a table that others may be reading it commits at once.

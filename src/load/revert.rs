@@ -2,8 +2,8 @@
 
 use sqlx::{PgConnection, Row};
 
-use super::perform::record;
 use super::prepare::starts_afresh;
+use super::record::record;
 use super::{Loader, run};
 use crate::catalog::targets::{KeyHolder, Memory};
 use crate::catalog::undo::Undo;

@@ -3,8 +3,9 @@
 use sqlx::{Connection, PgConnection};
 
 use super::Loader;
-use super::perform::{Outcome, Performance, record};
+use super::perform::{Learnt, Outcome, Performance};
 use super::prepare::{self, Prepared};
+use super::record::record;
 use super::resume::{Aftermath, Order};
 use crate::catalog::targets::Memory;
 use crate::catalog::undo::Undo;
@@ -58,7 +59,9 @@ impl Loader {
         let binary = reading.format == Format::Binary;
         let run = plan::Run { id: task.run_id, request: &task.request, batch: &reading.batch, binary };
         let plan = Plan::new(&prepared.design, run)?;
-        let performance = Performance::new(self, conn, &mut *source, &prepared.design, run, &plan, progress);
+        let (design, learnt) = (&prepared.design, Learnt::default());
+        let performance =
+            Performance { loader: self, conn, source: &mut *source, design, run, plan: &plan, progress, learnt };
         let outcome = performance.perform().await?;
 
         if task.request.writes() {

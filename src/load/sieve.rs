@@ -225,7 +225,8 @@ mod tests {
         let mut random = StdRng::seed_from_u64(7);
         for round in 0..300 {
             let mut table = |share| -> Vec<(u8, u8)> {
-                (0..60).filter_map(|key| random.random_bool(share).then(|| (key, random.random_range(0..2)))).collect()
+                let drawn = (0..60).map(|key| (random.random_bool(share), (key, random.random_range(0..2))));
+                drawn.filter(|(is_kept, _)| *is_kept).map(|(_, row)| row).collect()
             };
             let (mut source, target) = (table([0.0, 0.3, 0.9][round % 3]), table([0.1, 0.9][round % 2]));
             let is_sorted = round % 5 > 0;

@@ -36,7 +36,8 @@ const LOOK_ALIKES: &[(&str, &str, &str)] = &[
 
 #[test]
 fn every_type_survives_and_its_look_alikes_differ() {
-    let list = |item: &dyn Fn(usize, (&str, &str, &str)) -> String| {
+    type LookAlikes<'a> = (&'a str, &'a str, &'a str);
+    let list = |item: &dyn Fn(usize, LookAlikes) -> String| {
         LOOK_ALIKES.iter().enumerate().map(|(index, entry)| item(index, *entry)).join(", ")
     };
     let case = Case::new(&format!(

@@ -1,0 +1,41 @@
+//! Finding out why a statement failed.
+
+use sqlx::Row;
+
+use super::perform::Performance;
+use crate::error::{Code, Error};
+use crate::model::report::Phase;
+use crate::plan::{Action, Effect};
+use crate::warehouse::{self, probe, state_of};
+
+impl Performance<'_> {
+    /// Names the part of the job that a statement failed on, rather than a place in generated text.
+    pub(super) async fn blame(&mut self, action: &Action, cause: sqlx::Error) -> Error {
+        let state = state_of(&cause);
+        if let Some(field) = &action.field {
+            let error = probe::misfit(cause, field);
+            return if error.field.is_some() { error } else { error.at(field) };
+        }
+        if matches!(action.effect, Effect::Load | Effect::Index) && ["P0001", "23505"].contains(&state.as_str()) {
+            let plan = self.plan;
+            if let Err(finding) = Box::pin(self.all(Phase::Comparing, &plan.diagnoses)).await {
+                return finding;
+            }
+        }
+        // Data exceptions, a subquery with several rows, and what a function raises.
+        let is_about_a_value = ["22", "21", "P0"].iter().any(|class| state.starts_with(class));
+        for (suspect, trial) in self.plan.suspects.iter().filter(|_| is_about_a_value) {
+            let is_guilty = match warehouse::glance(self.conn, trial).await {
+                Ok(rows) => rows.iter().any(|row| row.is_empty()),
+                Err(failure) => state_of(&failure) == state,
+            };
+            if is_guilty {
+                let reason = cause.as_database_error().map(|refusal| refusal.message()).unwrap_or_default();
+                return Error::new(Code::BadValue, format!("{suspect}: failed on a value"))
+                    .values(reason)
+                    .hint("Mend the value in the source, or handle it in a step.");
+            }
+        }
+        cause.into()
+    }
+}
