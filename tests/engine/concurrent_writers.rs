@@ -145,7 +145,7 @@ fn write<S: Source>(session: &S, number: u32, mut random: StdRng, round: &Atomic
             session.query("commit");
             states = after;
         }
-        if number % 2 == 0 && n % 12 == 0 {
+        if number.is_multiple_of(2) && n % 12 == 0 {
             await_round(now + 1);
         }
     }

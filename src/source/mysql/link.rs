@@ -1,6 +1,7 @@
 //! One connection to MySQL or MariaDB, with its settings pinned.
 
 use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow};
 use sqlx::{ConnectOptions, Connection, Row as _};
 use url::Url;
@@ -40,7 +41,7 @@ pub struct Link {
     options: MySqlConnectOptions,
     id: u64,
     /// Set while the server works on a statement.
-    pub busy: bool,
+    busy: bool,
 }
 
 impl Link {
@@ -73,16 +74,25 @@ impl Link {
     }
 
     pub async fn fetch(&mut self, sql: &str) -> sqlx::Result<Vec<MySqlRow>> {
-        let rows = futures_util::TryStreamExt::try_collect(self.stream(sql)).await;
-        self.busy = false;
-        rows
+        self.stream(sql).try_collect().await
     }
 
-    /// Leaves the link busy, until the caller has read to the end and says so.
+    /// If it is dropped before its end or an error, the link stays busy.
     pub fn stream(&mut self, sql: &str) -> BoxStream<'_, sqlx::Result<MySqlRow>> {
-        self.busy = true;
-        let conn = self.conn.as_mut().expect("a link is open until it is consumed");
-        sqlx::raw_sql(built(format!("{SIGNATURE} {sql}"))).fetch(conn)
+        let sql = built(format!("{SIGNATURE} {sql}"));
+        Box::pin(async_stream::stream! {
+            self.busy = true;
+            let mut rows = sqlx::raw_sql(sql).fetch(self.conn.as_mut().expect("a link is open until it is consumed"));
+            while let Some(row) = rows.next().await {
+                self.busy = row.is_ok();
+                yield row;
+            }
+            self.busy = false;
+        })
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.busy
     }
 
     pub async fn close(mut self) {

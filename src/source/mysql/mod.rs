@@ -1,6 +1,7 @@
 //! MySQL and MariaDB as sources.
 
 mod capture;
+mod cleanup;
 mod codec;
 mod describe;
 mod fault;
@@ -9,11 +10,9 @@ mod rows;
 mod server;
 mod syntax;
 mod types;
-mod visible;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use chrono::Offset;
 use chrono_tz::Tz;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
@@ -28,11 +27,11 @@ use self::syntax::MySqlSyntax;
 use super::Request;
 use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, Session, Snapshot, unexpected};
 use super::syntax::Syntax;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
 use crate::model::report::Progress;
-use crate::model::shape::{Column, IndexShape, Kind, Shape, Storage};
+use crate::model::shape::{Kind, Shape, Storage};
 use crate::sql::TableName;
 
 pub struct MySql {
@@ -146,7 +145,7 @@ impl Session for MySql {
     }
 
     async fn finish(&mut self) -> Result<()> {
-        if self.link.busy {
+        if self.link.is_busy() {
             return Err(unexpected("a statement was left unfinished"));
         }
         if std::mem::take(&mut self.in_transaction) {
@@ -174,7 +173,6 @@ impl Session for MySql {
                 }
             }
             drop(rows);
-            self.link.busy = false;
             encoder.report();
             if !hold {
                 self.finish().await?;
@@ -186,31 +184,13 @@ impl Session for MySql {
     }
 
     fn check_cleanup(&self, log: &Shape) -> Result<()> {
-        cleanup_key(log).map(drop)
+        cleanup::key_of(log).map(drop)
     }
 
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()> {
-        let (index, key) = cleanup_key(&cleanup.log)?;
-        let mut writer = self.link.writer().await?;
-        let offset = server::now(&mut writer).await?.with_timezone(&cleanup.zone).offset().fix();
-        // Only a zoneless mark depends on the zone, but a TIMESTAMP in the key must be read as it was written.
-        let assignment = cleanup.assignment.as_ref().map(|assignment| match cleanup.zoneless_mark {
-            true => format!("{assignment} + INTERVAL {} SECOND", offset.local_minus_utc()),
-            false => assignment.clone(),
-        });
-        let rows = visible::Rows { table: &cleanup.from, index: &index.name, key: &key, condition: &cleanup.condition };
-        rows.change(&mut self.link, &mut writer, assignment.as_deref()).await?;
-        writer.close().await;
+        let mut writer = self.writer().await?;
+        cleanup::apply(cleanup, &mut self.link, &mut writer).await?;
+        self.spare_writer = Some(writer);
         Ok(())
     }
-}
-
-/// Only a snapshot and a key tell the log rows that were read from those that have committed since.
-fn cleanup_key(log: &Shape) -> Result<(&IndexShape, Vec<&Column>)> {
-    let key = log.keys().next().filter(|_| log.kind == Kind::Table);
-    let Some(index) = log.indexes.iter().find(|index| index.unique && Some(&index.columns[..]) == key) else {
-        let message = format!("to be cleaned up, {} must be an InnoDB table with a primary key", log.title());
-        return Err(Error::invalid_job("extract.cleanup", message));
-    };
-    Ok((index, index.columns.iter().map(|name| log.column(name, "extract.table")).try_collect()?))
 }

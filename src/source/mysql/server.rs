@@ -12,10 +12,13 @@ use crate::source::session::{Open, SESSION, TRANSACTION, field, instant, only};
 /// Microseconds from 1970.
 const NOW: &str = "timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(6))";
 
-/// Only replication runs statements as this user.
-const REPLICATES: &str = "
-    @@read_only NOT IN ('0', 'OFF')
-    OR EXISTS (SELECT 1 FROM information_schema.processlist WHERE user = 'system user' AND command <> 'Daemon')";
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Primary,
+    /// It takes writes, and applies another server's too.
+    Replicating,
+    ReadOnly,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flavour {
@@ -51,16 +54,32 @@ impl Identity {
     }
 
     pub async fn describe(&self, link: &mut Link) -> Result<Server> {
-        let row = only(link.run(&format!("SELECT current_user(), {REPLICATES}")).await?)?;
         let cipher = only(link.run("SHOW SESSION STATUS LIKE 'Ssl_cipher'").await?)?.swap_remove(1);
         Ok(Server {
             version: self.version.clone(),
             database: self.database.clone().unwrap_or_default(),
-            user: field(&row, 0)?,
-            standby: is_true(&row, 1),
+            user: account(link).await?,
+            standby: role(link).await? != Role::Primary,
             tls: cipher.is_some_and(|cipher| !cipher.is_empty()),
         })
     }
+}
+
+/// As `user@host`.
+pub async fn account(link: &mut Link) -> Result<String> {
+    field(&only(link.run("SELECT current_user()").await?)?, 0)
+}
+
+/// Only replication runs statements as `system user`.
+pub async fn role(link: &mut Link) -> Result<Role> {
+    let sql = "SELECT @@read_only NOT IN ('0', 'OFF'), EXISTS (
+                   SELECT 1 FROM information_schema.processlist WHERE user = 'system user' AND command <> 'Daemon')";
+    let row = only(link.run(sql).await?)?;
+    Ok(match (is_true(&row, 0), is_true(&row, 1)) {
+        (true, _) => Role::ReadOnly,
+        (_, true) => Role::Replicating,
+        _ => Role::Primary,
+    })
 }
 
 pub async fn now(link: &mut Link) -> Result<DateTime<Utc>> {
@@ -70,7 +89,7 @@ pub async fn now(link: &mut Link) -> Result<DateTime<Utc>> {
 /// A statement has its `now()` before its transaction has an id, so running statements are listed first.
 /// Any database may be written from any other, so the whole server counts.
 pub async fn open_transactions(link: &mut Link) -> Result<Open> {
-    if is_true(&only(link.run(&format!("SELECT {REPLICATES}")).await?)?, 0) {
+    if role(link).await? != Role::Primary {
         return Ok(Open::Hidden("a replica cannot see its primary's open transactions"));
     }
     let running = format!(

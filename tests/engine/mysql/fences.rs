@@ -92,6 +92,14 @@ fn without_process_lookback_covers_late_commits_and_the_run_says_so() {
 }
 
 #[test]
+fn a_read_only_server_is_taken_for_a_replica() {
+    let server = MySqlServer::new(&["--read-only"]);
+    let case = MySqlCase::on(&server, STAMPED);
+    case.start("d", &by_stamp("")).counts("inserted: 1").says("replica");
+    case.refuses("extract: {method: trigger}, target: {strategy: scd1, key: [id]}", "primary");
+}
+
+#[test]
 fn equal_null_zero_and_future_stamps_lose_nothing() {
     let case = MySqlCase::new(
         "set sql_mode = '', time_zone = '-10:00';

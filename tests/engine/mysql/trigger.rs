@@ -63,8 +63,12 @@ fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
     slow.exec("commit");
     case.load("eager").counts("read: 1, inserted: 1");
     case.delete("/v1/jobs/eager").ok();
-    case.change("lazy", "insert into t values (4, 'later')").counts("read: 3, inserted: 3");
+    case.source.exec("insert into t values (4, 'later')");
+    slow.exec("begin; insert into t values (5, 'slow')");
+    case.load("lazy").counts("read: 3, inserted: 3");
     case.source.await_rows(&format!("select count(*) from {}", change_table(&case)), &["0"]);
+    slow.exec("commit");
+    case.load("lazy").counts("read: 1, inserted: 1");
     case.delete("/v1/jobs/lazy").ok();
     case.source.await_rows(OWN_OBJECTS, &[]);
 }

@@ -10,8 +10,8 @@ use crate::model::shape::Column;
 use crate::source::mysql::describe::{self, schema_of};
 use crate::source::mysql::fault::{LOCK_TIMEOUT, is_among, refused};
 use crate::source::mysql::link::{Link, SQL_MODE};
+use crate::source::mysql::server;
 use crate::source::mysql::syntax::{MySqlSyntax, ident, literal};
-use crate::source::session::{field, only};
 use crate::source::syntax::Syntax;
 use crate::spec::Install;
 use crate::sql::{comment, lines, render};
@@ -95,7 +95,7 @@ impl<'a> Installation<'a> {
         let mut statements = vec![format!("SET NAMES utf8mb4, sql_mode = {SQL_MODE}, lock_wait_timeout = 1")];
         statements.extend(self.statements(install));
         if install == Install::Manual {
-            let account: String = field(&only(link.run("SELECT current_user()").await?)?, 0)?;
+            let account = server::account(link).await?;
             let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
             let account = format!("{}@{}", ident(user), ident(host));
             statements.extend([

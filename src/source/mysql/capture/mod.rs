@@ -6,6 +6,7 @@
 mod installation;
 mod layout;
 mod objects;
+mod ranges;
 mod readers;
 mod triggers;
 
@@ -24,6 +25,7 @@ use self::triggers::{BEFORE_UPDATE, NO_IMAGE, Triggers};
 use super::describe::{is_about, is_true};
 use super::fault::{MISSING, is_among, refused};
 use super::link::Link;
+use super::server::{self, Role};
 use super::syntax::ident;
 use super::{MySql, types};
 use crate::error::{Error, Result};
@@ -72,6 +74,7 @@ impl Capture for MySql {
         writes: bool,
         progress: &Progress,
     ) -> Result<Captured> {
+        require_primary(&mut self.link, progress).await?;
         let (request, table) = (origin.request, origin.request.shape);
         let name = table.name.as_ref().ok_or_else(|| unexpected("the table has no name"))?;
         let objects = Objects::of(name);
@@ -215,6 +218,9 @@ impl MySql {
 
     /// Forgets `leaving`, removes the captures that are abandoned, and prunes the others.
     async fn sweep(&mut self, captures: Vec<(Objects, bool)>, leaving: Option<&str>) -> Result<()> {
+        if server::role(&mut self.link).await? == Role::ReadOnly {
+            return Ok(());
+        }
         for (objects, removable) in captures {
             let mut writer = self.writer().await?;
             objects.lock(&mut writer).await?;
@@ -231,6 +237,18 @@ impl MySql {
         }
         Ok(())
     }
+}
+
+/// Replicated rows fire no trigger.
+async fn require_primary(link: &mut Link, progress: &Progress) -> Result<()> {
+    match server::role(link).await? {
+        Role::Primary => {}
+        Role::Replicating => progress.warn("the source is a replica, where replicated changes may fire no trigger"),
+        Role::ReadOnly => {
+            return Err(Error::invalid_job("extract.method", "`trigger` needs a primary, but the source is read-only"));
+        }
+    }
+    Ok(())
 }
 
 /// Installs or mends the capture, unless that is a DBA's to do. Says whether it is in place.

@@ -9,12 +9,12 @@ use sha2::{Digest, Sha256};
 use super::Resumed;
 use super::installation::{REMOVABLE, briefly_locking};
 use super::objects::Objects;
+use super::ranges::change_ranges;
 use crate::error::Result;
 use crate::source::mysql::describe::{is_true, name_in};
 use crate::source::mysql::fault::{DENIED, MISSING, is_among, refused};
 use crate::source::mysql::link::Link;
 use crate::source::mysql::syntax::literal;
-use crate::source::mysql::{types, visible};
 use crate::source::session::{REVERTIBLE_FOR, field, only};
 
 pub struct Reader<'a> {
@@ -67,7 +67,8 @@ impl<'a> Reader<'a> {
         let last = last_batch(writer, self.objects).await?;
         writer.run("START TRANSACTION").await?;
         let assignment = format!("dw_batch = {}", last + 1);
-        let any = change(self.objects, "dw_batch IS NULL", snapshot, writer, Some(&assignment)).await?;
+        let any =
+            change_ranges(&self.objects.changes(), "dw_batch IS NULL", Some(&assignment), snapshot, writer).await?;
         let (readers, position) = (self.objects.readers(), last + u64::from(any));
         writer.run(&format!("UPDATE {readers} SET offered_to = {position} WHERE reader = {}; COMMIT", self.id)).await?;
         Ok(position)
@@ -112,18 +113,6 @@ pub fn after(position: &str) -> String {
     format!("(dw_batch > {position} OR dw_batch IS NULL)")
 }
 
-async fn change(
-    objects: &Objects,
-    condition: &str,
-    reader: &mut Link,
-    writer: &mut Link,
-    assignment: Option<&str>,
-) -> Result<bool> {
-    let id = types::column("dw_id".to_owned(), "bigint", None);
-    let rows = visible::Rows { table: &objects.changes(), index: "PRIMARY", key: &[&id], condition };
-    rows.change(reader, writer, assignment).await
-}
-
 /// Gives up on readers that are overdue, and deletes the changes that no reader needs.
 pub async fn prune(objects: &Objects, link: &mut Link, writer: &mut Link) -> Result<()> {
     let (changes, readers) = (objects.changes(), objects.readers());
@@ -144,7 +133,9 @@ pub async fn prune(objects: &Objects, link: &mut Link, writer: &mut Link) -> Res
     );
     let needed = field::<u64>(&only(writer.run(&needed).await?)?, 0).ok();
     let unneeded = needed.map_or_else(|| "true".to_owned(), |needed| format!("dw_batch <= {needed}"));
-    change(objects, &unneeded, link, writer, None).await.map(drop)
+    writer.run("START TRANSACTION").await?;
+    change_ranges(&changes, &unneeded, None, link, writer).await?;
+    writer.run("COMMIT").await.map(drop)
 }
 
 /// Each capture that the account can see, and whether it is siltline's own to remove.
@@ -161,9 +152,9 @@ pub async fn captures(link: &mut Link) -> Result<Vec<(Objects, bool)>> {
 /// Whether the capture is whole, and the account may keep its books.
 pub async fn is_writable(objects: &Objects, writer: &mut Link) -> Result<bool> {
     let trial = [objects.readers(), objects.changes()].map(|table| format!("EXPLAIN DELETE FROM {table} WHERE false"));
-    match writer.try_run(&format!("{}; SELECT @@read_only IN ('0', 'OFF')", trial.join("; "))).await {
+    match writer.try_run(&trial.join("; ")).await {
         Err(cause) if is_among(&cause, &DENIED) || is_among(&cause, &MISSING) => Ok(false),
-        rows => Ok(is_true(&only(rows.map_err(refused)?)?, 0)),
+        rows => rows.map(|_| true).map_err(refused),
     }
 }
 
