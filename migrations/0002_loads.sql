@@ -46,14 +46,17 @@ CREATE TABLE siltline.undo (
 
 CREATE INDEX undo_by_job ON siltline.undo (job, run_id);
 
--- Either a target's row as it was, or a key whose rows the run wrote.
+-- Either some of a target's rows as they were, or a key whose rows the run wrote.
 CREATE TABLE siltline.undo_rows (
     run_id bigint NOT NULL,
     id     bigint GENERATED ALWAYS AS IDENTITY (CACHE 1000),
     key    text[],
-    image  text,
+    images text[],
     PRIMARY KEY (run_id, id)
 );
+
+-- Compressing them would cost a load more than making them does.
+ALTER TABLE siltline.undo_rows ALTER images SET STORAGE EXTERNAL;
 
 -- Stops a first load at a row that breaks a rule. The run then finds out which rows do, and how.
 CREATE FUNCTION siltline.refuse_row() RETURNS boolean LANGUAGE plpgsql AS $$

@@ -67,6 +67,11 @@ impl Load<'_> {
         )
     }
 
+    pub(super) fn analyze_changes(&self) -> Option<Action> {
+        let turns = if self.replays() { ", dw_turn, dw_ends_at" } else { "" };
+        self.workspace.analyze(&format!("{} ({}, dw_change{turns})", self.changes(), names(&self.table.key)))
+    }
+
     /// Inserts `values` for the table's columns, a label and a date. `target` is the key's last version.
     fn note_changes(&self, values: Vec<String>, label: String, date: String, rest: String) -> String {
         let working = self.working_columns().into_iter().map(|(name, _)| name).collect_vec();

@@ -8,7 +8,7 @@ use super::target::Table;
 use super::workspace::Workspace;
 use super::{Design, Plan, Run};
 use crate::model::batch::{Batch, Marks, Scope};
-use crate::sql::render;
+use crate::sql::{ident, render};
 
 pub struct Stage {
     pub table: String,
@@ -40,7 +40,15 @@ pub fn stage(plan: &mut Plan, design: &Design, run: &Run, table: &Table, workspa
     };
     let sql = format!("COPY {stage} FROM STDIN{}", if run.binary { " (FORMAT binary)" } else { "" });
     plan.stage.push(Action::new("stage", purpose, sql).with(Effect::Stage));
-    plan.compare.extend(workspace.analyze(&stage));
+    // A straight copy is only ever joined by its key.
+    let joined = design
+        .source_key()
+        .iter()
+        .map(|name| ident(name))
+        .chain(run.batch.marks.names().into_iter().map(str::to_owned))
+        .join(", ");
+    let is_narrow = by_key && design.is_straight_copy() && !table.key.is_empty();
+    plan.compare.extend(workspace.analyze(&if is_narrow { format!("{stage} ({joined})") } else { stage.clone() }));
     Stage { table: stage, is_colocated }
 }
 

@@ -10,8 +10,10 @@ use super::workspace::{Workspace, analyze};
 use super::{Load, Plan};
 use crate::error::Result;
 use crate::model::shape::{Column, Shape};
-use crate::spec::{Bookkeeping, Strategy, Target};
+use crate::spec::{Bookkeeping, Rows, Strategy, Target};
 use crate::sql::{TableName, all_of, ident, render, wrapped};
+
+const PACK_BYTES: usize = 1_000_000;
 
 /// All that a revert needs to know of the job, which may be edited meanwhile. Stored as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +21,8 @@ pub struct Recipe {
     pub table: TableName,
     /// Each column's definition. Rows are kept as text, which fits only the same columns.
     columns: Vec<String>,
+    /// The columns whose old values are kept. With fewer than all, the run removed no row.
+    kept: Vec<String>,
     key: Vec<String>,
     pub surrogate: Option<String>,
     written: Written,
@@ -40,23 +44,38 @@ fn definitions(shape: &Shape) -> Vec<String> {
     shape.columns.iter().map(Column::definition).collect()
 }
 
+fn stored(shape: &Shape) -> Vec<&Column> {
+    shape.columns.iter().filter(|column| !column.generated).collect()
+}
+
+/// What tells a version from any other, and what a load of states may write to one that exists.
+fn version_columns<'a>(load: &Load<'a>) -> Option<Vec<&'a Column>> {
+    let table = load.table;
+    let surrogate = table.book(Bookkeeping::Key).filter(|key| key.not_null)?;
+    let rewrites = table.book(Bookkeeping::Inferred).is_some() || load.design.job.source.rows == Rows::Events;
+    let books = [Bookkeeping::ValidTo, Bookkeeping::Current, Bookkeeping::RunId]
+        .into_iter()
+        .filter_map(|book| table.book(book));
+    let columns = [surrogate].into_iter().chain(&table.key).chain(table.corrected()).chain(books);
+    (table.is_versioned() && !rewrites).then(|| columns.collect())
+}
+
 /// Keeps the rows of `changes`' keys that meet `is_written`, or all of those keys' rows where no stamp tells them apart.
 pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
     let table = load.table;
     let is_identified = table.book(Bookkeeping::Key).is_some() || table.spec.strategy == Strategy::Append;
     let stamp = table.book(Bookkeeping::RunId).filter(|_| is_identified);
-    let Some(recipe) = Recipe::new(table, stamp.map_or(Written::OfKeys, |stamp| Written::Stamped(stamp.name.clone())))
-    else {
-        return;
-    };
+    let kept = stamp.and_then(|_| version_columns(load)).unwrap_or_else(|| stored(&table.shape));
+    let written = stamp.map_or(Written::OfKeys, |stamp| Written::Stamped(stamp.name.clone()));
+    let Some(recipe) = Recipe::new(table, &kept, written) else { return };
     let wanted = [equal(&table.key, "changes", "target"), "changes.dw_change <> 'missing'".to_owned()];
     let rows = render!(
         "
-        SELECT {run_id}, (target.*)::text
+        SELECT {image}
           FROM {table} AS target
          WHERE EXISTS (SELECT FROM {changes} AS changes
                         {wanted})",
-        run_id = load.run.id,
+        image = image(&kept),
         table = table.sql,
         changes = load.changes(),
         wanted = filter(wanted.into_iter().chain(stamp.map(|_| is_written))),
@@ -81,21 +100,37 @@ pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
 /// `old` selects the given values from the rows that are replaced.
 pub(super) fn keep_replaced(plan: &mut Plan, load: &Load, old: &dyn Fn(&str) -> String) {
     plan.undo = Recipe::of_first_load(load.table);
-    plan.apply
-        .extend(plan.undo.is_some().then(|| keep_rows(load, &old(&format!("{}, (target.*)::text", load.run.id)))));
+    plan.apply.extend(plan.undo.is_some().then(|| keep_rows(load, &old(&image(&stored(&load.table.shape))))));
 }
 
-fn keep_rows(load: &Load, rows: &str) -> Action {
-    let rows = load.workspace.gather(rows);
-    let sql = format!("INSERT INTO siltline.undo_rows (run_id, image)\n{rows}");
-    Action::new("keep_undo", "Keep the rows as they are, in case this run is reverted.", sql)
+fn image(columns: &[&Column]) -> String {
+    render!("ROW({values})::text AS image", values = qualified(columns.iter().copied(), "target"))
+}
+
+/// Packed, because a row of `undo_rows` costs more to write than an image does to make.
+fn keep_rows(load: &Load, images: &str) -> Action {
+    let sql = render!(
+        "
+        INSERT INTO siltline.undo_rows (run_id, images)
+        WITH old AS MATERIALIZED (
+            {images}
+        )
+        SELECT {run_id}, array_agg(image)
+          FROM (SELECT image, sum(octet_length(image)) OVER (ROWS UNBOUNDED PRECEDING) AS bytes FROM old) AS measured
+         GROUP BY bytes / {PACK_BYTES}",
+        images,
+        run_id = load.run.id,
+        PACK_BYTES,
+    );
+    Action::new("keep_undo", "Keep the old values, in case this run is reverted.", sql)
 }
 
 impl Recipe {
-    fn new(table: &Table, written: Written) -> Option<Self> {
+    fn new(table: &Table, kept: &[&Column], written: Written) -> Option<Self> {
         table.spec.keeps_undo().then(|| Self {
             table: table.name.clone(),
             columns: definitions(&table.shape),
+            kept: kept.iter().map(|column| column.name.clone()).collect(),
             key: table.key.iter().map(|column| column.name.clone()).collect(),
             surrogate: table.book(Bookkeeping::Key).map(|column| column.name.clone()),
             written,
@@ -106,6 +141,7 @@ impl Recipe {
     pub(super) fn of_first_load(table: &Table) -> Option<Self> {
         Self::new(
             table,
+            &stored(&table.shape),
             table.book(Bookkeeping::RunId).map_or(Written::Everything, |stamp| Written::Stamped(stamp.name.clone())),
         )
     }
@@ -121,22 +157,22 @@ impl Recipe {
 
     pub fn revert(&self, spec: &Target, shape: &Shape, run_id: i64) -> Result<Revert> {
         let (table, workspace) = (self.table.sql(), Workspace::of(spec, shape, true, run_id)?);
+        let named = |names: &[String]| {
+            names.iter().filter_map(|name| shape.columns.iter().find(|column| column.name == *name)).collect_vec()
+        };
+        let (kept, key) = (named(&self.kept), named(&self.key));
+        let purpose = format!("The values from before run {run_id}.");
+        let mut prepare = Workspace::Session.create("before", &purpose, kept.iter().map(|column| column.definition()));
         let unpack = render!(
             "
-            CREATE TEMPORARY TABLE dw_before ON COMMIT DROP AS
+            INSERT INTO dw_before
             SELECT (image).*
-              FROM (SELECT image::{table} FROM siltline.undo_rows WHERE run_id = {run_id} AND image IS NOT NULL OFFSET 0) AS kept",
-            table,
+              FROM (SELECT unnest(images)::dw_before AS image FROM siltline.undo_rows WHERE run_id = {run_id} OFFSET 0) AS kept",
             run_id,
         );
-        let mut prepare = vec![
-            Action::new("unpack", &format!("The rows as they were before run {run_id}."), unpack),
-            analyze("dw_before"),
-        ];
+        prepare.extend([Action::new("unpack", "Read them back.", unpack), analyze("dw_before")]);
         let before = workspace.adopt("before", "dw_before", &mut prepare);
 
-        let key =
-            self.key.iter().filter_map(|name| shape.columns.iter().find(|column| column.name == *name)).collect_vec();
         let is_written = match &self.written {
             Written::Stamped(stamp) => format!("target.{} = {run_id}", ident(stamp)),
             Written::Everything => "true".to_owned(),
@@ -162,14 +198,13 @@ impl Recipe {
             filter = filter([is_written.clone()].into_iter().chain(is_added))
         );
 
-        let stored = shape.columns.iter().filter(|column| !column.generated).collect_vec();
         let mut apply = vec![Action::new(
             "remove",
             &format!("Remove the rows that run {run_id} added."),
             format!("DELETE {removed}"),
         )];
         let changeable =
-            stored.iter().filter(|column| !key.contains(column) && Some(&column.name) != self.surrogate.as_ref());
+            kept.iter().filter(|column| !key.contains(column) && Some(&column.name) != self.surrogate.as_ref());
         let set = changeable.map(|column| (column.sql(), column.of("before"))).collect_vec();
         if let Some(same) = same_row.as_ref().filter(|_| !set.is_empty()) {
             let sql = render!(
@@ -191,10 +226,12 @@ impl Recipe {
              {filter}",
             table,
             before,
-            columns = names(stored),
+            columns = names(kept.iter().copied()),
             filter = filter(same_row.map(|same| format!("NOT EXISTS (SELECT FROM {table} AS target WHERE {same})"))),
         );
-        apply.push(Action::new("put_back", "Put back the rows that it removed.", sql));
+        apply.extend(
+            (kept == stored(shape)).then(|| Action::new("put_back", "Put back the rows that it removed.", sql)),
+        );
         apply.extend(self.memory.iter().map(|memory| {
             let sql = format!("DELETE FROM {} WHERE dw_read_in >= {run_id}", memory.sql());
             Action::new("forget_events", "Forget the events read since.", sql)

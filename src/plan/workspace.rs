@@ -102,14 +102,6 @@ impl Workspace {
         table
     }
 
-    /// `query`, in a form whose rows can go to a table on the coordinator.
-    pub fn gather(&self, query: &str) -> String {
-        match self {
-            Self::Session => query.to_owned(),
-            _ => render!("WITH gathered AS MATERIALIZED (\n    {query}\n)\nSELECT * FROM gathered", query),
-        }
-    }
-
     /// Reference tables are small, and Citus will not analyse one that the transaction has written.
     pub fn analyze(&self, table: &str) -> Option<Action> {
         (!matches!(self, Self::Copies { .. })).then(|| analyze(table))

@@ -35,7 +35,7 @@ pub(super) fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     plan.compare.extend(load.replays().then(|| replay::replay(load)));
     plan.compare.push(load.compare());
     plan.compare.extend(load.find_deleted()?);
-    plan.compare.extend(load.workspace.analyze(&load.changes()));
+    plan.compare.extend(load.analyze_changes());
     plan.compare.extend(scd2::find_returning(load));
     plan.compare.push(load.check_current_rows());
     plan.compare.extend(scd2::check_key_step(load));
