@@ -59,7 +59,7 @@ CREATE TABLE siltline.undo_rows (
 ALTER TABLE siltline.undo_rows ALTER images SET STORAGE EXTERNAL;
 
 -- Stops a first load at a row that breaks a rule. The run then finds out which rows do, and how.
-CREATE FUNCTION siltline.refuse_row() RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION siltline.refuse_row() RETURNS boolean LANGUAGE plpgsql PARALLEL SAFE AS $$
 BEGIN
     RAISE 'a row breaks one of the job''s rules';
 END

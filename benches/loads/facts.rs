@@ -57,7 +57,7 @@ fn compare(parties: &Workload, facts: i64, job: &str) -> [f64; 2] {
     [by_hand, ours]
 }
 
-/// An unlogged stage, hash joins that may run in parallel, and the index afterwards. It leaves out what siltline also
+/// An unlogged stage, parallel hash joins, and the index afterwards. It leaves out what siltline also
 /// does: the fall-back to the nearest version, and the search for missing keys.
 fn load_by_hand(parties: &Workload) -> f64 {
     let keys = DIMENSIONS.iter().map(|name| format!("{name}.dw_key as {name}_key")).join(", ");
@@ -71,6 +71,7 @@ fn load_by_hand(parties: &Workload) -> f64 {
     let staging = copy_through_psql(&parties.source, "sales", &parties.warehouse, "staged");
     let load = format!(
         "set local jit = off; set local work_mem = '256MB'; set local maintenance_work_mem = '512MB';
+         set local parallel_tuple_cost = 0;
          analyze staged;
          create table by_hand as select staged.*, {keys}, 1::bigint as dw_run_id from staged {};
          create unique index on by_hand (id)",

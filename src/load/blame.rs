@@ -22,6 +22,12 @@ impl Performance<'_> {
                 return finding;
             }
         }
+        let hint = match self.run.batch.marks.sequence {
+            true => {
+                "Handle the value in a step. It may be in an earlier, captured state, which mending the source leaves as it is."
+            }
+            false => "Mend the value in the source, or handle it in a step.",
+        };
         // Data exceptions, a subquery with several rows, and what a function raises.
         let is_about_a_value = ["22", "21", "P0"].iter().any(|class| state.starts_with(class));
         for (suspect, trial) in self.plan.suspects.iter().filter(|_| is_about_a_value) {
@@ -31,11 +37,15 @@ impl Performance<'_> {
             };
             if is_guilty {
                 let reason = cause.as_database_error().map(|refusal| refusal.message()).unwrap_or_default();
-                return Error::new(Code::BadValue, format!("{suspect}: failed on a value"))
-                    .values(reason)
-                    .hint("Mend the value in the source, or handle it in a step.");
+                return Error::new(Code::BadValue, format!("{suspect}: failed on a value")).values(reason).hint(hint);
             }
         }
-        cause.into()
+        match state.as_str() {
+            "23505" => Error::from(cause).hint(
+                "A unique index of the target refuses the row. If `target.key` was edited, drop the old key's index. \
+                 Under `replace`, the key may have moved here from rows that this run does not replace: run `mode: full`.",
+            ),
+            _ => cause.into(),
+        }
     }
 }

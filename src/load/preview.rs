@@ -48,6 +48,7 @@ impl Preview<'_> {
     async fn all(&mut self, prepared: &Prepared, request: Request<'_>) -> Result<Vec<Statement>> {
         let (design, due) = (&prepared.design, ddl::due(&prepared.design, &prepared.found));
         // No plan is worth locking a table's readers out for.
+        let creation = if design.fit.exists { Vec::new() } else { design.creation()? };
         let mut setting = due.iter().filter(|_| !design.fit.exists).collect_vec();
         let (reading, read) = self.source.outline(request, self.explain).await?;
         let plan = self.plan(design, request, &reading)?;
@@ -63,8 +64,7 @@ impl Preview<'_> {
         let (reading, mut read) = self.source.outline(request, self.explain).await?;
         read.retain(|later| statements.iter().all(|first| first.sql != later.sql));
         let later = Plan { finish: Vec::new(), ..self.plan(&design, request, &reading)? };
-        setting
-            .extend(plan.stage.iter().filter(|action| matches!(action.name.as_str(), "create_target" | "distribute")));
+        setting.extend(&creation);
         let later = self.statements(&setting, later.actions().collect(), read).await?;
         statements.extend(
             later.into_iter().map(|statement| Statement { name: format!("later_{}", statement.name), ..statement }),

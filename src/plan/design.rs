@@ -1,8 +1,8 @@
 //! A job resolved against its source and target: all that a plan needs before the source is read.
 
-use super::Run;
-use super::target::{Fit, Found};
+use super::target::{Fit, Found, create};
 use super::transform::{Context, Output};
+use super::{Action, Run};
 use crate::error::{Error, Result};
 use crate::model::batch::{Marks, Scope};
 use crate::model::shape::{Column, Shape};
@@ -27,6 +27,11 @@ pub struct Design {
 impl Design {
     pub fn read(&self) -> Vec<Column> {
         self.context.read.iter().map(|(column, _)| column.clone()).collect()
+    }
+
+    /// What makes the target, empty and without its indexes.
+    pub fn creation(&self) -> Result<Vec<Action>> {
+        create::table(&self.fit.table, &[])
     }
 
     pub(super) fn output(&self, column: &Column) -> &Output {
@@ -106,6 +111,12 @@ impl Design {
         let is_plain =
             target.partition.is_none() && target.distribute_by.is_none() && self.job.source.rows == Rows::State;
         run.request.writes() && !self.fit.exists && is_plain && run.batch.marks == Marks::default()
+    }
+
+    /// Whether the steps' joins are likely to be worth a stage that parallel workers can read.
+    pub(super) fn joins_in_parallel(&self, run: &Run) -> bool {
+        let joins = !(self.context.joined.is_empty() && self.context.dimensions.is_empty());
+        joins && self.target_rows == 0 && run.request.writes() && self.job.target.distribute_by.is_none()
     }
 
     /// Whether a read of everything would be sifted, for which it must come sorted by key.

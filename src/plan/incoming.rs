@@ -29,6 +29,8 @@ pub struct Incoming {
     pub groups: Option<String>,
     /// The marks of `states`.
     pub marks: Marks,
+    /// `now` is a query on the stage, to be read once.
+    pub is_one_pass: bool,
 }
 
 impl Incoming {
@@ -87,7 +89,15 @@ impl Incoming {
         if design.loads_in_one_pass(run) && only_judges(&actions) {
             plan.diagnoses = actions;
             let now = in_one_pass(table, &shaped);
-            return Ok(Self { states: now.clone(), now, looked: None, held: None, groups: None, marks: kept });
+            return Ok(Self {
+                states: now.clone(),
+                now,
+                looked: None,
+                held: None,
+                groups: None,
+                marks: kept,
+                is_one_pass: true,
+            });
         }
         plan.compare.append(&mut actions);
 
@@ -105,6 +115,7 @@ impl Incoming {
             held: held.map(|rows| adopt("held", &rows)),
             groups,
             marks: kept,
+            is_one_pass: false,
         })
     }
 }

@@ -96,7 +96,6 @@ impl Plan {
         if design.streams(&run) {
             strategy::first_load::stream(&mut plan, design, &run)?;
         } else {
-            plan.stage.extend(if creates { create::table(table, &[])? } else { Vec::new() });
             plan.stage.extend(audit::open_end(table).filter(|_| design.is_new_to_target && design.target_rows > 0));
             let sifted = design.sifts(&run).then(|| stage::sifted(run.batch));
             let run = Run { batch: sifted.as_ref().unwrap_or(run.batch), ..run };
@@ -104,7 +103,11 @@ impl Plan {
             let incoming = Incoming::shape(&mut plan, design, &run, table, &workspace, &stage)?;
             let partitions = Partitions::of(&design.fit.table)?.filter(|_| writes);
             plan.compare.extend(partitions.map(|partitions| partitions.find_missing(&incoming.states)));
-            strategy::load(&mut plan, &Load { design, run, table, workspace: &workspace, incoming })?;
+            let load = Load { design, run, table, workspace: &workspace, incoming };
+            if creates && !load.creates_by_query() {
+                plan.stage.splice(0..0, design.creation()?);
+            }
+            strategy::load(&mut plan, &load)?;
         }
 
         plan.finish.extend(member);

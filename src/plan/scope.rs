@@ -2,10 +2,10 @@
 
 use super::Load;
 use super::columns::{any_null, equal};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::batch::Scope;
 use crate::model::shape::Column;
-use crate::sql::{all_of, literal, render};
+use crate::sql::{Axis, all_of, literal, render};
 
 impl Load<'_> {
     /// Conditions on `target`, of which at most one holds of any row. An `OR` of them could use no index.
@@ -35,10 +35,27 @@ impl Load<'_> {
                 vec![in_groups(equal(&columns, "groups", "target")), all_of(with_null)]
             }
             Scope::Range { column, from, to, revisits } => {
-                let column = self.design.copy_of(column, "extract.column")?;
+                let (read, column) = (
+                    self.design.source.column(column, "extract.column")?,
+                    self.design.copy_of(column, "extract.column")?,
+                );
+                if column.ty.axis() != read.ty.axis()
+                    && !matches!(column.ty.axis(), Some(Axis::Instant | Axis::LocalTime))
+                {
+                    let coarser = format!(
+                        "the target holds `{}` as {}, which cannot tell a window's rows",
+                        column.name, column.ty
+                    );
+                    return Err(Error::invalid_job("extract.column", coarser)
+                        .hint(format!("Alter that column to {}.", read.ty)));
+                }
                 let value = column.of("target");
-                let bounds = from.iter().map(|from| format!("{value} >= {}", literal(from)));
-                let within = all_of(bounds.chain([format!("{value} < {}", literal(to))]));
+                let bound = |text: &str| match column.ty.axis() == read.ty.axis() {
+                    true => literal(text),
+                    false => format!("{}::{}::{}", literal(text), read.ty, column.ty),
+                };
+                let bounds = from.iter().map(|from| format!("{value} >= {}", bound(from)));
+                let within = all_of(bounds.chain([format!("{value} < {}", bound(to))]));
                 let revisited = all_of([
                     render!("NOT ({within})", within),
                     in_groups(equal(std::slice::from_ref(column), "groups", "target")),

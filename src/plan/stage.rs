@@ -26,7 +26,13 @@ pub fn stage(plan: &mut Plan, design: &Design, run: &Run, table: &Table, workspa
     let by_key = matches!(run.batch.scope, Scope::Everything | Scope::Keys);
     let is_colocated =
         *workspace == Workspace::Session || (design.is_straight_copy() && design.key_is_proven() && by_key);
-    let workspace = if is_colocated { workspace } else { &Workspace::Session };
+    let mut workspace = if is_colocated { workspace.clone() } else { Workspace::Session };
+    if design.joins_in_parallel(run) {
+        workspace = Workspace::Shared { run_id: run.id };
+        let purpose = "Let parallel workers share the joins, though each row then passes between processes.";
+        plan.compare.push(Action::define("favour_workers", purpose, "SET LOCAL parallel_tuple_cost = 0".to_owned()));
+        plan.finish.extend(workspace.clear());
+    }
     let own = design.context.read.iter().map(|(column, _)| format!("{} {}", column.sql(), column.wire_type()));
     let marks = run.batch.marks.columns().into_iter().map(|(name, ty)| format!("{name} {ty}"));
     let stage = workspace.name("stage");

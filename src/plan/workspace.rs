@@ -10,6 +10,8 @@ use crate::sql::{TableName, lines, literal, render, wrapped};
 pub enum Workspace {
     /// Temporary tables.
     Session,
+    /// Unlogged tables, which parallel workers can read.
+    Shared { run_id: i64 },
     /// Unlogged tables, co-located with a distributed target, so that joins with it stay on the workers.
     Shards { beside: Option<TableName>, column: String, run_id: i64 },
     /// Unlogged reference tables, for a target that is one.
@@ -35,7 +37,9 @@ impl Workspace {
     pub fn name(&self, stem: &str) -> String {
         match self {
             Self::Session => format!("dw_{stem}"),
-            Self::Shards { run_id, .. } | Self::Copies { run_id } => format!("siltline.dw_{stem}_{run_id}"),
+            Self::Shared { run_id } | Self::Shards { run_id, .. } | Self::Copies { run_id } => {
+                format!("siltline.dw_{stem}_{run_id}")
+            }
         }
     }
 
@@ -71,7 +75,7 @@ impl Workspace {
     /// Puts a new table beside the target.
     pub fn place(&self, table: &str) -> Option<Action> {
         let sql = match self {
-            Self::Session => return None,
+            Self::Session | Self::Shared { .. } => return None,
             Self::Copies { .. } => format!("SELECT create_reference_table({})", literal(table)),
             Self::Shards { beside, column, .. } => {
                 let beside = beside.as_ref().map_or_else(|| "default".to_owned(), TableName::sql);

@@ -8,7 +8,7 @@ use super::session::{Row, Session, Snapshot, only, passing};
 use super::syntax::Syntax;
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, Kind, Shape};
-use crate::spec::{Relation, Rows};
+use crate::spec::{MethodName, Relation, Rows};
 use crate::sql::{Axis, fragment, render};
 
 const QUERY_ALIAS: &str = "source";
@@ -86,9 +86,12 @@ impl<'a> Origin<'a> {
 
     /// Compiles the job's conditions by themselves, so that a mistake is blamed on its own field.
     pub async fn check(&self, session: &mut dyn Session) -> Result<()> {
+        // Captured rows go by the table's bare name, with no schema.
+        let is_captured = self.request.job.extract.method == MethodName::Trigger && self.request.shape.name.is_some();
+        let from = if is_captured { format!("{} AS {}", self.from, self.alias) } else { self.from.clone() };
         for (field, condition) in [("source.where", &self.filter), ("source.deleted_when", &self.deleted_when)] {
             if let Some(condition) = condition {
-                session.check(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 0", self.from), field).await?;
+                session.check(&format!("SELECT 1 FROM {from} WHERE {condition} LIMIT 0"), field).await?;
             }
         }
         Ok(())

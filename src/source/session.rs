@@ -165,7 +165,7 @@ impl Snapshot {
             return Some("the source database was restored, replaced or failed over".to_owned());
         }
         let replaced = !self.storage.continues(&previous.storage);
-        replaced.then(|| "the source table was replaced, truncated or rewritten".to_owned())
+        replaced.then(|| "the source table was replaced, truncated, rewritten or redefined".to_owned())
     }
 }
 

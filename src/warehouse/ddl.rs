@@ -38,6 +38,11 @@ pub fn refusal(cause: sqlx::Error, table: &TableName) -> Error {
             Error::new(Code::SchemaChange, format!("a column of {table} must be widened, but {dependent}"))
                 .hint("Drop the view, run the job, and create the view again.")
         }
+        ("42P16", _) => Error::new(
+            Code::SchemaChange,
+            format!("{table} cannot follow its source: {}", refusal.map_or("", PgDatabaseError::message)),
+        )
+        .hint("Cast the column back in a `derive` step, or load into a new table."),
         ("55P03", _) => Error {
             passing: true,
             ..Error::new(Code::WarehouseError, format!("{table} must be altered, but a long transaction is using it"))

@@ -40,12 +40,18 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
             Origin::Source(name) => {
                 (context.read.iter().find(|(read, _)| read.name == *name).and_then(|(read, _)| read.number), None)
             }
-            Origin::Step(at, name) => match &job.transform[*at] {
-                Step::Lookup(lookup) if lookup.output.to_lowercase() == name.to_lowercase() => {
-                    (None, Some(lookup.job.clone()))
-                }
-                _ => (None, None),
-            },
+            // A later step that keeps the name, as `defaults` and `rollup` do, is taken to keep the keys.
+            Origin::Step(at, name) => (
+                None,
+                job.transform[..=*at].iter().rev().find_map(|step| match step {
+                    Step::Lookup(lookup)
+                        if column.ty.is_number() && lookup.output.to_lowercase() == name.to_lowercase() =>
+                    {
+                        Some(lookup.job.clone())
+                    }
+                    _ => None,
+                }),
+            ),
         };
         Output { column: Column { number, ..Column::new(column.name, column.ty) }, origin, keys_of }
     };

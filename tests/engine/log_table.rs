@@ -70,3 +70,27 @@ fn entries_that_the_application_purges_unread_are_made_up_for() {
     case.change("d", &logged(4)).says("purged");
     case.same("select id from d", "table t");
 }
+
+#[test]
+fn a_log_may_hold_the_key_in_a_wider_type_under_the_targets_name() {
+    let case = Case::new(
+        "create table t (id int primary key, label text); insert into t values (1, 'old'), (2, 'old');
+         create table journal (entry serial, parcel bigint)",
+    );
+    case.start(
+        "d",
+        "extract: {method: log_table, table: journal, id: entry}, transform: [{rename: {id: parcel}}], \
+         target: {strategy: scd1, key: [parcel], on_delete: delete}",
+    );
+    case.source.exec("update t set label = 'new'; delete from t where id = 2");
+    case.change("d", "insert into journal (parcel) values (1), (2), (99999999999)").counts("updated: 1, deleted: 1");
+}
+
+#[test]
+fn entries_that_were_purged_unread_from_a_log_that_was_empty_are_noticed() {
+    let case =
+        Case::new("create table t as select 1 as id, 'old' as label; create table journal (entry serial, id int)");
+    case.start("d", "extract: {method: log_table, table: journal, id: entry}, target: {strategy: scd1, key: [id]}");
+    case.source.exec("update t set label = 'new'; insert into journal (id) values (1); delete from journal");
+    case.change("d", "insert into journal (id) values (7)").counts("updated: 1").says("purged");
+}

@@ -68,3 +68,19 @@ fn an_undated_lookup_may_not_repoint_old_facts() {
     case.start("ships", "target: {strategy: scd2, key: [id]}");
     case.refuses(&facts("").replace("append", "scd1"), "`at`");
 }
+
+#[test]
+fn a_dry_run_counts_facts_as_if_their_members_were_inferred_and_a_default_hides_no_taken_key() {
+    let case = Case::new(HARBOUR);
+    let ships = case.start("ships", "target: {strategy: scd1, key: [id], inferred_members: true}");
+    case.source.exec("insert into visits (ship) values (1), (8), (8), (9)");
+    case.job(
+        "facts",
+        "source: {table: visits}, target: {strategy: scd1, key: [ship_key]}, transform: [\
+         {lookup: {job: ships, match: {ship: id}, as: ship_key, missing: infer}}, {defaults: {ship_key: -1}}, \
+         {aggregate: {by: [ship_key], measures: {visits: count(*)}}}]",
+    );
+    case.untouched("facts", "dry_run: true").succeeded().counts("inserted: 3");
+    case.load("facts").counts("inserted: 3");
+    case.try_revert(ships.id()).problem(409, "conflict");
+}

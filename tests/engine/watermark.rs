@@ -137,3 +137,19 @@ fn a_target_that_was_emptied_or_dropped_is_loaded_again() {
         case.load("d").counts("inserted: 2");
     }
 }
+
+#[test]
+fn a_redefined_view_and_a_replaced_column_are_read_again() {
+    let case = Case::new(
+        "create table t as select n as id, n as seq, 'old' as label from generate_series(1, 3) as n;
+         create view few as select id, seq from t where id > 1",
+    );
+    let job = "extract: {method: watermark, column: seq}, target: {strategy: scd2, key: [id]}";
+    case.start("viewed", &format!("source: {{table: few}}, {job}"));
+    case.change("viewed", "create or replace view few as select id, seq from t")
+        .counts("inserted: 1")
+        .says("redefined");
+    case.start("d", job);
+    case.change("d", "alter table t drop label; alter table t add label text default 'new'").says("`label`");
+    case.warehouse.expect("select distinct label, dw_version from d", &["new|0"]);
+}

@@ -39,3 +39,15 @@ fn a_window_is_read_again_until_the_transactions_of_its_time_have_ended() {
     case.load("d");
     case.same("select id from d", "select id from t");
 }
+
+#[test]
+fn a_target_that_holds_the_windows_column_in_another_type_loses_no_row() {
+    let case = Case::new("create table t as select 1 as id, timestamptz '2022-01-05 00:30+09' as at");
+    case.warehouse.exec("create table d (id int, at timestamp, dw_run_id bigint); create table refused (like d)");
+    let job = "extract: {method: window, column: at, every: 1d, timezone: Asia/Tokyo}, target: {strategy: replace}";
+    case.start("d", job);
+    case.load_with("d", "window: {from: '2022-01-04', to: '2022-01-05'}").counts("deleted: 0");
+    case.load_with("d", "window: {from: '2022-01-05', to: '2022-01-06'}").counts("inserted: 1, deleted: 1");
+    case.warehouse.exec("alter table refused alter at type date; insert into refused values (1, '2022-01-05')");
+    case.refuses(job, "as date");
+}

@@ -4,13 +4,14 @@ use itertools::Itertools;
 
 use crate::error::Result;
 use crate::model::batch::instant;
+use crate::model::shape::Column;
 use crate::plan::action::{Action, Effect};
 use crate::plan::columns::{names, qualified};
 use crate::plan::incoming::check_keys;
 use crate::plan::target::{Version, create};
 use crate::plan::{Design, Load, Plan, Run, undo};
 use crate::spec::Bookkeeping;
-use crate::sql::{lines, literal, render};
+use crate::sql::{lines, literal, render, wrapped};
 
 /// Copies straight into a new table, whose defaults supply the bookkeeping meanwhile.
 pub fn stream(plan: &mut Plan, design: &Design, run: &Run) -> Result<()> {
@@ -58,12 +59,32 @@ pub fn stream(plan: &mut Plan, design: &Design, run: &Run) -> Result<()> {
     Ok(())
 }
 
+impl Load<'_> {
+    /// `CREATE TABLE AS` may run in parallel, as `INSERT` may not, but makes no identity column.
+    pub(in crate::plan) fn creates_by_query(&self) -> bool {
+        self.incoming.is_one_pass
+            && !self.table.spec.calls_for(Bookkeeping::Key)
+            && self.design.joins_in_parallel(&self.run)
+    }
+}
+
 pub fn insert(plan: &mut Plan, load: &Load) -> Result<()> {
     let table = load.table;
     let key = table.new_key(&format!("row_number() OVER (ORDER BY {})", qualified(&table.key, "incoming")));
     let own = table.columns().map(|column| (column.sql(), column.of("incoming")));
     let values = own.chain(table.stamp(&Version::first(key, load.date_of("incoming"), load.run.id))).collect_vec();
-    let sql = table.insert(&values, &render!("{from} {rows} AS incoming", from = "  FROM", rows = load.incoming.now));
+    let from = render!("{from} {rows} AS incoming", from = "  FROM", rows = load.incoming.now);
+    let sql = if load.creates_by_query() {
+        let typed = |(value, column): (&(String, String), &Column)| match table.book(Bookkeeping::RunId) == Some(column)
+        {
+            true => format!("{}::{} AS {}", value.1, column.ty, value.0),
+            false => value.1.clone(),
+        };
+        let values = wrapped(values.iter().zip(&table.shape.columns).map(typed));
+        render!("CREATE TABLE {table} AS\nSELECT {values}\n{from}", table = table.sql, values, from)
+    } else {
+        table.insert(&values, &from)
+    };
     plan.compare.push(Action::new("load", "The target is empty, so every row is new.", sql).with(Effect::Load));
     plan.undo = undo::Recipe::of_first_load(table);
     Ok(())

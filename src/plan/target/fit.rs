@@ -68,7 +68,15 @@ impl Fit {
             Some(layout) => evolution.follow(layout, outputs, source_id)?,
             None => vec![None; outputs.len()],
         };
-        let fields = fields(job, outputs, &roles, &known, &mut evolution, layout.is_some(), found.rows > 0)?;
+        let fields = fields(
+            job,
+            outputs,
+            &roles,
+            &known,
+            &mut evolution,
+            layout.map(|layout| layout.source_id == source_id),
+            found.rows > 0,
+        )?;
         let left = layout.iter().flat_map(|layout| &layout.columns).filter(|was| !known.contains(&Some(was)));
         let dropped = left.filter(|was| evolution.place(&was.name).is_some());
         let drops = dropped
@@ -85,6 +93,14 @@ impl Fit {
                 evolution.add(create::book_column(spec, book, name));
             }
         }
+        let was_unread = |(field, known): &(&Field, &Option<&KnownColumn>)| {
+            let is_stored = found.shape.as_ref().is_some_and(|shape| shape.columns.contains(&field.column));
+            field.fills && is_stored && known.is_none_or(|known| known.number != field.given.number)
+        };
+        let refills = fields.iter().zip(&known).filter(was_unread);
+        let refills = refills
+            .map(|(field, _)| format!("column `{}` is read anew, and is filled", field.column.name))
+            .collect_vec();
         let table = Table {
             key: roles.key.iter().map(|at| fields[*at].column.clone()).collect(),
             effective: roles.effective.map(|at| fields[at].column.clone()),
@@ -113,7 +129,7 @@ impl Fit {
             exists: found.shape.is_some(),
             alterations: clauses(|_| true),
             field_alterations: clauses(|alteration| alteration.of_field),
-            notes: [evolution.notes, drops].concat(),
+            notes: [evolution.notes, drops, refills].concat(),
             layout,
             values_now: evolution.values_now,
         })
@@ -170,16 +186,17 @@ fn refuse_unmergeable(table: &Table) -> Result<()> {
     }
 }
 
+/// `same_source` says whether the last load read the same table, if there was one.
 fn fields(
     job: &Job,
     outputs: &[Output],
     roles: &Roles,
     known: &[Option<&KnownColumn>],
     evolution: &mut Evolution,
-    loaded_before: bool,
+    same_source: Option<bool>,
     has_rows: bool,
 ) -> Result<Vec<Field>> {
-    let mut fields: Vec<Field> = Vec::new();
+    let (mut fields, loaded_before) = (Vec::new(), same_source.is_some());
     for (output, role, known) in itertools::izip!(outputs, &roles.each, known) {
         let given = &output.column;
         // A name that differs from another output's only by case is a column of its own.
@@ -220,8 +237,11 @@ fn fields(
                 found => found,
             };
         }
-        let stale =
-            known.is_none_or(|known| place.is_none() || known.fill_owed || (*role == Role::Tracked && !known.compared));
+        let numbers = known.and_then(|known| known.number.zip(given.number)).filter(|_| same_source == Some(true));
+        let is_replaced = numbers.is_some_and(|(was, now)| was != now);
+        let stale = is_replaced
+            || known
+                .is_none_or(|known| place.is_none() || known.fill_owed || (*role == Role::Tracked && !known.compared));
         let fills = stale && loaded_before && has_rows && *role != Role::Key;
         fields.push(Field { column, given: given.clone(), role: *role, fills, previous });
     }

@@ -45,7 +45,15 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let fallback = if table.spec.unknown_member.is_some() { Missing::Unknown } else { Missing::Fail };
     let missing = lookup.missing.filter(|_| !infers).unwrap_or(fallback);
     let is_missing = format!("{} IS NULL", surrogate.of("found"));
+    let is_null = crate::sql::any_of(matched.iter().map(|(ours, _)| format!("{} IS NULL", ours.input())));
+    let imagines = infers && chain.run().is_some_and(|run| !run.request.writes());
     let value = |column: &Column| match missing {
+        // A dry run adds no placeholder, so it makes up a key for each that it would have.
+        _ if imagines && column == surrogate => {
+            let ours = matched.iter().map(|(ours, _)| ours.input()).join(", ");
+            let made_up = format!("hashtext(ROW({ours})::text) & 1073741823 | 1073741824");
+            format!("coalesce({}, CASE WHEN {is_null} THEN -1 ELSE {made_up} END)", column.of("found"))
+        }
         Missing::Unknown if column == surrogate => format!("coalesce({}, -1)", column.of("found")),
         Missing::Unknown => {
             let unknown = format!("(SELECT {} FROM {} WHERE {} = -1)", column.sql(), table.sql, surrogate.sql());
@@ -63,9 +71,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let mut verdicts = Vec::new();
     if missing != Missing::Unknown && chain.run().is_some() {
         let verdict = format!("lookup_missing:{}", lookup.output);
-        // A dry run has inferred nothing, but knows that it would have.
-        let is_null = crate::sql::any_of(matched.iter().map(|(ours, _)| format!("{} IS NULL", ours.input())));
-        verdicts.push((if infers { is_null } else { is_missing }, verdict.clone()));
+        verdicts.push((if infers { is_null.clone() } else { is_missing }, verdict.clone()));
         chain.sets_aside |= missing == Missing::Reject;
         if missing == Missing::Fail {
             let error = Error::new(Code::LookupMissing, format!("a key is not in {}", table.name))

@@ -89,6 +89,7 @@ fn purged(fence: &Fence, was: Option<Point>, oldest: Option<Point>) -> bool {
         _ if oldest == was => false,
         (Some(Point::Integer(safe)), Some(Point::Integer(oldest))) => oldest - 1 > safe,
         (Some(safe), Some(oldest)) => oldest > safe,
+        (None, Some(Point::Integer(oldest))) if was.is_none() => oldest > 1,
         (None, Some(oldest)) => was.is_some_and(|was| oldest > was),
         (_, None) => true,
     }
@@ -109,7 +110,7 @@ fn link<'a>(context: &Context<'a>, log: &'a Shape, settings: LogTable) -> Result
         return Err(Error::invalid_job("target.key", "a log cannot name a key that a transform step computes")
             .hint("Use a key of the source's own columns, `extract.regroup`, or `method: trigger`."));
     }
-    let mut meanings = vec![key];
+    let (mut meanings, is_by_key) = (vec![key], groups.is_empty());
     if !groups.is_empty() {
         // The target's rows are then not the source's, so the log may well go by another key.
         let namesakes = settings.log_key.and_then(|names| origin.columns(names, field).ok());
@@ -117,8 +118,14 @@ fn link<'a>(context: &Context<'a>, log: &'a Shape, settings: LogTable) -> Result
         meanings = namesakes.into_iter().chain(meanings).chain(primary).chain([groups]).collect();
     }
     let attempt = |ours: Vec<&'a Column>| {
-        let names =
-            settings.log_key.map_or_else(|| ours.iter().map(|column| column.name.clone()).collect(), <[_]>::to_vec);
+        // Unless it is told, the log may call the key what the target does or what the source does.
+        let target_key = &origin.request.job.target.key;
+        let as_in_target = is_by_key && target_key.iter().all(|name| log.column(name, field).is_ok());
+        let names = match settings.log_key {
+            Some(names) => names.to_vec(),
+            None if as_in_target => target_key.clone(),
+            None => ours.iter().map(|column| column.name.clone()).collect(),
+        };
         if names.len() != ours.len() {
             return Err(Error::invalid_job(
                 field,

@@ -20,6 +20,7 @@ const STATES: &str = "dw_states";
 pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: Trigger) -> Result<Extraction> {
     let (origin, request) = (context.origin, context.origin.request);
     refuse_unless_table(origin)?;
+    refuse_working_names(origin)?;
     let (key, groups) = (context.key()?, context.regroup()?);
     let identity = match (&groups[..], &key[..]) {
         ([], []) => primary_key(origin)?,
@@ -85,6 +86,19 @@ fn refuse_unless_table(origin: &Origin) -> Result<()> {
         Kind::Other => "is not a table that transactions write",
     };
     Err(Error::invalid_job("extract.method", format!("`trigger` needs a table, but {} {what}", shape.title())))
+}
+
+fn refuse_working_names(origin: &Origin) -> Result<()> {
+    const TAKEN: [&str; 7] =
+        ["dw_id", "dw_at", "dw_sign", "dw_transaction", "dw_last_transaction", "dw_place", "dw_rank"];
+    match origin.request.shape.columns.iter().find(|column| TAKEN.contains(&column.name.as_str())) {
+        Some(column) => Err(Error::invalid_job(
+            "extract.method",
+            format!("`trigger` needs the name of the column `{}` for itself", column.name),
+        )
+        .hint("Rename the column, or use another method.")),
+        None => Ok(()),
+    }
 }
 
 fn primary_key<'a>(origin: &Origin<'a>) -> Result<Vec<&'a Column>> {

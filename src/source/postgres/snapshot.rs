@@ -10,11 +10,13 @@ use crate::source::session::{Row, Snapshot, field, instant, passing, unexpected}
 const ATTEMPTS: usize = 4;
 
 /// The snapshot, and then a row for each relation that is locked: what the snapshot takes it for, and whether it
-/// still is that. `pg_class` shows the snapshot's view, and the two functions the present.
+/// still is that. A view's definition stands for its file. `pg_class` shows the snapshot's view, and the two functions the present.
 const TAKEN: &str = "
     SELECT txid_current_snapshot(), (extract(epoch FROM clock_timestamp()) * 1e6)::bigint,
            NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus');
-    SELECT relation, relkind, relfilenode, EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation),
+    SELECT relation, relkind,
+           coalesce((SELECT hashtext(ev_action::text)::text FROM pg_rewrite WHERE ev_class = relation AND relkind = 'v' AND ev_type = '1'), relfilenode::text),
+           EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation),
            (coalesce(pg_relation_filenode(relation), 0), (pg_identify_object('pg_class'::regclass, relation, 0)).identity)
                = (relfilenode, relnamespace::regnamespace || '.' || quote_ident(relname)),
            relam = (SELECT oid FROM pg_am WHERE amname = 'heap'), has_table_privilege(relation, 'SELECT')
@@ -47,7 +49,10 @@ pub async fn take(link: &mut Link, server: &str, relations: &[&str]) -> Result<(
         let leaves = || tables().filter(|table| "rmf".contains(table.kind));
         let storage = Storage {
             id: tables().filter(|table| !table.is_child).map(|table| &table.oid).sorted().join(" "),
-            files: leaves().map(|leaf| (leaf.oid.clone(), leaf.file.clone())).collect(),
+            files: tables()
+                .filter(|table| table.kind != 'p')
+                .map(|leaf| (leaf.oid.clone(), leaf.file.clone()))
+                .collect(),
         };
         let visibility: Visibility = field(taken, 0)?;
         let has_xmin = is_true(taken, 2) && leaves().all(|leaf| leaf.is_heap) && tables().any(|table| table.readable);

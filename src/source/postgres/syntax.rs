@@ -33,9 +33,20 @@ impl Syntax for PostgresSyntax {
         if as_it_is { expression.to_owned() } else { format!("{expression}::{wire}") }
     }
 
+    /// A value that does not fit becomes NULL: no row can have it.
     fn convert(&self, expression: &str, from: &Column, to: &Column) -> String {
-        let integers = [from, to].iter().all(|column| column.ty.axis() == Some(Axis::Integer));
-        if integers && !from.ty.is("numeric") { expression.to_owned() } else { to.ty.cast(expression, &from.ty) }
+        let cast = to.ty.cast(expression, &from.ty);
+        let bits = [("smallint", 16), ("integer", 32), ("bigint", 64)].into_iter().find(|(name, _)| to.ty.is(name));
+        let fits = match (bits, &to.ty.modifiers()[..]) {
+            _ if from.ty == to.ty || from.ty.widens_to(&to.ty) => return cast,
+            (Some((_, bits)), _) if from.ty.is_number() => {
+                let limit = 1_i128 << (bits - 1);
+                format!("{expression} BETWEEN -{limit} AND {}", limit - 1)
+            }
+            (_, [length]) if to.ty.is_text() => format!("length({cast}) <= {length}"),
+            _ => return cast,
+        };
+        format!("CASE WHEN {fits} THEN {cast} END")
     }
 
     fn exact(&self, expression: &str, column: &Column) -> Option<String> {
