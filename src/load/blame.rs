@@ -1,6 +1,7 @@
 //! Finding out why a statement failed.
 
 use sqlx::Row;
+use sqlx::postgres::PgDatabaseError;
 
 use super::perform::Performance;
 use crate::error::{Code, Error};
@@ -40,10 +41,21 @@ impl Performance<'_> {
                 return Error::new(Code::BadValue, format!("{suspect}: failed on a value")).values(reason).hint(hint);
             }
         }
+        let table = &self.design.fit.table;
+        let refusal = cause.as_database_error().and_then(|refusal| refusal.try_downcast_ref::<PgDatabaseError>());
+        let unloaded =
+            refusal.and_then(PgDatabaseError::column).filter(|name| table.columns().all(|column| column.name != *name));
+        if let Some(name) = unloaded.filter(|_| state == "23502") {
+            return Error::invalid_job(
+                "target.table",
+                format!("`{name}` in {} takes no NULL, and the job does not load it", table.name),
+            )
+            .hint("Give the column a default, or a value in a `derive` step.");
+        }
         match state.as_str() {
             "23505" => Error::from(cause).hint(
                 "A unique index of the target refuses the row. If `target.key` was edited, drop the old key's index. \
-                 Under `replace`, the key may have moved here from rows that this run does not replace: run `mode: full`.",
+                 If the surrogate key's sequence is behind the table's rows, advance it.",
             ),
             _ => cause.into(),
         }

@@ -1,12 +1,23 @@
 //! Looking for history that is broken, whoever broke it.
 
+use chrono::{DateTime, Utc};
+
 use super::action::{Action, Effect, SHOWN_KEYS};
 use super::columns::{choice, filter, names, qualified, quoted};
 use super::target::Table;
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, Result};
 use crate::spec::Bookkeeping::{Current, ValidFrom, ValidTo, Version};
 use crate::spec::Strategy;
 use crate::sql::{literal, render};
+
+/// Versions that are dated by the clock would start after their end.
+pub(super) fn refuse_past_end(table: &Table, now: DateTime<Utc>) -> Result<()> {
+    // ISO dates sort as text, and before `infinity`.
+    match table.spec.open_end().ok().flatten().filter(|end| table.effective.is_none() && *end <= now.to_rfc3339()) {
+        Some(end) => Err(Error::invalid_job("target.open_end", format!("{end} has passed"))),
+        None => Ok(()),
+    }
+}
 
 /// With the wrong `open_end`, every row would look ended, and be given a new version.
 pub(super) fn open_end(table: &Table) -> Option<Action> {

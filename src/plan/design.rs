@@ -77,7 +77,8 @@ impl Design {
         let (table, key) = (&self.fit.table, self.source_key());
         let multiplies = |step: &Step| match step {
             Step::Join(join) => join.pick.is_empty(),
-            Step::Aggregate(_) | Step::Sql(_) => true,
+            // An expression may return a set.
+            Step::Derive(_) | Step::Aggregate(_) | Step::Sql(_) => true,
             _ => false,
         };
         let never_null =

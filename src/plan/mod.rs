@@ -86,6 +86,7 @@ impl Plan {
     pub fn new(design: &Design, run: Run) -> Result<Self> {
         let mut plan = Self::default();
         let writes = run.request.writes();
+        audit::refuse_past_end(&design.fit.table, run.batch.read_at)?;
         let stand_in = design.fit.stand_in().filter(|_| !writes);
         let table = stand_in.as_ref().map_or(&design.fit.table, |(_, table)| table);
         plan.stage.extend(stand_in.iter().map(|(view, _)| view.clone()));

@@ -5,7 +5,17 @@ use super::columns::{any_null, equal};
 use crate::error::{Error, Result};
 use crate::model::batch::Scope;
 use crate::model::shape::Column;
-use crate::sql::{Axis, all_of, literal, render};
+use crate::sql::{Axis, ColumnType, all_of, literal, render};
+
+/// Whether storing a time as `target` could move it into another window.
+fn is_coarser(target: &ColumnType, source: &ColumnType) -> bool {
+    let digits = |ty: &ColumnType| match ty.axis() {
+        Some(Axis::Instant | Axis::LocalTime) => ty.modifiers().first().copied().unwrap_or(6),
+        Some(Axis::Date) => -1,
+        _ => -2,
+    };
+    digits(target) < digits(source)
+}
 
 impl Load<'_> {
     /// Conditions on `target`, of which at most one holds of any row. An `OR` of them could use no index.
@@ -39,9 +49,7 @@ impl Load<'_> {
                     self.design.source.column(column, "extract.column")?,
                     self.design.copy_of(column, "extract.column")?,
                 );
-                if column.ty.axis() != read.ty.axis()
-                    && !matches!(column.ty.axis(), Some(Axis::Instant | Axis::LocalTime))
-                {
+                if is_coarser(&column.ty, &read.ty) {
                     let coarser = format!(
                         "the target holds `{}` as {}, which cannot tell a window's rows",
                         column.name, column.ty

@@ -102,3 +102,14 @@ fn a_first_load_through_steps_names_the_rows_and_the_step_at_fault() {
     }
     case.change("d", "delete from t where tons <> 5").counts("inserted: 1");
 }
+
+#[test]
+fn what_only_a_run_can_find_wrong_is_still_blamed_on_its_field() {
+    let case = Case::new("create table t (id int primary key, tons int); insert into t values (1, 5)");
+    case.refuses("target: {strategy: scd2, key: [id], open_end: '2020-12-31'}", "target.open_end");
+    case.refuses("target: {strategy: scd1, key: [id], unknown_member: {tons: heavy}}", "target.unknown_member");
+    case.warehouse.exec("create table refused (id int, tons int, owner text not null, dw_run_id bigint)");
+    case.refuses("target: {strategy: append, key: [id]}", "`owner`");
+    case.job("d", "transform: [{derive: {n: 'generate_series(1, 2)'}}], target: {strategy: append, key: [id]}");
+    case.fails("d", "duplicate_key");
+}

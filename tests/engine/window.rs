@@ -51,3 +51,12 @@ fn a_target_that_holds_the_windows_column_in_another_type_loses_no_row() {
     case.warehouse.exec("alter table refused alter at type date; insert into refused values (1, '2022-01-05')");
     case.refuses(job, "as date");
 }
+
+#[test]
+pub fn a_keyed_row_that_moves_to_a_reloaded_window_leaves_its_old_one() {
+    let case = Case::new("create table t as select 1 as id, date '2022-01-05' as day");
+    case.start("d", "extract: {method: window, column: day, every: 1d}, target: {strategy: replace, key: [id]}");
+    case.source.exec("update t set day = '2022-01-09'");
+    case.load_with("d", "window: {from: '2022-01-09', to: '2022-01-10'}").counts("inserted: 1, deleted: 1");
+    case.same("select id, day from d", "table t");
+}

@@ -25,8 +25,16 @@ pub fn apply(load: &Load) -> Vec<Action> {
     let changed =
         [load.taken(changing), previous.collect(), dated.clone(), table.set(Deleted, "false").into_iter().collect()];
 
+    // Deletes go first, so that a unique value may pass from a deleted row to another.
+    let removal = (table.spec.on_delete == OnDelete::Delete).then(|| Clause::delete_when("true".to_owned()));
+    let delete = load.merge(
+        "delete",
+        "Remove the deleted keys.",
+        vec![is_labelled(&["deleted"])],
+        "true".to_owned(),
+        vec![removal],
+    );
     let on_delete = match table.spec.on_delete {
-        OnDelete::Delete => Some(Clause::delete_when(is_labelled(&["deleted"]))),
         OnDelete::Mark => load.update_when(
             &is_labelled(&["deleted"]),
             table.set(Deleted, "true").into_iter().chain(dated.clone()).collect(),
@@ -49,5 +57,5 @@ pub fn apply(load: &Load) -> Vec<Action> {
 
     let key = table.new_key(&format!("row_number() OVER (ORDER BY {})", qualified(&table.key, "changes")));
     let insert = load.insert_changes(&["new"], &Version::first(key, "changes.dw_changed_at".to_owned(), load.run.id));
-    merge.into_iter().chain([Action::new("insert", "Insert the new keys.", insert)]).collect()
+    delete.into_iter().chain(merge).chain([Action::new("insert", "Insert the new keys.", insert)]).collect()
 }

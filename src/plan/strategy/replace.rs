@@ -3,22 +3,28 @@
 use itertools::Itertools;
 
 use crate::error::Result;
+use crate::model::batch::Scope;
 use crate::model::task::Mode;
 use crate::plan::action::{Action, Effect};
-use crate::plan::columns::{filter, json_row, named, names, qualified};
+use crate::plan::columns::{equal, filter, json_row, named, names, qualified};
 use crate::plan::target::Version;
 use crate::plan::{Load, Plan, undo};
-use crate::sql::{render, wrapped};
+use crate::sql::{all_of, render, wrapped};
 
 const SAMPLES: usize = 10;
 
 pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let (table, incoming) = (load.table, &load.incoming.now);
-    let scopes = load
-        .scope()?
-        .into_iter()
-        .map(|scope| filter([scope].into_iter().chain(load.is_not_held("target"))))
-        .collect_vec();
+    let mut scopes = load.scope()?;
+    if !table.key.is_empty() && load.run.batch.scope != Scope::Everything {
+        // A row that has moved into the scope leaves its old place.
+        let same_key = equal(&table.key, "moved", "target");
+        let is_read = render!("EXISTS (SELECT FROM {incoming} AS moved WHERE {same_key})", incoming, same_key);
+        let outside = scopes.iter().map(|scope| render!("({scope}) IS NOT TRUE", scope));
+        scopes.push(all_of([is_read].into_iter().chain(outside)));
+    }
+    let scopes =
+        scopes.into_iter().map(|scope| filter([scope].into_iter().chain(load.is_not_held("target")))).collect_vec();
     let old = |values: &str| {
         let part = |scope: &String| {
             render!("SELECT {values}\n  FROM {table} AS target\n {scope}", values, table = table.sql, scope)

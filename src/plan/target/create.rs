@@ -171,9 +171,7 @@ pub fn unknown_member(table: &Table, run_id: i64) -> Result<Option<Action>> {
     }
     values.extend(table.stamp(&Version::first(Some("-1".to_owned()), "'1900-01-01 00:00+00'".to_owned(), run_id)));
     let missing = format!(" WHERE NOT EXISTS (SELECT FROM {} WHERE {} = -1)", table.sql, key.sql());
-    Ok(Some(Action::new(
-        "unknown_member",
-        "Add the unknown member, if it is missing.",
-        table.insert(&values, &missing),
-    )))
+    let action =
+        Action::new("unknown_member", "Add the unknown member, if it is missing.", table.insert(&values, &missing));
+    Ok(Some(action.blaming("target.unknown_member".to_owned())))
 }

@@ -105,6 +105,7 @@ on_citus! {
     summaries::regrouped_summaries_follow_rows_that_move_between_groups,
     summaries::a_daily_summary_follows_its_windows,
     transforms::steps_on_single_rows,
+    window::a_keyed_row_that_moves_to_a_reloaded_window_leaves_its_old_one,
     transforms::steps_across_rows,
     transforms::joins_to_a_warehouse_table,
     transforms::a_rejected_row_is_listed_once_and_never_taken_for_a_delete,

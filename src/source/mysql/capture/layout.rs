@@ -43,7 +43,7 @@ pub fn copy_of(row: &str, column: &Column) -> String {
 }
 
 /// Whether a column that was once `earlier` can hold all of those values still.
-pub fn holds_values_of(column: &Column, earlier: &Column) -> bool {
+fn holds_values_of(column: &Column, earlier: &Column) -> bool {
     let (now, then) = (Declared::of(column), Declared::of(earlier));
     let widened = (earlier.ty == column.ty || earlier.ty.widens_to(&column.ty)) && then.family != "float";
     let keeps_characters =

@@ -18,21 +18,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::installation::Installation;
-use self::layout::holds_values_of;
 use self::objects::Objects;
 use self::readers::{Reader, Registration, after};
 use self::triggers::{BEFORE_UPDATE, NO_IMAGE, Triggers};
+use super::MySql;
 use super::describe::{is_about, is_true};
 use super::fault::{MISSING, is_among, refused};
 use super::link::Link;
 use super::server::{self, Role};
 use super::syntax::ident;
-use super::{MySql, types};
 use crate::error::{Error, Result};
 use crate::model::answers::Backlog;
 use crate::model::checkpoint::{CaptureMark, Position};
 use crate::model::report::Progress;
-use crate::model::shape::{Column, Shape};
+use crate::model::shape::Shape;
 use crate::source::origin::Origin;
 use crate::source::session::{Capture, Captured, field, only, record, unexpected};
 use crate::spec::{HistoryFidelity, Install, Trigger};
@@ -58,10 +57,9 @@ impl Memory {
         Self::deserialize(&mark.installation).ok().zip(mark.read.parse().ok())
     }
 
-    /// Whether what was captured since can still be read as the table's rows.
+    /// Whether what was captured since is what the table held. The triggers round a value to the type that they know.
     fn fits(&self, table: &Shape) -> bool {
-        let earlier = |column: &Column| Some(types::column(column.name.clone(), self.columns.get(&column.name)?, None));
-        table.columns.iter().all(|column| earlier(column).is_none_or(|earlier| holds_values_of(column, &earlier)))
+        table.columns.iter().all(|column| self.columns.get(&column.name).is_none_or(|was| *was == column.declared))
     }
 }
 
@@ -213,7 +211,8 @@ impl MySql {
             unread,
             no_image = NO_IMAGE,
         );
-        Ok((fits.then_some(images), gap.map(str::to_owned)))
+        // An update that left only its old image would pass for a delete.
+        Ok(((fits && !failed).then_some(images), gap.map(str::to_owned)))
     }
 
     /// Forgets `leaving`, removes the captures that are abandoned, and prunes the others.
