@@ -37,7 +37,7 @@ CREATE TABLE siltline.undo (
     job          text NOT NULL REFERENCES siltline.jobs ON DELETE CASCADE,
     -- NULL if the job keeps no undo. The row then bars the way to older runs.
     recipe       json,
-    rows_written bigint NOT NULL,
+    rows_added   bigint NOT NULL,
     -- As they were before the run.
     layout       json,
     checkpoint   json,

@@ -50,7 +50,11 @@ pub fn undo_cost(bench: &Bench) {
         accounts.time_first_load("no_undo", extract, "undo: false");
         let [with, without] = bench.medians(|round| {
             let counts = accounts.change_accounts(round, ONE_PERCENT);
-            ["with_undo", "no_undo"].map(|job| accounts.time_load(job, &counts))
+            // Whichever goes first pays for the source's fresh changes, so they take turns.
+            let first = round as usize % 2;
+            let mut times = [first, 1 - first].map(|at| accounts.time_load(["with_undo", "no_undo"][at], &counts));
+            times.rotate_left(first);
+            times
         });
         report::times(&format!("undo: 1% changed, {method}"), with, "undo: false", without);
     }

@@ -16,7 +16,7 @@ pub struct Undo {
     /// `None` if the job keeps no undo.
     #[sqlx(json(nullable))]
     pub recipe: Option<Recipe>,
-    pub rows_written: i64,
+    pub rows_added: i64,
     /// As they were before the run.
     #[sqlx(json(nullable))]
     pub layout: Option<Layout>,
@@ -26,13 +26,13 @@ pub struct Undo {
 
 pub async fn save(conn: &mut PgConnection, job: &str, undo: &Undo) -> Result<()> {
     sqlx::query(
-        "INSERT INTO siltline.undo (run_id, job, recipe, rows_written, layout, checkpoint)
+        "INSERT INTO siltline.undo (run_id, job, recipe, rows_added, layout, checkpoint)
          VALUES ($1, $2, $3::json, $4, $5::json, $6::json)",
     )
     .bind(undo.run_id)
     .bind(job)
     .bind(undo.recipe.as_ref().map(json))
-    .bind(undo.rows_written)
+    .bind(undo.rows_added)
     .bind(undo.layout.as_ref().map(json))
     .bind(undo.checkpoint.as_ref().map(json))
     .execute(conn)

@@ -39,15 +39,14 @@ pub struct Learnt {
     /// The read speaks for no row.
     is_idle: bool,
     tally: Tally,
-    rows_written: i64,
+    rows_added: i64,
 }
 
 #[derive(Clone, Copy)]
 pub struct Outcome {
     pub changed: bool,
     pub rejected: bool,
-    /// No more rows than this bear the run's id.
-    pub rows_written: i64,
+    pub rows_added: i64,
 }
 
 impl Performance<'_> {
@@ -66,11 +65,7 @@ impl Performance<'_> {
             self.all(Phase::Writing, &plan.apply).await?;
         }
         self.all(Phase::Writing, &plan.finish).await?;
-        Ok(Outcome {
-            changed: counts.changed() > 0,
-            rejected: counts.rejected > 0,
-            rows_written: self.learnt.rows_written,
-        })
+        Ok(Outcome { changed: counts.changed() > 0, rejected: counts.rejected > 0, rows_added: self.learnt.rows_added })
     }
 
     async fn verify(&mut self) -> Result<()> {
@@ -105,11 +100,13 @@ impl Performance<'_> {
 
     async fn one(&mut self, action: &Action) -> Result<()> {
         match &action.effect {
-            Effect::Define | Effect::Index | Effect::Settle => self.execute(action).await.map(drop)?,
+            Effect::Define | Effect::Index | Effect::Execute | Effect::Settle => {
+                self.execute(action).await.map(drop)?
+            }
             Effect::Analyze => {
                 record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?;
             }
-            Effect::Execute => self.learnt.rows_written += self.execute(action).await?,
+            Effect::Insert => self.learnt.rows_added += self.execute(action).await?,
             Effect::Load => {
                 let rows = self.execute(action).await?;
                 self.inserted(rows);
@@ -184,7 +181,7 @@ impl Performance<'_> {
     }
 
     fn inserted(&mut self, rows: i64) {
-        self.learnt.rows_written += rows;
+        self.learnt.rows_added += rows;
         self.count(|counts| counts.inserted += rows);
     }
 

@@ -8,6 +8,7 @@ use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::batch::{GONE, SEEN_AT, SEQUENCE, VERDICT};
 use crate::model::checkpoint::{Checkpoint, Definition};
+use crate::model::layout::Layout;
 use crate::model::shape::{Column, Shape};
 use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
@@ -44,6 +45,7 @@ pub async fn prepare(conn: &mut PgConnection, name: &str, job: &Job, source: &Sh
     let (found, memory) = survey::target(conn, name, &job.target).await?;
     let definition = Definition::of(job);
     let edited = memory.checkpoint.as_ref().is_none_or(|last| definition.edited_since(&last.definition).is_some());
+    let excluded = Layout::exclusions(found.layout.as_ref(), &job.source.exclude, source);
     let mut job = found.layout.as_ref().map_or_else(|| job.clone(), |layout| layout.follow_source(job, source));
 
     let mut context = Context::default();
@@ -57,7 +59,8 @@ pub async fn prepare(conn: &mut PgConnection, name: &str, job: &Job, source: &Sh
         let columns = outputs.iter().map(|output| output.column.clone()).collect_vec();
         layout.follow_outputs(&mut job.target, &source.storage.id, &columns);
     }
-    let fit = Fit::new(&job, &outputs, &found, &source.storage.id, edited)?;
+    let mut fit = Fit::new(&job, &outputs, &found, &source.storage.id, edited)?;
+    fit.layout.excluded = excluded;
     survey::check_distribution(conn, &job.target, &found).await?;
 
     let may_remember = (edited || job.source.rows == Rows::Events) && !starts_afresh(&found, &memory);

@@ -99,9 +99,10 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     }
     let revert = recipe.revert(&job.target, shape, run_id)?;
     execute(conn, &revert.prepare, progress).await?;
-    let written = count(conn, &revert.written).await?;
-    if recipe.is_stamped() && written > undo.rows_written {
-        return Err(refusal(run_id, format!("more rows of {} bear its id than it wrote", found.name)));
+    let rows_removed = count(conn, &revert.removed).await?;
+    // A table that came from another installation may hold this run's id already.
+    if recipe.is_stamped() && rows_removed > undo.rows_added {
+        return Err(refusal(run_id, format!("{} holds rows with its id that it did not write", found.name)));
     }
     if let Some(surrogate) = &recipe.surrogate {
         let removed = format!("SELECT target.{} {}", ident(surrogate), revert.removed);
@@ -113,10 +114,7 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
             }
         }
     }
-    let effect = RevertEffect {
-        rows_removed: count(conn, &revert.removed).await?,
-        rows_restored: count(conn, "FROM dw_before").await?,
-    };
+    let effect = RevertEffect { rows_removed, rows_restored: count(conn, "FROM dw_before").await? };
     Ok(Reversal { undo, found, revert, effect })
 }
 

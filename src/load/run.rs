@@ -171,7 +171,7 @@ async fn remember(
         let undo = Undo {
             run_id: task.run_id,
             recipe: plan.undo,
-            rows_written: outcome.rows_written,
+            rows_added: outcome.rows_added,
             layout: Some(layout.clone()),
             checkpoint,
         };

@@ -1,5 +1,7 @@
 //! The columns that a job last loaded, by which the next run tells what changed. Stored as JSON.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::shape::{Column, Shape};
@@ -15,6 +17,8 @@ pub struct Layout {
     pub columns: Vec<KnownColumn>,
     /// Columns that the source once had, which the job may go on naming.
     pub dropped: Vec<String>,
+    /// The number of the column that each name in `source.exclude` meant, so that a rename lets none in.
+    pub excluded: BTreeMap<String, i16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +66,14 @@ impl Layout {
         let Job { source: read, extract, .. } = &mut job;
         let names = read.columns.iter_mut().flatten().chain(&mut extract.regroup).chain(&mut extract.column);
         self.rename(names, &source.storage.id, &source.columns);
+        let renamed = self.still_excluded(&read.exclude, source);
+        read.exclude.extend(
+            source
+                .columns
+                .iter()
+                .filter(|column| renamed.values().any(|number| column.number == Some(*number)))
+                .map(|column| column.name.clone()),
+        );
         let is_there = |name: &str| find_name(name, &source.columns, |column| &column.name).is_some();
         let was_there =
             |name: &str| self.once_named(name).is_some() || find_name(name, &self.dropped, |name| name).is_some();
@@ -69,7 +81,24 @@ impl Layout {
         job
     }
 
-    /// The same for the names in `target`, which are those of `outputs`.
+    fn still_excluded(&self, names: &[String], source: &Shape) -> BTreeMap<String, i16> {
+        let known =
+            self.excluded.iter().filter(|(name, _)| names.contains(name) && self.source_id == source.storage.id);
+        known.map(|(name, number)| (name.clone(), *number)).collect()
+    }
+
+    /// What `excluded` becomes after a read of `source`.
+    pub fn exclusions(earlier: Option<&Self>, names: &[String], source: &Shape) -> BTreeMap<String, i16> {
+        let number =
+            |name: &String| Some((name.clone(), find_name(name, &source.columns, |column| &column.name)?.number?));
+        names
+            .iter()
+            .filter_map(number)
+            .chain(earlier.into_iter().flat_map(|layout| layout.still_excluded(names, source)))
+            .collect()
+    }
+
+    /// As `follow_source`, for the names in `target`, which are those of `outputs`.
     pub fn follow_outputs(&self, target: &mut Target, source_id: &str, outputs: &[Column]) {
         let lists = [&mut target.key, &mut target.overwrite, &mut target.fixed].into_iter().chain(&mut target.track);
         let partition = target.partition.as_mut().map(|partition| &mut partition.column);

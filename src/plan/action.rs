@@ -34,6 +34,8 @@ pub enum Effect {
     Stream,
     /// Reads the target's live rows, on a connection of its own, for the next `Stage` to sift the source's by.
     Sieve(Vec<usize>),
+    /// Adds rows to the target.
+    Insert,
     /// Each row written is a new key.
     Load,
     /// Each row written is a reject.
@@ -64,6 +66,10 @@ impl Action {
 
     pub fn define(name: &str, purpose: &str, sql: String) -> Self {
         Self::new(name, purpose, sql).with(Effect::Define)
+    }
+
+    pub fn insert(purpose: &str, sql: String) -> Self {
+        Self::new("insert", purpose, sql).with(Effect::Insert)
     }
 
     pub fn index(name: &str, purpose: &str, sql: String) -> Self {

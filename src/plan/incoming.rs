@@ -12,7 +12,7 @@ use super::{Design, Plan, Run};
 use crate::error::{Code, Error, Result};
 use crate::model::batch::{GONE, Marks, SEEN_AT, SEQUENCE, Scope, VERDICT};
 use crate::model::shape::Column;
-use crate::spec::{JoinType, OnDelete, Rows, Step};
+use crate::spec::{JoinType, Missing, OnDelete, Rows, Step};
 use crate::sql::{any_of, ident, render, wrapped};
 
 /// The names of relations. Each has the target's key.
@@ -43,9 +43,20 @@ impl Incoming {
         stage: &Stage,
     ) -> Result<Self> {
         let (job, retry_by) = (&design.job, design.retry_by()?);
-        let chain =
+        let mut chain =
             Chain::new(job, &design.context, Purpose::Load { run, retry_by: &retry_by }, &stage.table, run.batch.marks);
+        // The copies are made ahead of the steps, so they would lack inferred members.
+        let infers = job.lookups().any(|(_, lookup)| lookup.missing == Some(Missing::Infer));
+        chain.shared = (design.joins_in_parallel(run) && run.batch.complete && !infers).then(Default::default);
         let mut chain = chain.steps(job.transform.len())?;
+        if let Some((tables, actions)) = chain.shared.take().filter(|(tables, _)| !tables.is_empty()) {
+            plan.compare.extend(actions);
+            plan.finish.push(Action::define(
+                "drop_versions",
+                "Drop those copies.",
+                format!("DROP TABLE {}", tables.join(", ")),
+            ));
+        }
         let shaped = chain.finish()?;
         let mut actions = std::mem::take(&mut chain.actions);
         plan.suspects.append(&mut chain.trials);
@@ -101,7 +112,7 @@ impl Incoming {
         }
         plan.compare.append(&mut actions);
 
-        let looked = looked(design, run, table, stage, &mut plan.compare)?;
+        let looked = looked(design, run, table, stage, plan)?;
         let held = held(design, table, &chain.held, &mut plan.compare);
         let groups = groups(design, run, stage, &mut plan.compare)?;
         let groups = groups.map(|rows| workspace.everywhere().adopt("groups", &rows, &mut plan.compare));
@@ -233,13 +244,7 @@ fn select_keys(table: &Table, values: &[String], marks: Marks, rows: &str, condi
     render!("SELECT {list}\n  FROM {rows}\n {filter}", list, rows, filter = filter(condition.into_iter().chain(whole)))
 }
 
-fn looked(
-    design: &Design,
-    run: &Run,
-    table: &Table,
-    stage: &Stage,
-    actions: &mut Vec<Action>,
-) -> Result<Option<String>> {
+fn looked(design: &Design, run: &Run, table: &Table, stage: &Stage, plan: &mut Plan) -> Result<Option<String>> {
     let (job, marks) = (&design.job, run.batch.marks);
     let drops = |step: &Step| match step {
         Step::Join(join) => join.kind == JoinType::Inner,
@@ -264,7 +269,12 @@ fn looked(
             .steps(steps)?;
     let values = key_values(design, table, &chain.columns).expect("the steps that make the key are all there");
     let query = chain.query_of(&select_keys(table, &values, chain.marks(), chain.rows(), None));
-    actions.push(view("looked", "The keys that this read speaks for, whether or not they are still there.", &query));
+    plan.suspects.extend(chain.trials);
+    plan.compare.push(view(
+        "looked",
+        "The keys that this read speaks for, whether or not they are still there.",
+        &query,
+    ));
     Ok(Some("dw_looked".to_owned()))
 }
 

@@ -150,7 +150,7 @@ impl Recipe {
         self.columns == definitions(shape)
     }
 
-    /// Whether the run's own count of the rows that it wrote bounds `Revert::written`.
+    /// Whether the run's own count of the rows that it added bounds `Revert::removed`.
     pub fn is_stamped(&self) -> bool {
         !matches!(self.written, Written::OfKeys)
     }
@@ -195,7 +195,7 @@ impl Recipe {
         let removed = render!(
             "FROM {table} AS target\n{filter}",
             table,
-            filter = filter([is_written.clone()].into_iter().chain(is_added))
+            filter = filter([is_written].into_iter().chain(is_added))
         );
 
         let mut apply = vec![Action::new(
@@ -237,15 +237,14 @@ impl Recipe {
             Action::new("forget_events", "Forget the events read since.", sql)
         }));
         apply.extend(workspace.clear());
-        Ok(Revert { prepare, written: format!("FROM {table} AS target WHERE {is_written}"), removed, apply })
+        Ok(Revert { prepare, removed, apply })
     }
 }
 
 pub struct Revert {
     /// Fills `dw_before`.
     pub prepare: Vec<Action>,
-    /// FROM clauses and conditions: the rows of `target` that the run wrote, and those that the revert removes.
-    pub written: String,
+    /// A FROM clause and its conditions: the rows of `target` that the revert removes.
     pub removed: String,
     pub apply: Vec<Action>,
 }

@@ -24,8 +24,9 @@ const PINNED: &str = "
     SET LOCAL bytea_output = hex; SET LOCAL xmloption = content; SET LOCAL idle_in_transaction_session_timeout = 0";
 
 /// Each statement runs once over many rows, and scratch tables need only rough statistics.
+/// Only queries on catalogs are prepared, and planning those afresh would be most of an idle run.
 const TUNED: &str = "
-    SET LOCAL jit = off; SET LOCAL default_statistics_target = 10;
+    SET LOCAL jit = off; SET LOCAL default_statistics_target = 10; SET LOCAL plan_cache_mode = force_generic_plan;
     SELECT set_config(name, floor, true)
       FROM (VALUES ('work_mem', '128MB'), ('maintenance_work_mem', '256MB')) AS wanted (name, floor)
      WHERE pg_size_bytes(current_setting(name)) < pg_size_bytes(floor)";

@@ -12,7 +12,7 @@ use crate::introspect;
 use crate::model::shape::{Column, Portability, Shape};
 use crate::plan::target::Found;
 use crate::spec::{Bookkeeping, Target};
-use crate::sql::{ColumnType, TableName, find_name};
+use crate::sql::{ColumnType, TableName, find_name, literal};
 
 /// A target as it is, and as the job `name` left it.
 pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Result<(Found, Memory)> {
@@ -66,7 +66,13 @@ pub async fn has_rows(conn: &mut PgConnection, spec: &Target, shape: &Shape) -> 
 
 async fn look_inside(conn: &mut PgConnection, spec: &Target, shape: &Shape, found: &mut Found) -> Result<()> {
     let table = found.name.sql();
-    let rows = count_members(spec, shape, Found::MANY);
+    let rows = format!(
+        "CASE WHEN (SELECT reltuples FROM pg_class WHERE oid = {oid}) >= {many} THEN {many} * {} ELSE {} END",
+        count_members(spec, shape, 1),
+        count_members(spec, shape, Found::MANY),
+        oid = literal(&shape.storage.id),
+        many = Found::MANY,
+    );
     let counted = surrogate(spec, shape).filter(|key| spec.key_step.is_some() || !key.has_default);
     let highest = counted.map_or_else(|| "0".to_owned(), |key| format!("(SELECT max({}) FROM {table})", key.sql()));
     let flags = [Bookkeeping::Current, Bookkeeping::Deleted, Bookkeeping::Inferred]

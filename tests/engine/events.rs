@@ -99,3 +99,16 @@ pub fn contradicting_events_fail_and_a_vanished_event_deletes_nothing() {
     case.source.exec(&insert(&[event(1, 8)]));
     case.fails("d", "duplicate_key");
 }
+
+#[test]
+pub fn a_column_that_is_added_after_an_event_left_the_source_invents_no_version() {
+    let case = Case::new(REPORTS);
+    let report = |day| insert(&[Event { id: 1, day, port: Some(7) }]);
+    case.source.exec(&[1, 2, 3].map(report).join(";"));
+    case.start("d", &job("close"));
+    case.source.exec("delete from t where seq < 3; alter table t add tons int default 3");
+    let foretold = case.untouched("d", "dry_run: true").succeeded();
+    assert_eq!(case.load("d")["rows"], foretold["rows"]);
+    case.change("d", &report(4));
+    case.warehouse.expect("select port, tons, dw_version from d", &["7|3|0"]);
+}

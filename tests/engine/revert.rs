@@ -138,3 +138,12 @@ pub fn a_run_whose_keys_facts_have_taken_stays() {
     case.revert(facts.id()).succeeded();
     case.revert(run.id()).succeeded();
 }
+
+#[test]
+fn a_row_that_bears_the_runs_id_from_elsewhere_is_not_removed() {
+    let case = Case::new(SHIPS);
+    let first = case.start("d", "target: {strategy: scd1, key: [id]}");
+    case.warehouse.exec(&format!("update d set dw_run_id = {} where id = 5", first.id() + 1));
+    let second = case.change("d", "update t set port = 1 where id = 1; insert into t values (9)");
+    case.try_revert(second.id()).problem(409, "conflict");
+}

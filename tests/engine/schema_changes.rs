@@ -47,3 +47,13 @@ pub fn a_change_that_cannot_or_may_not_be_followed_writes_nothing() {
     case.source.exec("alter table t alter telex type boolean using true");
     case.fails("d", "schema_change").says("telex").says("boolean").says("text");
 }
+
+#[test]
+fn an_excluded_column_stays_out_under_a_new_name() {
+    let case = Case::new("create table t as select 1 as id, 'private' as code");
+    case.start("d", "source: {exclude: [code]}, target: {strategy: scd1, key: [id]}");
+    for name in ["alter table t rename code to secret", "alter table t rename secret to hidden"] {
+        case.change("d", name).quiet();
+    }
+    case.warehouse.expect("select * from d", &["1|1|1"]);
+}

@@ -57,5 +57,5 @@ pub fn apply(load: &Load) -> Vec<Action> {
 
     let key = table.new_key(&format!("row_number() OVER (ORDER BY {})", qualified(&table.key, "changes")));
     let insert = load.insert_changes(&["new"], &Version::first(key, "changes.dw_changed_at".to_owned(), load.run.id));
-    delete.into_iter().chain(merge).chain([Action::new("insert", "Insert the new keys.", insert)]).collect()
+    delete.into_iter().chain(merge).chain([Action::insert("Insert the new keys.", insert)]).collect()
 }

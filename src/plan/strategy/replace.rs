@@ -96,8 +96,7 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     }
     let own = table.columns().map(|column| (column.sql(), column.of("incoming")));
     let values = own.chain(table.stamp(&Version::first(None, load.read_at(), load.run.id))).collect_vec();
-    plan.apply.push(Action::new(
-        "insert",
+    plan.apply.push(Action::insert(
         "Insert the rows read.",
         table.insert(&values, &format!("  FROM {incoming} AS incoming")),
     ));

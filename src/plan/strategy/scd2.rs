@@ -132,8 +132,7 @@ pub fn apply(load: &Load) -> Vec<Action> {
         let purpose = "Close the current version of each changed or deleted key.";
         load.merge("close", purpose, first.into_iter().collect(), is_current(), vec![clause])
     };
-    let insert =
-        Action::new("insert", "Insert the new versions.", load.insert_changes(starting(load), &next_version(load)));
+    let insert = Action::insert("Insert the new versions.", load.insert_changes(starting(load), &next_version(load)));
     [complete.unwrap_or_default(), fill, correct, close].into_iter().flatten().chain([insert]).collect_vec()
 }
 

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::{Role, Table, Version, roles};
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, Kind, Shape, Storage};
-use crate::plan::action::Action;
+use crate::plan::action::{Action, Effect};
 use crate::plan::columns::names;
 use crate::plan::transform::Output;
 use crate::plan::workspace::Workspace;
@@ -173,5 +173,5 @@ pub fn unknown_member(table: &Table, run_id: i64) -> Result<Option<Action>> {
     let missing = format!(" WHERE NOT EXISTS (SELECT FROM {} WHERE {} = -1)", table.sql, key.sql());
     let action =
         Action::new("unknown_member", "Add the unknown member, if it is missing.", table.insert(&values, &missing));
-    Ok(Some(action.blaming("target.unknown_member".to_owned())))
+    Ok(Some(action.with(Effect::Insert).blaming("target.unknown_member".to_owned())))
 }

@@ -112,6 +112,7 @@ impl Fit {
         let layout = Layout {
             source_id: source_id.to_owned(),
             versioned: table.is_versioned(),
+            excluded: Default::default(),
             columns: itertools::izip!(outputs, &table.fields, &known)
                 .map(|(output, field, was)| remember(output, field, *was))
                 .collect(),

@@ -8,7 +8,7 @@ use crate::model::batch::{GONE, Marks, NOT_DUE, SEQUENCE, VERDICT};
 use crate::plan::Run;
 use crate::plan::action::{Action, Effect, SHOWN_KEYS};
 use crate::plan::columns::{filter, json_row, named, quoted};
-use crate::plan::workspace::analyze;
+use crate::plan::workspace::{Workspace, analyze};
 use crate::spec::{Job, Rows, Step};
 use crate::sql::{any_of, find_name, ident, literal, render, wrapped};
 
@@ -75,6 +75,8 @@ pub struct Chain<'a> {
     /// Whether a verdict that does not fail the run may be among the rows.
     pub(super) sets_aside: bool,
     pub actions: Vec<Action>,
+    /// Set if joined rows are to lie where parallel workers can read them: the tables for that, and what makes them.
+    pub shared: Option<(Vec<String>, Vec<Action>)>,
     /// Where rows that were set aside lie.
     pub held: Vec<Settled>,
     /// For each step, a query that fails if the step does.
@@ -98,6 +100,7 @@ impl<'a> Chain<'a> {
             failures: Vec::new(),
             sets_aside: marks.verdict,
             actions: Vec::new(),
+            shared: None,
             held: Vec::new(),
             trials: Vec::new(),
         };
@@ -221,6 +224,17 @@ impl<'a> Chain<'a> {
         let trial = self.query_of(&format!("SELECT count((input.*)::text) FROM {} AS input", self.rows));
         self.trials.push((self.field.clone(), trial));
         Ok(())
+    }
+
+    /// `subquery`, or a table of its rows: a window function keeps any join with it from running in parallel.
+    pub(super) fn share(&mut self, subquery: String) -> String {
+        let (Some(run), Some((tables, actions))) = (self.run(), &mut self.shared) else { return subquery };
+        let table = Workspace::Shared { run_id: run.id }.name(&format!("versions_{}", self.at));
+        let sql = render!("CREATE UNLOGGED TABLE {table} AS\n{subquery}", table, subquery);
+        actions
+            .extend([Action::new("versions", "The dimension's versions.", sql).with(Effect::Settle), analyze(&table)]);
+        tables.push(table.clone());
+        table
     }
 
     pub fn query(&self) -> String {

@@ -91,6 +91,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let columns = [surrogate].into_iter().chain(&table.key).chain(taken.iter().map(|(_, column)| *column));
     let versions =
         versions(chain, dimension, &matched, &columns.unique_by(|column| &column.name).collect_vec(), at.is_some());
+    let versions = if at.is_some() { chain.share(versions) } else { versions };
     let same_key = matched.iter().map(|(ours, theirs)| format!("{} = {}", theirs.of("found"), ours.input()));
     let covers = at.iter().flat_map(|at| {
         [

@@ -43,6 +43,8 @@ impl Link {
         let mut link = Self { conn: Some(conn), options, backend: "false".to_owned(), busy: false };
         // Not every platform has this, and not every version.
         link.run("SET client_connection_check_interval = '1s'").await.ok();
+        // Planning the queries on the catalog afresh would be most of an idle run.
+        link.run("SET plan_cache_mode = force_generic_plan").await.ok();
         let started =
             "SELECT pid, extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()";
         let row = only(link.pinned(started).await?)?;

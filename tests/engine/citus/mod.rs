@@ -75,6 +75,7 @@ macro_rules! on_citus {
 
 on_citus! {
     events::any_order_and_batching_gives_one_history_and_orphans_no_key,
+    events::a_column_that_is_added_after_an_event_left_the_source_invents_no_version,
     events::contradicting_events_fail_and_a_vanished_event_deletes_nothing,
     history::a_value_that_comes_back_is_a_new_version_starting_where_the_last_ends,
     history::stepped_keys_under_other_names_with_version_numbers_alone,

@@ -1,16 +1,17 @@
 //! Dated events. Every event is remembered, and a key's versions are worked out afresh from all of its events.
 
+mod news;
 mod timeline;
 
 use itertools::Itertools;
 
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::model::shape::Column;
-use crate::plan::action::{Action, Effect, SHOWN_KEYS};
-use crate::plan::columns::{differ, equal, filter, names, qualified, quoted};
+use crate::plan::action::Action;
+use crate::plan::columns::{names, qualified};
 use crate::plan::target::{Role, Version};
 use crate::plan::{Load, Plan, undo};
-use crate::spec::Bookkeeping::{Deleted, Inferred, ValidFrom};
+use crate::spec::Bookkeeping::ValidFrom;
 use crate::sql::{TableName, derived_name, lines, render, wrapped};
 
 /// The table that remembers the events of `target`.
@@ -43,11 +44,11 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
             .map(Column::definition)
             .chain([format!("dw_changed_at {}", table.date_type()), "dw_gone boolean".to_owned()])
     };
-    let lacking = design
-        .memory
-        .iter()
-        .flat_map(|kept| table.columns().filter(|column| kept.columns.iter().all(|it| it.name != column.name)));
-    let lacking = lacking.map(|column| format!("ADD COLUMN {}", column.definition())).collect_vec();
+    let kept = |column: &Column| design.memory.as_ref()?.columns.iter().find(|kept| kept.name == column.name);
+    let misfits = table
+        .columns()
+        .filter(|column| design.memory.is_some() && kept(column).is_none_or(|kept| kept.ty != column.ty));
+    let (retyped, lacking): (Vec<_>, Vec<_>) = misfits.partition(|column| kept(column).is_some());
     if writes && design.memory.is_none() {
         let columns = lines(definitions().chain(["dw_read_in bigint".to_owned()]));
         let create = render!("CREATE TABLE {memory} (\n    {columns}\n)", memory, columns);
@@ -56,23 +57,33 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         plan.compare.push(Action::define("create_memory", "Remembers every event, for later splices.", create));
         plan.compare.extend(load.workspace.place(&memory));
         plan.compare.push(Action::index("index_memory", "Index each key's events.", index));
-    } else if writes && !lacking.is_empty() {
-        plan.compare.push(Action::define(
-            "widen_memory",
-            "Remember the new columns too.",
-            format!("ALTER TABLE {memory} {}", lacking.join(", ")),
-        ));
+    } else if writes {
+        let added = lacking.iter().map(|column| format!("ADD COLUMN {}", column.definition()));
+        let cast =
+            retyped.iter().map(|column| format!("ALTER COLUMN {0} TYPE {1} USING {0}::{1}", column.sql(), column.ty));
+        let alter = |clause| {
+            Action::define("alter_memory", "Remember the target's columns.", format!("ALTER TABLE {memory} {clause}"))
+        };
+        plan.compare.extend(added.chain(cast).map(alter));
     }
-    let is_usable = writes || (design.memory.is_some() && lacking.is_empty() && design.fit.alterations.is_empty());
+    let remembered = if writes {
+        memory.clone()
+    } else if design.memory.is_some() && retyped.is_empty() && design.fit.field_alterations.is_empty() {
+        let blanks = lacking.iter().map(|column| format!(", NULL::{} AS {}", column.ty, column.sql())).join("");
+        format!("(SELECT *{blanks} FROM {memory})")
+    } else {
+        format!("(SELECT * FROM {news} WHERE false)")
+    };
     let events = Events {
         load,
-        remembered: if is_usable { memory.clone() } else { format!("(SELECT * FROM {news} WHERE false)") },
+        remembered,
         touched: if load.run.batch.complete { load.incoming.now.clone() } else { news.clone() },
         news,
     };
 
     plan.compare.extend(load.workspace.create("news", "Holds the events that were not known.", definitions()));
     plan.compare.push(events.find_news());
+    plan.compare.extend(events.fill_unread());
     plan.compare.extend(load.workspace.analyze(&events.news));
     plan.compare.extend([events.check_instants(), events.adopt_versions()]);
     let working = [
@@ -144,132 +155,6 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         table.new_key(&format!("row_number() OVER (ORDER BY {}, changes.dw_number)", qualified(&table.key, "changes")));
     let values = [load.taken(table.columns()), table.stamp(&Version { key, ..version })].concat();
     let rest = format!("  FROM {} AS changes\n WHERE changes.dw_was_from IS NULL", load.changes());
-    plan.apply.push(Action::new("insert", "Insert the new versions.", table.insert(&values, &rest)));
+    plan.apply.push(Action::insert("Insert the new versions.", table.insert(&values, &rest)));
     Ok(())
-}
-
-impl Events<'_> {
-    fn columns(&self) -> String {
-        wrapped(self.load.table.columns().map(Column::sql).chain(["dw_changed_at".to_owned(), "dw_gone".to_owned()]))
-    }
-
-    /// Of several events for one instant, the same one counts whichever came first.
-    fn one_per_instant(&self, rows: &str) -> String {
-        let table = self.load.table;
-        let others = table.fields.iter().filter(|field| field.role != Role::Key);
-        let ties = others.map(|field| format!("{}::text COLLATE \"C\"", field.column.sql()));
-        let instant = format!("{}, dw_changed_at", names(&table.key));
-        render!(
-            "SELECT DISTINCT ON ({instant}) *\n  FROM ({rows}) AS variants\n ORDER BY {order}",
-            instant,
-            rows,
-            order = wrapped([instant.clone()].into_iter().chain(ties)),
-        )
-    }
-
-    /// The remembered events of the keys in `keys`.
-    fn remembered_of(&self, keys: &str, condition: Option<&str>) -> String {
-        let same = [equal(&self.load.table.key, "wanted", "known")].into_iter().chain(condition.map(str::to_owned));
-        render!(
-            "SELECT {columns}\n  FROM {remembered} AS known\n WHERE EXISTS (SELECT FROM {keys} AS wanted\n                {filter})",
-            columns = self.columns(),
-            remembered = self.remembered,
-            keys,
-            filter = filter(same),
-        )
-    }
-
-    fn find_news(&self) -> Action {
-        let (load, table) = (self.load, self.load.table);
-        let (date, gone) =
-            (load.date_of("incoming"), if load.incoming.marks.gone { "incoming.dw_gone" } else { "false" });
-        let same = [
-            equal(&table.key, "known", "incoming"),
-            format!("known.dw_changed_at = {date}"),
-            format!("known.dw_gone = {gone}"),
-            render!("NOT ({differs})", differs = differ(table.columns(), "known", "incoming")),
-        ];
-        let sql = render!(
-            "
-            INSERT INTO {news}
-            SELECT {columns},
-                   {date}, {gone}
-              FROM {incoming} AS incoming
-             WHERE NOT EXISTS (SELECT FROM {remembered} AS known
-                                {same})",
-            news = self.news,
-            columns = qualified(table.columns(), "incoming"),
-            date,
-            gone,
-            incoming = load.incoming.now,
-            remembered = self.remembered,
-            same = filter(same),
-        );
-        Action::new("find_news", "An event that was read before changes nothing.", sql)
-    }
-
-    fn check_instants(&self) -> Action {
-        let table = self.load.table;
-        let known =
-            self.one_per_instant(&self.remembered_of(&self.news, Some("wanted.dw_changed_at = known.dw_changed_at")));
-        let sql = render!(
-            "
-            SELECT {shown} || ' at ' || dw_changed_at
-              FROM (SELECT * FROM {news}
-                     UNION ALL
-                    ({known})) AS events
-             GROUP BY {key}, dw_changed_at
-            HAVING count(DISTINCT CASE WHEN dw_gone THEN 'ended' ELSE ROW({tracked})::text END) > 1
-             LIMIT {SHOWN_KEYS}",
-            shown = quoted(&table.key_names()),
-            news = self.news,
-            known,
-            key = names(&table.key),
-            tracked = names(table.with_role(Role::Tracked)),
-            SHOWN_KEYS,
-        );
-        let error = Error::new(Code::DuplicateKey, "two events for one key and instant differ")
-            .hint("Keep one of them with a `latest` step by the key and the date, or date them more finely.");
-        Action::new("check_instants", "Stop if two events for one key and instant differ.", sql)
-            .with(Effect::Refuse(error))
-    }
-
-    fn adopt_versions(&self) -> Action {
-        let table = self.load.table;
-        let is_unknown = |rows: &str| {
-            let same = [equal(&table.key, "known", "target"), "known.dw_changed_at = edge.dw_changed_at".to_owned()];
-            render!("NOT EXISTS (SELECT FROM {rows} AS known\n             {same})", rows, same = filter(same))
-        };
-        let is_touched = render!(
-            "EXISTS (SELECT FROM {touched} AS touched\n         {same})",
-            touched = self.touched,
-            same = filter([equal(&table.key, "touched", "target")])
-        );
-        let is_real = table.book(Inferred).map(|_| format!("NOT {}", table.flagged(Inferred, "target")));
-        let conditions = [
-            is_touched,
-            "edge.dw_changed_at IS NOT NULL".to_owned(),
-            is_unknown(&self.news),
-            is_unknown(&self.remembered),
-        ];
-        let sql = render!(
-            "
-            INSERT INTO {news}
-            SELECT DISTINCT ON ({key}, edge.dw_changed_at) {columns},
-                   edge.dw_changed_at, edge.dw_gone
-              FROM {table} AS target,
-                   LATERAL (VALUES (0, {start}, {deleted}), (1, {end}, true)) AS edge (dw_place, dw_changed_at, dw_gone)
-             {filter}
-             ORDER BY {key}, edge.dw_changed_at, edge.dw_place",
-            news = self.news,
-            key = qualified(&table.key, "target"),
-            columns = qualified(table.columns(), "target"),
-            table = table.sql,
-            start = table.book_of(ValidFrom, "target"),
-            deleted = table.flagged(Deleted, "target"),
-            end = table.end_of("target"),
-            filter = filter(conditions.into_iter().chain(is_real)),
-        );
-        Action::new("adopt_versions", "A version that no known event started or ended counts as that event.", sql)
-    }
 }
