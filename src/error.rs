@@ -106,6 +106,15 @@ impl Error {
         }
     }
 
+    /// Blames the job's `field` if PostgreSQL could not make sense of its SQL. No row was read, so none is quoted.
+    pub fn mistake_in(field: &str, cause: &sqlx::Error) -> Option<Self> {
+        let state = state_of(cause);
+        let mistaken = ["42", "22", "0A", "3F"].iter().any(|class| state.starts_with(class)) && state != "42501";
+        let refusal = cause.as_database_error().filter(|_| mistaken)?;
+        let hint = refusal.try_downcast_ref::<sqlx::postgres::PgDatabaseError>().and_then(|refusal| refusal.hint());
+        Some(Self { hint: hint.map(str::to_owned), ..Self::invalid_job(field, refusal.message()) })
+    }
+
     pub fn source(cause: sqlx::Error) -> Self {
         Self::database(cause, "source", Code::SourceError, Code::SourceUnavailable)
     }
@@ -142,6 +151,11 @@ impl Error {
         error.passing = matches!(class, "40" | "53") || state == "55P03";
         error
     }
+}
+
+/// The SQLSTATE, or nothing if the server did not answer.
+pub fn state_of(cause: &sqlx::Error) -> String {
+    cause.as_database_error().and_then(|refusal| refusal.code()).unwrap_or_default().into_owned()
 }
 
 fn remedy(unreachable: &sqlx::Error) -> &'static str {

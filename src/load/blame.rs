@@ -4,10 +4,10 @@ use sqlx::Row;
 use sqlx::postgres::PgDatabaseError;
 
 use super::perform::Performance;
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, state_of};
 use crate::model::report::Phase;
 use crate::plan::{Action, Effect};
-use crate::warehouse::{self, probe, state_of};
+use crate::warehouse::{self, probe};
 
 impl Performance<'_> {
     /// Names the part of the job that a statement failed on, rather than a place in generated text.

@@ -29,12 +29,9 @@ pub struct Prepared {
 /// Locks what a run of `job` writes, or takes keys from.
 pub async fn lock(conn: &mut PgConnection, job: &Job) -> Result<()> {
     let mut dimensions = Vec::new();
-    for (at, step) in job.transform.iter().enumerate() {
-        if let Step::Lookup(lookup) = step {
-            let table = dimension_job(conn, &lookup.job, &step.field(at)).await?.target.table;
-            dimensions
-                .push((table, if lookup.missing == Some(Missing::Infer) { Intent::Write } else { Intent::TakeKeys }));
-        }
+    for (field, lookup) in job.lookups() {
+        let table = dimension_job(conn, &lookup.job, &field).await?.target.table;
+        dimensions.push((table, if lookup.missing == Some(Missing::Infer) { Intent::Write } else { Intent::TakeKeys }));
     }
     let wanted = dimensions.iter().map(|(table, intent)| (table, *intent)).chain([(&job.target.table, Intent::Write)]);
     lock::take(conn, &wanted.collect_vec()).await
@@ -82,9 +79,6 @@ pub fn starts_afresh(found: &Found, memory: &Memory) -> bool {
 }
 
 fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
-    if let Some(twice) = shape.columns.iter().map(|column| &column.name).duplicates().next() {
-        return Err(Error::invalid_job("source.query", format!("two of its columns are named `{twice}`")));
-    }
     let listed = |(at, name): (usize, &String)| shape.column(name, &format!("source.columns[{at}]"));
     let wanted: Vec<&Column> = match &spec.columns {
         Some(names) => names.iter().enumerate().map(listed).try_collect()?,

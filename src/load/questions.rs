@@ -7,14 +7,14 @@ use sqlx::postgres::PgRow;
 
 use super::Loader;
 use crate::catalog;
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Result, state_of};
 use crate::model::answers::{Backlog, CheckpointView, ColumnChange, Reject, Server, SourceTable, Version};
 use crate::model::shape::Shape;
 use crate::plan::history;
 use crate::plan::target::Table;
 use crate::spec::{Job, MethodName, Relation};
 use crate::sql::TableName;
-use crate::warehouse::{self, state_of, survey};
+use crate::warehouse::{self, survey};
 
 impl Loader {
     pub async fn test(&self, connection: &str) -> Result<Server> {

@@ -3,8 +3,7 @@
 use itertools::Itertools;
 use sqlx::postgres::PgDatabaseError;
 
-use super::state_of;
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, state_of};
 use crate::plan::target::Found;
 use crate::plan::{Action, Design, memory_name};
 use crate::sql::{TableName, ident};

@@ -12,7 +12,7 @@ use chrono_tz::Tz;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
 use sqlx::{ConnectOptions, Connection, Row};
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Result, state_of};
 use crate::sql::{built, literal};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -107,9 +107,4 @@ pub async fn analyze(conn: &mut PgConnection, sql: &str) -> sqlx::Result<()> {
 /// The first field of the first row.
 pub fn number(rows: &[PgRow]) -> sqlx::Result<i64> {
     rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)
-}
-
-/// The SQLSTATE, or nothing if the server did not answer.
-pub fn state_of(cause: &sqlx::Error) -> String {
-    cause.as_database_error().and_then(|refusal| refusal.code()).unwrap_or_default().into_owned()
 }

@@ -1,11 +1,10 @@
 //! Asking the warehouse which columns a job's steps give, without running them.
 
 use itertools::Itertools;
-use sqlx::postgres::PgDatabaseError;
 use sqlx::postgres::types::Oid;
 use sqlx::{Column as _, PgConnection, Row};
 
-use super::{attempt, execute, glance, state_of};
+use super::{attempt, execute, glance};
 use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::batch::Marks;
@@ -104,14 +103,6 @@ async fn find_misfit(conn: &mut PgConnection, job: &Job, context: &Context, step
     Ok(())
 }
 
-/// Blames the job's `field` if the server could not make sense of its SQL. No row was read, so none is quoted.
 pub fn misfit(cause: sqlx::Error, field: &str) -> Error {
-    let state = state_of(&cause);
-    let mistaken = ["42", "22", "0A", "3F"].iter().any(|class| state.starts_with(class)) && state != "42501";
-    match cause.as_database_error().and_then(|refusal| refusal.try_downcast_ref::<PgDatabaseError>()) {
-        Some(refusal) if mistaken => {
-            Error { hint: refusal.hint().map(str::to_owned), ..Error::invalid_job(field, refusal.message()) }
-        }
-        _ => cause.into(),
-    }
+    Error::mistake_in(field, &cause).unwrap_or_else(|| cause.into())
 }

@@ -99,19 +99,6 @@ impl Drop for Link {
     }
 }
 
-pub fn state_of(cause: &sqlx::Error) -> String {
-    cause.as_database_error().and_then(|refusal| refusal.code()).unwrap_or_default().into_owned()
-}
-
-/// Blames the job's `field` if the server could not make sense of its SQL. No row was read, so none is quoted.
 pub fn misfit(cause: sqlx::Error, field: &str) -> Error {
-    let state = state_of(&cause);
-    let mistaken = ["42", "22", "0A", "3F"].iter().any(|class| state.starts_with(class)) && state != "42501";
-    match cause.as_database_error().filter(|_| mistaken) {
-        Some(refusal) => {
-            let hint = refusal.try_downcast_ref::<sqlx::postgres::PgDatabaseError>().and_then(|refusal| refusal.hint());
-            Error { hint: hint.map(str::to_owned), ..Error::invalid_job(field, refusal.message()) }
-        }
-        None => Error::source(cause),
-    }
+    Error::mistake_in(field, &cause).unwrap_or_else(|| Error::source(cause))
 }

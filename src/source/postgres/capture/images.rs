@@ -5,10 +5,10 @@ use itertools::Itertools;
 
 use super::Memory;
 use super::installation::Installation;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, state_of};
 use crate::model::shape::{Column, Portability, Storage};
 use crate::source::origin::Origin;
-use crate::source::postgres::link::{Link, state_of};
+use crate::source::postgres::link::Link;
 use crate::source::session::{field, instant};
 use crate::spec::HistoryFidelity;
 use crate::sql::{ColumnType, render};
