@@ -1,6 +1,8 @@
 //! Passing a source's rows on to `COPY`. No value is decoded.
 
-use bytes::Bytes;
+use std::ops::RangeFrom;
+
+use bytes::{BufMut, Bytes};
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
@@ -8,7 +10,7 @@ use super::record::{record, record_statement};
 use super::sieve::Sieve;
 use crate::error::{Error, Result};
 use crate::model::report::Progress;
-use crate::plan::Action;
+use crate::plan::{Action, Effect};
 use crate::source::Source;
 
 /// What starts a stream in the binary format: a signature, no flags, and no extension.
@@ -34,9 +36,13 @@ pub async fn transfer(
             };
             progress.update(|report| report.rows.read += rows as i64);
         });
-        let mut chunks = match sieve {
-            Some(sieve) => sieve.sift(read.boxed(), progress),
-            None => read.boxed(),
+        let mut chunks = match (sieve, &action.effect) {
+            (Some(sieve), _) => sieve.sift(read.boxed(), progress),
+            (None, Effect::Stream { numbered: true }) => {
+                let mut numbers = 1..;
+                read.map_ok(move |chunk| numbered(&chunk, binary, &mut numbers)).boxed()
+            }
+            (None, _) => read.boxed(),
         };
         taken = record(progress, action, async {
             let mut copy = conn.copy_in_raw(&action.sql).await?;
@@ -50,6 +56,28 @@ pub async fn transfer(
     })
     .await?;
     Ok(taken)
+}
+
+/// Puts a `bigint` before each row's fields. `COPY` takes one in for far less than a sequence needs to draw it.
+fn numbered(chunk: &Bytes, binary: bool, numbers: &mut RangeFrom<i64>) -> Bytes {
+    let mut out = Vec::with_capacity(chunk.len() * 5 / 4);
+    if !binary {
+        for (row, number) in chunk.split_inclusive(|byte| *byte == b'\n').zip(numbers) {
+            out.put(format!("{number}\t").as_bytes());
+            out.put(row);
+        }
+        return out.into();
+    }
+    let mut rows = binary_rows(chunk.clone());
+    out.put(&chunk[..chunk.len() - rows.0.len()]);
+    for (row, number) in rows.by_ref().zip(numbers) {
+        out.put_i16(i16::from_be_bytes([row[0], row[1]]) + 1);
+        out.put_i32(8);
+        out.put_i64(number);
+        out.put(&row[2..]);
+    }
+    out.put(rows.0);
+    out.into()
 }
 
 /// The rows in a piece of a binary stream.

@@ -128,7 +128,7 @@ impl Performance<'_> {
                 self.learnt.is_idle =
                     staged == 0 && (sifts || matches!(self.run.batch.scope, Scope::Keys | Scope::Groups(_)));
             }
-            Effect::Stream => {
+            Effect::Stream { .. } => {
                 let rows = copy::transfer(self.conn, self.source, action, self.run.binary, None, self.progress).await?;
                 self.inserted(rows);
             }

@@ -88,8 +88,10 @@ impl Preview<'_> {
             if self.explain { explain::plans(self.conn, setting, &actions).await? } else { vec![None; actions.len()] };
         let mut statements =
             actions.iter().zip(plans).map(|(action, plan)| Statement { plan, ..action.statement() }).collect_vec();
-        let intake =
-            actions.iter().position(|action| matches!(action.effect, Effect::Stage | Effect::Stream)).unwrap_or(0);
+        let intake = actions
+            .iter()
+            .position(|action| matches!(action.effect, Effect::Stage | Effect::Stream { .. }))
+            .unwrap_or(0);
         statements.splice(intake..intake, read);
         Ok(statements)
     }

@@ -30,8 +30,10 @@ pub enum Effect {
     Settle,
     /// Takes the source's rows into the stage.
     Stage,
-    /// Takes the source's rows straight into the target.
-    Stream,
+    /// Takes the source's rows straight into the target, each after its number if they are `numbered`.
+    Stream {
+        numbered: bool,
+    },
     /// Reads the target's live rows, on a connection of its own, for the next `Stage` to sift the source's by.
     Sieve(Vec<usize>),
     /// Adds rows to the target.

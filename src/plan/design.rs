@@ -22,6 +22,8 @@ pub struct Design {
     pub is_new_to_target: bool,
     /// The table that remembers the target's events, unless there is none or the target has started afresh.
     pub memory: Option<Shape>,
+    /// The target is new, and logical replication may pass its rows on as they are written.
+    pub is_decoded: bool,
 }
 
 impl Design {
@@ -31,7 +33,7 @@ impl Design {
 
     /// What makes the target, empty and without its indexes.
     pub fn creation(&self) -> Result<Vec<Action>> {
-        create::table(&self.fit.table, &[])
+        create::table(&self.fit.table, &self.fit.table.shape.columns)
     }
 
     pub(super) fn output(&self, column: &Column) -> &Output {

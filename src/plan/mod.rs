@@ -109,10 +109,10 @@ impl Plan {
                 plan.stage.splice(0..0, design.creation()?);
             }
             strategy::load(&mut plan, &load)?;
+            plan.finish.extend(if creates { create::own_indexes(table)? } else { Vec::new() });
         }
 
         plan.finish.extend(member);
-        plan.finish.extend(if creates { create::own_indexes(table)? } else { Vec::new() });
         plan.finish.extend(create::listed_indexes(&design.fit.table)?.into_iter().filter(|_| writes));
         if writes && design.target_rows == 0 && run.batch.complete {
             plan.finish.extend(workspace.analyze(&format!("(SKIP_LOCKED) {}", table.sql)));

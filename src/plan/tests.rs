@@ -40,7 +40,17 @@ fn design(target: &str, rows: i64) -> Design {
     let fit = if rows > 0 { fit.created() } else { fit };
     let read = source.columns.iter().map(|column| (column.clone(), column.ty.clone())).collect();
     let context = Context { read, ..Context::default() };
-    Design { job, source, context, outputs, fit, target_rows: rows, is_new_to_target: false, memory: None }
+    Design {
+        job,
+        source,
+        context,
+        outputs,
+        fit,
+        target_rows: rows,
+        is_new_to_target: false,
+        memory: None,
+        is_decoded: false,
+    }
 }
 
 fn script(target: &str, rows: i64, scope: Scope, marks: Marks) -> String {
@@ -62,6 +72,7 @@ fn on_one_server() {
     insta::assert_snapshot!("scd2_full_compare", full(SCD2, Found::MANY));
     let captured = Marks { gone: true, seen_at: true, sequence: true, verdict: false };
     insta::assert_snapshot!("scd2_captured", script(SCD2, 1, Scope::Keys, captured));
+    insta::assert_snapshot!("scd2_watermark", script("strategy: scd2", 1, Scope::Keys, Marks::default()));
     insta::assert_snapshot!("scd3_watermark", script("strategy: scd3", 1, Scope::Keys, Marks::default()));
 }
 

@@ -91,6 +91,10 @@ async fn look_inside(conn: &mut PgConnection, spec: &Target, shape: &Shape, foun
     Ok(())
 }
 
+pub async fn allows_decoding(conn: &mut PgConnection) -> Result<bool> {
+    Ok(sqlx::query_scalar("SELECT current_setting('wal_level') = 'logical'").fetch_one(conn).await?)
+}
+
 /// The type that a source's column takes here.
 pub async fn landing_type(conn: &mut PgConnection, column: &Column) -> Result<ColumnType> {
     let Portability::Extension(name) = &column.portability else { return Ok(column.wire_type()) };

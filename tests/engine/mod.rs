@@ -7,6 +7,7 @@ mod cookbook;
 mod crashes;
 mod events;
 mod existing_tables;
+mod first_loads;
 mod history;
 mod large_tables;
 mod log_table;

@@ -59,6 +59,11 @@ impl Table {
         self.book(book).map_or_else(|| "NULL".to_owned(), |column| column.of(alias))
     }
 
+    /// Whether `column` is a flag that most rows do not have set.
+    pub fn is_rare_flag(&self, column: &Column) -> bool {
+        [Deleted, Inferred].iter().any(|book| self.book(*book) == Some(column))
+    }
+
     /// Whether a flag is set. It is never NULL.
     pub fn flagged(&self, book: Bookkeeping, alias: &str) -> String {
         let Some(column) = self.book(book) else { return "false".to_owned() };
