@@ -3,12 +3,11 @@
 //! A row is labelled `new`, `returning`, `changed`, `corrected` (mended in place), `completed` (a placeholder's first
 //! values), `deleted`, or `missing` (deleted, under `on_delete: ignore`).
 
-use itertools::Itertools;
-
 use super::Load;
 use super::action::{Action, Effect, SHOWN_KEYS};
 use super::columns::{choice, differ, differing, equal, filter, json_row, names, on, qualified, quoted};
 use super::target::Role;
+use super::undo::{self, OLD_ROW};
 use crate::error::{Code, Error, Result};
 use crate::model::batch::Scope;
 use crate::model::shape::Column;
@@ -60,6 +59,7 @@ impl Load<'_> {
             "dw_step bigint DEFAULT 1".into(),
         ];
         let columns = self.table.columns().map(Column::definition).chain(["dw_change text".to_owned()]).chain(working);
+        let columns = columns.chain(undo::closing_image(self).map(|_| format!("{OLD_ROW} text")));
         self.workspace.create(
             "changes",
             "Holds only the differences.",
@@ -69,17 +69,23 @@ impl Load<'_> {
 
     pub(super) fn analyze_changes(&self) -> Option<Action> {
         let turns = if self.replays() { ", dw_turn, dw_ends_at" } else { "" };
-        self.workspace.analyze(&format!("{} ({}, dw_change{turns})", self.changes(), names(&self.table.key)))
+        let old =
+            undo::closing_image(self).filter(|_| self.replays()).map(|_| format!(", {OLD_ROW}")).unwrap_or_default();
+        self.workspace.analyze(&format!("{} ({}, dw_change{turns}{old})", self.changes(), names(&self.table.key)))
     }
 
     /// Inserts `values` for the table's columns, a label and a date. `target` is the key's last version.
     fn note_changes(&self, values: Vec<String>, label: String, date: String, rest: String) -> String {
-        let working = self.working_columns().into_iter().map(|(name, _)| name).collect_vec();
-        let value_of = |name: &&str| match *name {
-            "dw_changed_at" => date.clone(),
-            "dw_last_version" => self.table.book_of(Version, "target"),
-            _ => self.table.book_of(Key, "target"),
+        let valued = |(name, _): (&'static str, _)| match name {
+            "dw_changed_at" => (name, date.clone()),
+            "dw_last_version" => (name, self.table.book_of(Version, "target")),
+            _ => (name, self.table.book_of(Key, "target")),
         };
+        let (working, notes): (Vec<_>, Vec<_>) = [("dw_change", label)]
+            .into_iter()
+            .chain(self.working_columns().into_iter().map(valued))
+            .chain(undo::closing_image(self).map(|image| (OLD_ROW, image)))
+            .unzip();
         render!(
             "
             INSERT INTO {changes}
@@ -87,13 +93,8 @@ impl Load<'_> {
             SELECT {values}
             {rest}",
             changes = self.changes(),
-            columns = wrapped(
-                self.table
-                    .columns()
-                    .map(Column::sql)
-                    .chain(["dw_change"].iter().chain(&working).map(|name| (*name).to_owned()))
-            ),
-            values = crate::sql::lines([wrapped(values), label].into_iter().chain(working.iter().map(value_of))),
+            columns = wrapped(self.table.columns().map(Column::sql).chain(working.into_iter().map(str::to_owned))),
+            values = crate::sql::lines([wrapped(values)].into_iter().chain(notes)),
             rest,
         )
     }

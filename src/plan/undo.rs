@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::action::Action;
-use super::columns::{assignments, equal, filter, names, qualified};
+use super::columns::{assignments, choice, equal, filter, names, qualified};
 use super::target::Table;
 use super::workspace::{Workspace, analyze};
 use super::{Load, Plan};
@@ -14,6 +14,8 @@ use crate::spec::{Bookkeeping, Rows, Strategy, Target};
 use crate::sql::{TableName, all_of, ident, render, wrapped};
 
 const PACK_BYTES: usize = 1_000_000;
+/// The column of `changes` that holds a `closing_image`.
+pub(super) const OLD_ROW: &str = "dw_old_row";
 
 /// All that a revert needs to know of the job, which may be edited meanwhile. Stored as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,26 +62,52 @@ fn version_columns<'a>(load: &Load<'a>) -> Option<Vec<&'a Column>> {
     (table.is_versioned() && !rewrites).then(|| columns.collect())
 }
 
+/// The column that tells the rows which the run wrote, in a table whose rows can be told apart.
+fn stamp(table: &Table) -> Option<&Column> {
+    let is_identified = table.book(Bookkeeping::Key).is_some() || table.spec.strategy == Strategy::Append;
+    table.book(Bookkeeping::RunId).filter(|_| is_identified)
+}
+
+/// For a load that can only close current versions: what it keeps of `target`, a current version or NULL.
+/// The comparison has that row at hand, so noting this in `changes` saves finding the row again.
+pub(super) fn closing_image(load: &Load) -> Option<String> {
+    let table = load.table;
+    let is_kept = load.run.request.writes() && table.spec.keeps_undo();
+    let kept = stamp(table).and_then(|_| version_columns(load)).filter(|_| is_kept && table.corrected().is_empty())?;
+    Some(choice([(format!("{} IS NOT NULL", kept[0].of("target")), row_text(&kept))], "NULL"))
+}
+
 /// Keeps the rows of `changes`' keys that meet `is_written`, or all of those keys' rows where no stamp tells them apart.
 pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
-    let table = load.table;
-    let is_identified = table.book(Bookkeeping::Key).is_some() || table.spec.strategy == Strategy::Append;
-    let stamp = table.book(Bookkeeping::RunId).filter(|_| is_identified);
+    let (table, changes, stamp) = (load.table, load.changes(), stamp(load.table));
     let kept = stamp.and_then(|_| version_columns(load)).unwrap_or_else(|| stored(&table.shape));
     let written = stamp.map_or(Written::OfKeys, |stamp| Written::Stamped(stamp.name.clone()));
     let Some(recipe) = Recipe::new(table, &kept, written) else { return };
-    let wanted = [equal(&table.key, "changes", "target"), "changes.dw_change <> 'missing'".to_owned()];
-    let rows = render!(
-        "
-        SELECT {image}
-          FROM {table} AS target
-         WHERE EXISTS (SELECT FROM {changes} AS changes
-                        {wanted})",
-        image = image(&kept),
-        table = table.sql,
-        changes = load.changes(),
-        wanted = filter(wanted.into_iter().chain(stamp.map(|_| is_written))),
-    );
+    let found = |wanted: &str| {
+        let wanted = [equal(&table.key, "changes", "target"), wanted.to_owned()];
+        render!(
+            "
+            SELECT {image}
+              FROM {table} AS target
+             WHERE EXISTS (SELECT FROM {changes} AS changes
+                            {wanted})",
+            image = image(&kept),
+            table = table.sql,
+            changes,
+            wanted = filter(wanted.into_iter().chain(stamp.map(|_| is_written.clone()))),
+        )
+    };
+    let noted =
+        format!("SELECT {OLD_ROW} AS image FROM {changes} WHERE {OLD_ROW} IS NOT NULL AND dw_change <> 'missing'");
+    let rows = match (closing_image(load), load.replays()) {
+        (None, _) => found("changes.dw_change <> 'missing'"),
+        (Some(_), false) => noted,
+        // A replayed key's changes come without the image.
+        (Some(_), true) => format!(
+            "{noted}\n UNION ALL\n{}",
+            found(&format!("changes.{OLD_ROW} IS NULL AND changes.dw_change <> 'new'"))
+        ),
+    };
     plan.apply.push(keep_rows(load, &rows));
     if stamp.is_none() {
         let sql = render!(
@@ -90,7 +118,7 @@ pub(super) fn keep_changed(plan: &mut Plan, load: &Load, is_written: String) {
              WHERE dw_change <> 'missing'",
             run_id = load.run.id,
             key = wrapped(table.key.iter().map(|column| format!("{}::text", column.sql()))),
-            changes = load.changes(),
+            changes,
         );
         plan.apply.push(Action::new("keep_keys", "And the keys that this run writes.", sql));
     }
@@ -104,7 +132,11 @@ pub(super) fn keep_replaced(plan: &mut Plan, load: &Load, old: &dyn Fn(&str) -> 
 }
 
 fn image(columns: &[&Column]) -> String {
-    render!("ROW({values})::text AS image", values = qualified(columns.iter().copied(), "target"))
+    format!("{} AS image", row_text(columns))
+}
+
+fn row_text(columns: &[&Column]) -> String {
+    render!("ROW({values})::text", values = qualified(columns.iter().copied(), "target"))
 }
 
 /// Packed, because a row of `undo_rows` costs more to write than an image does to make.

@@ -15,6 +15,7 @@ const SHIPS: &str = "
 const TARGETS: &[(&str, &str)] = &[
     ("strategy: scd1, on_delete: delete", "true"),
     ("strategy: scd2, on_delete: close, overwrite: [radio], track: [port]", "dw_current"),
+    ("strategy: scd2, on_delete: close", "dw_current"),
     ("strategy: scd2, on_delete: mark, key_step: 100", "dw_current and not dw_deleted"),
     ("strategy: scd3, on_delete: mark", "not dw_deleted"),
 ];

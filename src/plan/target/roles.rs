@@ -8,7 +8,7 @@ use crate::spec::{Bookkeeping, Job, MethodName, Strategy};
 use crate::sql::{MAX_NAME_BYTES, find_name};
 
 /// The working columns of generated statements.
-const RESERVED: [&str; 20] = [
+const RESERVED: [&str; 21] = [
     "dw_gone",
     "dw_seen_at",
     "dw_sequence",
@@ -18,6 +18,7 @@ const RESERVED: [&str; 20] = [
     "dw_ends_at",
     "dw_last_key",
     "dw_last_version",
+    "dw_old_row",
     "dw_turn",
     "dw_step",
     "dw_place",
