@@ -117,10 +117,29 @@ pub struct Captured {
     pub script: Option<String>,
     /// Why the changes do not tell the whole story.
     pub gap: Option<String>,
-    /// The unread row images, if they can be had: the table's columns, then `dw_transaction`, `dw_sign` (positive
-    /// after a change, negative before it), `dw_id` (rising for any one row) and `dw_at`.
-    pub images: Option<String>,
+    /// The unread row images, if they can be had.
+    pub images: Option<Images>,
     pub truncations: Vec<(i64, DateTime<Utc>)>,
+}
+
+pub struct Images {
+    /// The table's columns, then `dw_transaction`, `dw_sign` (positive after a change, negative before it),
+    /// `dw_id` (rising for any one row) and `dw_at`.
+    pub all: String,
+    /// Where that is less work, the same in two parts.
+    pub by_key: Option<ImagesByKey>,
+}
+
+/// Most keys change once between two runs, and of those a read needs no more than the key and the time.
+pub struct ImagesByKey {
+    /// Each changed key, with `dw_at`, and `dw_repeats`, which is NULL if it changed only once.
+    pub keys: String,
+    /// The images of the other keys. It reads the query above under the name `KEYS`.
+    pub repeated: String,
+}
+
+impl ImagesByKey {
+    pub const KEYS: &str = "dw_keys";
 }
 
 #[derive(Clone, Copy)]

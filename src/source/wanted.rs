@@ -111,6 +111,7 @@ impl<'a> Wanted<'a> {
         self.by.iter().zip(self.names()).map(pair)
     }
 
+    /// Sorted, so that the lookups here and in the warehouse each walk along an index.
     fn distinct(&self) -> String {
         let exact =
             self.by.iter().zip(self.names()).filter_map(|(column, name)| self.origin.syntax.exact(&name, column));
@@ -118,7 +119,8 @@ impl<'a> Wanted<'a> {
             "
             SELECT {names}{last_change}
               FROM ({queries}) AS dw_named
-             GROUP BY {groups}",
+             GROUP BY {groups}
+             ORDER BY {names}",
             names = self.names().join(", "),
             last_change = if self.dated { ", max(dw_at) AS dw_at" } else { "" },
             queries = self.queries.join("\n UNION ALL\n"),

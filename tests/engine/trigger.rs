@@ -32,6 +32,27 @@ fn each_committed_state_is_a_version_and_nothing_else_is() {
 }
 
 #[test]
+fn keys_that_change_once_and_keys_that_change_again_are_dated_by_their_own_changes() {
+    let case = Case::new(PARCELS);
+    case.source.exec("insert into t values (2, 'packed'), (3, 'packed')");
+    case.start("d", HISTORY);
+    case.source.exec("update t set stage = 'loaded'");
+    let between = case.source.value("select clock_timestamp()");
+    for transaction in [
+        "update t set stage = stage",
+        "update t set stage = 'lost' where id = 2; update t set stage = 'loaded' where id = 2",
+        "update t set id = 4 where id = 3",
+    ] {
+        case.source.exec(transaction);
+    }
+    case.load("d");
+    case.warehouse.expect(
+        &format!("select id, dw_valid_from < '{between}', dw_current from d where stage <> 'packed' order by id"),
+        &["1|t|t", "2|t|t", "3|t|f", "4|f|t"],
+    );
+}
+
+#[test]
 fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
     let case = Case::new(PARCELS);
     case.start("eager", HISTORY);

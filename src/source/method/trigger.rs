@@ -9,7 +9,7 @@ use crate::model::checkpoint::Position;
 use crate::model::shape::{Column, Kind};
 use crate::source::origin::Origin;
 use crate::source::select::{Branch, Select, where_clause};
-use crate::source::session::Session;
+use crate::source::session::{ImagesByKey, Session};
 use crate::source::wanted::Wanted;
 use crate::spec::{HistoryFidelity, Install, Trigger};
 use crate::sql::render;
@@ -46,9 +46,17 @@ pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: 
     match captured.images {
         Some(images) if trusted && !request.everything => {
             let purpose = format!("the rows of {} whose changes were captured", request.shape.title());
-            select = Select { purpose, with: vec![(IMAGES, images)], ..Select::default() };
+            select = Select { purpose, ..Select::default() };
             scope = if groups.is_empty() { Scope::Keys } else { group_scope(&groups) };
-            let wanted = Wanted::new(origin, &identity).changed_in(&aliased(origin, IMAGES));
+            let mut wanted = Wanted::new(origin, &identity).changed_in(&aliased(origin, IMAGES));
+            match images.by_key.filter(|_| keeps_history && groups.is_empty()) {
+                Some(ImagesByKey { keys, repeated }) => {
+                    select.with.extend([(ImagesByKey::KEYS, keys), (IMAGES, repeated)]);
+                    let changed_once = format!("(SELECT * FROM {} WHERE dw_repeats IS NULL)", ImagesByKey::KEYS);
+                    wanted = wanted.changed_in(&aliased(origin, &changed_once));
+                }
+                None => select.with.push((IMAGES, images.all)),
+            }
             match (&groups[..], &key[..]) {
                 ([], []) => {
                     wanted.without_missing().add_to(&mut select, &[]);
@@ -62,7 +70,7 @@ pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: 
             }
         }
         Some(images) if keeps_history => {
-            select.with.push((IMAGES, images));
+            select.with.push((IMAGES, images.all));
             select.purpose += ", and the states that were captured";
             add_history(origin, &key, &mut select, "true");
             truncations = captured.truncations;
@@ -89,8 +97,8 @@ fn refuse_unless_table(origin: &Origin) -> Result<()> {
 }
 
 fn refuse_working_names(origin: &Origin) -> Result<()> {
-    const TAKEN: [&str; 7] =
-        ["dw_id", "dw_at", "dw_sign", "dw_transaction", "dw_last_transaction", "dw_place", "dw_rank"];
+    const TAKEN: [&str; 8] =
+        ["dw_id", "dw_at", "dw_sign", "dw_transaction", "dw_last_transaction", "dw_place", "dw_rank", "dw_repeats"];
     match origin.request.shape.columns.iter().find(|column| TAKEN.contains(&column.name.as_str())) {
         Some(column) => Err(Error::invalid_job(
             "extract.method",

@@ -33,7 +33,7 @@ use crate::model::checkpoint::{CaptureMark, Position};
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
 use crate::source::origin::Origin;
-use crate::source::session::{Capture, Captured, field, only, record, unexpected};
+use crate::source::session::{Capture, Captured, Images, field, only, record, unexpected};
 use crate::spec::{HistoryFidelity, Install, Trigger};
 use crate::sql::{render, wrapped};
 
@@ -179,7 +179,7 @@ impl MySql {
         now: &Memory,
         registration: Option<Registration>,
         progress: &Progress,
-    ) -> Result<(Option<String>, Option<String>)> {
+    ) -> Result<(Option<Images>, Option<String>)> {
         let resumable = Memory::of(mark).zip(registration).filter(|((earlier, from), kept)| {
             (&earlier.objects, &earlier.registered) == (&now.objects, &kept.since)
                 && (kept.retained..=kept.offered).contains(from)
@@ -212,7 +212,7 @@ impl MySql {
             no_image = NO_IMAGE,
         );
         // An update that left only its old image would pass for a delete.
-        Ok(((fits && !failed).then_some(images), gap.map(str::to_owned)))
+        Ok(((fits && !failed).then_some(Images { all: images, by_key: None }), gap.map(str::to_owned)))
     }
 
     /// Forgets `leaving`, removes the captures that are abandoned, and prunes the others.

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, state_of};
 use crate::model::shape::{Column, Portability, Storage};
 use crate::source::origin::Origin;
 use crate::source::postgres::link::Link;
-use crate::source::session::{field, instant};
+use crate::source::session::{Images, ImagesByKey, field, instant};
 use crate::spec::HistoryFidelity;
 use crate::sql::{ColumnType, render};
 
@@ -28,14 +28,12 @@ pub struct Unread<'a> {
     pub condition: String,
 }
 
-pub struct Images {
-    pub sql: String,
-    pub truncations: Vec<(i64, DateTime<Utc>)>,
-}
+/// The place of each among the changes, and its time.
+type Truncations = Vec<(i64, DateTime<Utc>)>;
 
 impl Unread<'_> {
     /// `None` if they can no longer be read as rows of the table.
-    pub async fn images(&self, link: &mut Link) -> Result<Option<Images>> {
+    pub async fn images(&self, link: &mut Link) -> Result<Option<(Images, Truncations)>> {
         let (shape, layout) = (self.origin.request.shape, &self.now.layout);
         let reshaped = !layout.has_columns_of(&self.earlier.layout);
         let kinds = format!(
@@ -68,17 +66,44 @@ impl Unread<'_> {
                 rearrangements.push(rearrangement(&part, &fields, &layout.numbers()));
             }
         }
-        let sql = self.select(&rearrangements, !truncations.is_empty());
+        let all = self.select(&self.condition, &rearrangements, !truncations.is_empty());
         // An enum's label may have been renamed since, or a domain's rule tightened.
         let plain = |column: &Column| {
             column.portability == Portability::BuiltIn && ColumnType::new(&column.declared) == column.ty
         };
         let certain = kinds.is_empty() || (!reshaped && shape.columns.iter().all(plain));
-        let readable = certain || parses(link, &sql).await?;
-        Ok(readable.then(|| Images { sql, truncations: truncations.into_iter().sorted().collect() }))
+        let readable = certain || parses(link, &all).await?;
+        let are_plain = rearrangements.is_empty() && truncations.is_empty() && self.installation.computed.is_empty();
+        let images = Images { all, by_key: are_plain.then(|| self.by_key()).transpose()?.flatten() };
+        Ok(readable.then(|| (images, truncations.into_iter().sorted().collect())))
     }
 
-    fn select(&self, rearrangements: &[String], truncated: bool) -> String {
+    fn by_key(&self) -> Result<Option<ImagesByKey>> {
+        let (origin, key) = (self.origin, self.origin.columns(self.origin.request.key, "target.key")?);
+        let value = |column: &&Column| column.of("(dw_row)");
+        let spelling = key.iter().filter_map(|column| origin.syntax.exact(&value(column), column));
+        let keys = render!(
+            "
+            SELECT {values}, max(at) AS dw_at,
+                   CASE WHEN min(id) <> max(id) THEN array_agg(ctid) END AS dw_repeats
+              FROM (SELECT CAST(image AS {table}) AS dw_row, ctid, id, at
+                      FROM {changes},
+                           LATERAL (VALUES (old_row), (new_row)) AS side (image)
+                     WHERE {unread} AND image IS NOT NULL AND old_row IS DISTINCT FROM new_row
+                    OFFSET 0) AS dw_change
+             GROUP BY {groups}",
+            values = key.iter().map(value).join(", "),
+            table = origin.from,
+            changes = self.now.table(),
+            unread = self.condition,
+            groups = key.iter().map(value).chain(spelling).join(", "),
+        );
+        let repeats = format!("ctid = ANY (ARRAY(SELECT unnest(dw_repeats) FROM {}))", ImagesByKey::KEYS);
+        Ok((!key.is_empty()).then(|| ImagesByKey { keys, repeated: self.select(&repeats, &[], false) }))
+    }
+
+    /// The images of the changes that meet `wanted`.
+    fn select(&self, wanted: &str, rearrangements: &[String], truncated: bool) -> String {
         let (origin, changes) = (self.origin, self.now.table());
         let image = match rearrangements {
             [] => "image".to_owned(),
@@ -123,14 +148,14 @@ impl Unread<'_> {
                            {facts}
                       FROM {changes},
                            LATERAL (VALUES (old_row, -1), (new_row, 1)) AS side (image, sign)
-                     WHERE {unread} AND image IS NOT NULL
+                     WHERE {wanted} AND image IS NOT NULL
                      {netting}) AS dw_change (dw_transaction, dw_image, dw_sign, dw_id, dw_at),
                    CAST(dw_image AS {table}) AS dw_row",
             columns = match self.installation.computed.is_empty() {
                 true => "dw_row.*".to_owned(),
                 false => crate::sql::wrapped(origin.request.shape.columns.iter().map(column)),
             },
-            unread = self.condition,
+            wanted,
             table = origin.from,
             image,
             facts,

@@ -132,7 +132,7 @@ impl Capture for Postgres {
         let (installation, earlier_storage) = (&installation, &previous.storage);
         let unread = Unread { origin, installation, now: &now, earlier: &earlier, earlier_storage, condition };
         match unread.images(&mut self.link).await? {
-            Some(images) => (captured.images, captured.truncations) = (Some(images.sql), images.truncations),
+            Some((images, truncations)) => (captured.images, captured.truncations) = (Some(images), truncations),
             None => {
                 captured.gap.get_or_insert_with(|| "the captured rows no longer fit the table".to_owned());
                 if keeps_history {
