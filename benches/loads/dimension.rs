@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::process::Command;
 
+use crate::profile::Profile;
 use crate::support::postgres_bin;
-use crate::workload::Workload;
-use crate::{Bench, report};
+use crate::workload::{Workload, day_of};
+use crate::{Bench, by_hand, report};
 
 pub const FULL: &str = "method: full";
 pub const WATERMARK: &str = "method: watermark, column: changed_at";
@@ -15,30 +16,35 @@ pub const ONE_PERCENT: i64 = 100;
 const NO_CHANGE: &str = "inserted: 0, updated: 0, deleted: 0";
 
 pub fn first_load(bench: &Bench) {
-    let accounts = Workload::accounts(bench, bench.rows);
-    let [floor, ours] = first_loads(bench, &accounts);
+    let (accounts, mut profile) = (Workload::accounts(bench, bench.rows), Profile::default());
+    let [floor, ours, by_hand] = bench.medians(|round| {
+        let (job, floor) = (format!("first_{round}"), accounts.floor());
+        let ours = profile.add(&accounts, &job, accounts.time_first_load(&job, FULL, ""));
+        accounts.discard(&job);
+        [floor, ours, by_hand::first_load(&accounts)]
+    });
     report::times("first load", ours, "floor", floor);
+    report::times("first load", ours, "hand-written SQL", by_hand);
+    profile.report("first load");
     report::peak_memory("first load", &accounts);
 }
 
-/// The floor, and the first load.
-pub fn first_loads(bench: &Bench, workload: &Workload) -> [f64; 2] {
-    bench.medians(|round| {
-        let job = format!("first_{round}");
-        let times = [workload.floor(), workload.time_first_load(&job, FULL, "")];
-        workload.discard(&job);
-        times
-    })
-}
-
 pub fn changes(bench: &Bench, method: &str, extract: &str) {
-    let accounts = Workload::accounts(bench, bench.rows);
+    let (accounts, mut profile) = (Workload::accounts(bench, bench.rows), Profile::default());
     accounts.time_first_load("d", extract, "");
-    let [floor, changed, idle] = bench.medians(|round| {
+    by_hand::first_load(&accounts);
+    let [floor, changed, idle, by_hand] = bench.medians(|round| {
         let counts = accounts.change_accounts(round, ONE_PERCENT);
-        [accounts.floor(), accounts.time_load("d", &counts), accounts.time_run("d", NO_CHANGE)]
+        let floor = accounts.floor();
+        let changed = profile.add(&accounts, "d", accounts.time_load("d", &counts));
+        let stamped = format!("(select * from t where changed_at >= {})", day_of(round));
+        let idle = accounts.time_run("d", NO_CHANGE);
+        [floor, changed, idle, by_hand::changes(&accounts, if extract == FULL { "t" } else { &stamped })]
     });
-    report::times(&format!("{method}: 1% changed"), changed, "floor", floor);
+    let case = format!("{method}: 1% changed");
+    report::times(&case, changed, "floor", floor);
+    report::times(&case, changed, if extract == FULL { "hand-written SQL" } else { "hand-written watermark" }, by_hand);
+    profile.report(&case);
     report::times(&format!("{method}: nothing changed"), idle, "floor", floor);
     report::peak_memory(method, &accounts);
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::Bench;
 use crate::report::{self, seconds};
-use crate::workload::{Workload, copy_through_psql, digest};
+use crate::workload::{Workload, digest, pipe};
 
 const DIMENSIONS: [&str; 3] = ["buyer", "seller", "carrier"];
 const FACT_COLUMNS: &str =
@@ -68,7 +68,7 @@ fn load_by_hand(parties: &Workload) -> f64 {
         )
     });
     parties.warehouse.exec(&format!("create unlogged table staged ({FACT_COLUMNS})"));
-    let staging = copy_through_psql(&parties.source, "sales", &parties.warehouse, "staged");
+    let staging = pipe(&parties.source, "sales", &parties.warehouse, &["copy staged from stdin binary"]);
     let load = format!(
         "set local jit = off; set local work_mem = '256MB'; set local maintenance_work_mem = '512MB';
          set local parallel_tuple_cost = 0;

@@ -1,9 +1,12 @@
 //! Times loads against bare PostgreSQL on the same server, and checks what they wrote. Run it with `scripts/bench`.
 
+mod by_hand;
+mod digests;
 mod dimension;
 mod facts;
 mod mysql;
 mod polling;
+mod profile;
 mod recovery;
 mod report;
 mod shapes;
@@ -51,6 +54,8 @@ enum Case {
     Watermark,
     /// 1% changed, and nothing changed, by trigger
     Trigger,
+    /// Reading digests of the rows, against reading the rows
+    Digests,
     /// What the triggers cost single-row updates
     Capture,
     /// 1% changed, with and without undo
@@ -95,6 +100,7 @@ fn main() {
             Case::Full => dimension::changes(&bench, "full compare", dimension::FULL),
             Case::Watermark => dimension::changes(&bench, "watermark", dimension::WATERMARK),
             Case::Trigger => dimension::changes(&bench, "trigger", dimension::TRIGGER),
+            Case::Digests => digests::against_rows(&bench),
             Case::Capture => dimension::capture_cost(&bench),
             Case::Undo => dimension::undo_cost(&bench),
             Case::Scale => shapes::tenfold(&bench),

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::Bench;
-use crate::dimension::{FULL, ONE_PERCENT, TRIGGER, WATERMARK, first_loads};
+use crate::dimension::{FULL, ONE_PERCENT, TRIGGER, WATERMARK};
 use crate::report::{self, seconds};
 use crate::workload::Workload;
 
@@ -27,7 +27,12 @@ pub fn tenfold(bench: &Bench) {
 
 /// The first load and a full comparison, each against the floor. `change` gives the counts to expect.
 fn load_and_compare(bench: &Bench, case: &str, workload: &Workload, change: impl Fn(i64) -> String) {
-    let [floor, first] = first_loads(bench, workload);
+    let [floor, first] = bench.medians(|round| {
+        let job = format!("first_{round}");
+        let times = [workload.floor(), workload.time_first_load(&job, FULL, "")];
+        workload.discard(&job);
+        times
+    });
     workload.time_first_load("d", FULL, "");
     let compare = bench.median(|round| workload.time_load("d", &change(round)));
     report::times(&format!("{case}: first load"), first, "floor", floor);

@@ -17,7 +17,8 @@ pub struct Workload {
     rig: Rig,
     pub rows: i64,
     /// The source's columns, as `CREATE TABLE` takes them.
-    columns: String,
+    pub columns: String,
+    names: Vec<String>,
 }
 
 impl Workload {
@@ -29,7 +30,14 @@ impl Workload {
             "create table t ({columns}); insert into t select {values} from generate_series(1, {rows}::bigint) as n"
         ));
         rig.source.exec("vacuum analyze t");
-        Self { rig, rows, columns: columns.replace(" primary key", "") }
+        let names = rig
+            .source
+            .rows("select attname from pg_attribute where attrelid = 't'::regclass and attnum > 0 order by attnum");
+        Self { rig, rows, columns: columns.replace(" primary key", ""), names }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.names.iter()
     }
 
     /// Ten columns of mixed types.
@@ -44,7 +52,7 @@ impl Workload {
     ///
     /// Stamps rise but lie in the past, as they do for runs that are further apart than `lookback`.
     pub fn change_accounts(&self, round: i64, stride: i64) -> String {
-        let stamp = |number| format!("date '2023-01-01' + {round} + {number} * interval '1 us'");
+        let stamp = |number| format!("{} + {number} * interval '1 us'", day_of(round));
         let added = self.rows / stride / 10;
         let updated = self.source.value(&format!(
             "with moved as (update t set region = 'New zone {round}', balance = balance + 1, changed_at = {}
@@ -64,7 +72,7 @@ impl Workload {
 
     pub fn floor(&self) -> f64 {
         self.warehouse.exec(&format!("create table floor ({})", self.columns));
-        let time = copy_through_psql(&self.source, "t", &self.warehouse, "floor");
+        let time = pipe(&self.source, "t", &self.warehouse, &["copy floor from stdin binary"]);
         assert_eq!(self.warehouse.value("select count(*) from floor"), self.source.value("select count(*) from t"));
         self.warehouse.exec("drop table floor");
         time
@@ -84,9 +92,7 @@ impl Workload {
     /// Also checks that the target's current rows equal the source.
     pub fn time_load(&self, job: &str, counts: &str) -> f64 {
         let time = self.time_run(job, counts);
-        let columns = self.source.value(
-            "select string_agg(attname, ', ' order by attnum) from pg_attribute where attrelid = 't'::regclass and attnum > 0",
-        );
+        let columns = self.names.join(", ");
         let loaded = digest(&self.warehouse, &columns, &format!("{job} where dw_current"));
         assert_eq!(loaded, digest(&self.source, &columns, "t"), "{job} differs from its source");
         time
@@ -116,17 +122,26 @@ pub fn digest(db: &Db, columns: &str, rows: &str) -> String {
     db.value(&format!("select count(*), sum(hashtextextended(row({columns})::text, 0)) from {rows}"))
 }
 
-pub fn copy_through_psql(source: &Db, from: &str, warehouse: &Db, into: &str) -> f64 {
-    let psql = |db: &Db, sql: String| {
-        let mut command = Command::new(postgres_bin().join("psql"));
-        command.args(["-Xq", "-d", db.url(), "-c", &sql]);
-        command
-    };
+/// When the changes of a round are stamped.
+pub fn day_of(round: i64) -> String {
+    format!("date '2023-01-01' + {round}")
+}
+
+/// Runs `commands` as one transaction.
+pub fn psql(db: &Db, commands: &[&str]) -> Command {
+    let mut command = Command::new(postgres_bin().join("psql"));
+    command.args(["-Xq", "--single-transaction", "--set=ON_ERROR_STOP=1", "-d", db.url()]);
+    command.args(commands.iter().flat_map(|sql| ["-c", sql]));
+    command
+}
+
+/// Times `commands` in the warehouse, one of which copies `rows` of the source in.
+pub fn pipe(source: &Db, rows: &str, warehouse: &Db, commands: &[&str]) -> f64 {
     warehouse.exec("checkpoint");
     seconds(|| {
-        let mut reader = psql(source, format!("copy {from} to stdout binary")).stdout(Stdio::piped()).spawn().unwrap();
-        let written =
-            psql(warehouse, format!("copy {into} from stdin binary")).stdin(reader.stdout.take().unwrap()).status();
+        let mut reader =
+            psql(source, &[&format!("copy {rows} to stdout binary")]).stdout(Stdio::piped()).spawn().unwrap();
+        let written = psql(warehouse, commands).stdin(reader.stdout.take().unwrap()).status();
         assert!(reader.wait().unwrap().success() && written.unwrap().success());
     })
 }
