@@ -26,8 +26,9 @@ CREATE TABLE siltline.rejects (
     id         bigint GENERATED ALWAYS AS IDENTITY,
     check_name text NOT NULL,
     content    json NOT NULL,
-    -- The values by which the row is read again. NULL for a state that has passed.
+    -- The row is read again by its key or group, or else by its watermark or window column. A past state has neither.
     retry      text[],
+    revisit    text,
     PRIMARY KEY (run_id, id)
 );
 

@@ -25,7 +25,15 @@ pub async fn counts(conn: &mut PgConnection, run_id: i64) -> Result<Vec<(String,
     Ok(query.bind(run_id).fetch_all(conn).await?)
 }
 
-/// The values by which the rows are to be read again.
+/// The positions at which the rows without a usable key are to be read again.
+pub async fn revisits(conn: &mut PgConnection, run_id: i64, limit: i64) -> Result<Vec<String>> {
+    let query = sqlx::query_scalar(
+        "SELECT DISTINCT revisit FROM siltline.rejects WHERE run_id = $1 AND revisit IS NOT NULL ORDER BY 1 LIMIT $2",
+    );
+    Ok(query.bind(run_id).bind(limit).fetch_all(conn).await?)
+}
+
+/// The keys or groups by which the other rows are.
 pub async fn retries(conn: &mut PgConnection, run_id: i64, limit: i64) -> Result<Vec<Vec<Option<String>>>> {
     let query = sqlx::query_scalar(
         "SELECT DISTINCT retry FROM siltline.rejects WHERE run_id = $1 AND retry IS NOT NULL ORDER BY 1 LIMIT $2",

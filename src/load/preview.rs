@@ -60,7 +60,7 @@ impl Preview<'_> {
 
         let fit = design.fit.clone().created();
         let design = Design { fit, target_rows: 1, is_new_to_target: false, ..design.clone() };
-        let request = Request { previous: Some(&reading.next), everything: false, retry: &[], ..request };
+        let request = Request { previous: Some(&reading.next), everything: false, retry: &[], revisit: &[], ..request };
         let (reading, mut read) = self.source.outline(request, self.explain).await?;
         read.retain(|later| statements.iter().all(|first| first.sql != later.sql));
         let later = Plan { finish: Vec::new(), ..self.plan(&design, request, &reading)? };

@@ -71,6 +71,7 @@ impl<'a> Order<'a> {
             key: &self.key,
             retry_by: &self.retry_by,
             retry: retried.map_or(&[], |last| &last.retry),
+            revisit: retried.map_or(&[], |last| &last.revisit),
             previous: self.last().map(|last| &last.source),
             everything,
             own_transaction: self.own_transaction,
@@ -97,19 +98,20 @@ impl<'a> Order<'a> {
         target: Aftermath,
         rejecting_run: Option<i64>,
     ) -> Result<Option<Checkpoint>> {
-        let mut retry = match rejecting_run.filter(|_| self.is_incremental()) {
-            Some(run_id) => catalog::rejects::retries(conn, run_id, MOST_RETRIES as i64 + 1).await?,
-            None => Vec::new(),
-        };
+        let (mut retry, mut revisit) = (Vec::new(), Vec::new());
+        if let Some(run_id) = rejecting_run.filter(|_| self.is_incremental()) {
+            retry = catalog::rejects::retries(conn, run_id, MOST_RETRIES as i64 + 1).await?;
+            revisit = catalog::rejects::revisits(conn, run_id, MOST_RETRIES as i64 + 1).await?;
+        }
         let (mut definition, mut source, mut void) = (self.prepared.definition.clone(), source, None);
         if self.is_backfill() {
             let Some(last) = self.last().cloned() else { return Ok(None) };
             retry = retry.into_iter().chain(last.retry).unique().collect();
+            revisit = revisit.into_iter().chain(last.revisit).unique().collect();
             (definition, source, void) = (last.definition, last.source, self.doubt.clone());
         }
-        let is_untraceable = |values: &Vec<_>| values.is_empty() || values.len() != self.retry_by.len();
-        if retry.len() > MOST_RETRIES || retry.iter().any(is_untraceable) {
-            retry.clear();
+        if retry.len() + revisit.len() > MOST_RETRIES || retry.iter().any(Vec::is_empty) {
+            (retry, revisit) = Default::default();
             void = Some("the rows that the last run rejected could not be picked out in the source".to_owned());
         }
         Ok(Some(Checkpoint {
@@ -118,6 +120,7 @@ impl<'a> Order<'a> {
             target_has_rows: target.has_rows,
             source,
             retry,
+            revisit,
             void,
         }))
     }

@@ -19,6 +19,9 @@ pub struct Checkpoint {
     pub source: SourceMark,
     /// The rejected rows' keys or groups, as text, to read again.
     pub retry: Vec<Vec<Option<String>>>,
+    /// For rejected rows without a usable key: their values in the watermark or window column.
+    #[serde(default)]
+    pub revisit: Vec<String>,
     /// Why the next run must read everything.
     pub void: Option<String>,
 }

@@ -74,6 +74,14 @@ impl Design {
             .collect()
     }
 
+    /// The source column that finds a rejected row again if its key cannot, because that is computed or NULL.
+    pub(super) fn revisit_by(&self) -> Result<Option<&Column>> {
+        let Job { extract, target, .. } = &self.job;
+        let is_by_key = extract.regroup.is_empty() && target.strategy != Strategy::Replace;
+        let name = extract.column.as_ref().filter(|_| is_by_key);
+        name.map(|name| self.source.column(name, "extract.column")).transpose()
+    }
+
     /// Whether the source's constraints show that no key is NULL or comes twice.
     pub(super) fn key_is_proven(&self) -> bool {
         let (table, key) = (&self.fit.table, self.source_key());

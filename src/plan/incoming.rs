@@ -6,7 +6,7 @@ use super::action::{Action, Effect, SHOWN_KEYS};
 use super::columns::{any_null, choice, filter, named, names, quoted};
 use super::stage::Stage;
 use super::target::{Field, Table};
-use super::transform::{Chain, Origin, Purpose, Settled};
+use super::transform::{Chain, Origin, Purpose, Retry, Settled};
 use super::workspace::{Workspace, view};
 use super::{Design, Plan, Run};
 use crate::error::{Code, Error, Result};
@@ -43,8 +43,8 @@ impl Incoming {
         stage: &Stage,
     ) -> Result<Self> {
         let (job, retry_by) = (&design.job, design.retry_by()?);
-        let mut chain =
-            Chain::new(job, &design.context, Purpose::Load { run, retry_by: &retry_by }, &stage.table, run.batch.marks);
+        let retry = Retry { by: &retry_by, position: design.revisit_by()? };
+        let mut chain = Chain::new(job, &design.context, Purpose::Load { run, retry }, &stage.table, run.batch.marks);
         // The copies are made ahead of the steps, so they would lack inferred members.
         let infers = job.lookups().any(|(_, lookup)| lookup.missing == Some(Missing::Infer));
         chain.shared = (design.joins_in_parallel(run) && run.batch.complete && !infers).then(Default::default);

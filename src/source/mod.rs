@@ -94,6 +94,8 @@ pub struct Request<'a> {
     pub retry_by: &'a [String],
     /// Rows to read again, whatever the position says. Values are as PostgreSQL prints them.
     pub retry: &'a [Vec<Option<String>>],
+    /// Values of `extract.column` whose rows are read again too.
+    pub revisit: &'a [String],
     /// Where the last run got to.
     pub previous: Option<&'a SourceMark>,
     /// Read everything, whatever `previous` says. Captured history since `previous` is still wanted.

@@ -65,7 +65,7 @@ impl Source for Reader {
     async fn outline(&mut self, request: Request<'_>, explain: bool) -> Result<(Reading, Vec<Statement>)> {
         // A plan quotes its constants, so the rejected keys are blanked.
         let blanks = vec![vec![None; request.retry_by.len()]; request.retry.len()];
-        let origin = Origin::new(Request { retry: &blanks, ..request }, self.session.syntax())?;
+        let origin = Origin::new(Request { retry: &blanks, revisit: &[], ..request }, self.session.syntax())?;
         let context = Context { origin: &origin, runs: false, progress: &Progress::default() };
         let extraction = method::extract(&mut *self.session, &context).await?;
         let plan = self.session.explain(&extraction.select.sql(&origin)).await?;

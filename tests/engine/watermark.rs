@@ -153,3 +153,29 @@ fn a_redefined_view_and_a_replaced_column_are_read_again() {
     case.change("d", "alter table t drop label; alter table t add label text default 'new'").says("`label`");
     case.warehouse.expect("select distinct label, dw_version from d", &["new|0"]);
 }
+
+#[test]
+fn a_row_rejected_for_a_null_key_is_found_again_by_its_position() {
+    let case = Case::new(
+        "create table t (seq serial, id int, stamp timestamptz);
+         insert into t (id, stamp) values (1, '2020-01-01'), (null, '2020-01-02 03:04:05.6'), (3, '2020-01-03'),
+                                          (4, '2020-01-04')",
+    );
+    let jobs = [
+        ("by_seq", "extract: {method: watermark, column: seq}"),
+        ("by_stamp", "extract: {method: watermark, column: stamp, timezone: Asia/Kolkata}"),
+        ("by_window", "extract: {method: window, column: stamp, every: 1d}"),
+        ("computed", "extract: {method: watermark, column: seq}, transform: [{derive: {id: -id}}]"),
+        ("unplaced", "extract: {method: watermark, column: seq}, transform: [{select: [id]}]"),
+    ];
+    for (name, job) in jobs {
+        let rest = "checks: [{name: keyed, sql: id is not null}], target: {strategy: scd1, key: [id]}";
+        case.start(name, &format!("{job}, {rest}")).counts("inserted: 3, rejected: 1");
+        let again = case.idle(name).counts("rejected: 1");
+        assert_eq!(again.count("read") == 4, name == "unplaced", "{}", again.0);
+    }
+    case.source.exec("update t set id = 2 where id is null");
+    for (name, _) in jobs {
+        case.load(name).counts("inserted: 1, rejected: 0");
+    }
+}

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::Context;
+use super::{Context, Retry};
 use crate::error::{Error, Result};
-use crate::model::batch::{GONE, Marks, NOT_DUE, SEQUENCE, VERDICT};
+use crate::model::batch::{GONE, Marks, SEQUENCE, VERDICT};
 use crate::plan::Run;
 use crate::plan::action::{Action, Effect, SHOWN_KEYS};
-use crate::plan::columns::{filter, json_row, named, quoted};
+use crate::plan::columns::{filter, named, quoted};
 use crate::plan::workspace::{Workspace, analyze};
 use crate::spec::{Job, Rows, Step};
 use crate::sql::{any_of, find_name, ident, literal, render, wrapped};
@@ -37,8 +37,10 @@ pub enum Purpose<'a> {
     Describe,
     /// To learn which keys the staged rows stand for, whether or not they are loaded. No row is dropped.
     Keys,
-    /// `retry_by` are the source columns by which a rejected row is read again.
-    Load { run: &'a Run<'a>, retry_by: &'a [String] },
+    Load {
+        run: &'a Run<'a>,
+        retry: Retry<'a>,
+    },
 }
 
 /// Rows that have been written down, perhaps with verdicts.
@@ -257,7 +259,7 @@ impl<'a> Chain<'a> {
     /// Writes the rows so far to `dw_<stem>`, unless they lie in a table already, and acts on their verdicts.
     pub fn settle(&mut self, stem: &str) -> Settled {
         let query = self.query();
-        let Purpose::Load { run, retry_by } = self.purpose else { return self.settled(&query) };
+        let Purpose::Load { run, retry } = self.purpose else { return self.settled(&query) };
         if !self.ctes.is_empty() {
             let table = format!("dw_{stem}");
             let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query);
@@ -283,7 +285,7 @@ impl<'a> Chain<'a> {
                 .push(Action::new("enforce", &format!("Stop if {}.", error.message), sql).with(Effect::Refuse(error)));
         }
         if std::mem::take(&mut self.sets_aside) {
-            self.actions.push(self.record_rejects(run, retry_by, &is_now));
+            self.actions.push(self.record_rejects(run, retry, &is_now));
             self.held.push(self.settled(&query));
         }
         self.settled(&query)
@@ -291,33 +293,6 @@ impl<'a> Chain<'a> {
 
     fn settled(&self, query: &str) -> Settled {
         Settled { table: self.rows.clone(), query: query.to_owned(), columns: self.columns.clone(), marks: self.marks }
-    }
-
-    fn record_rejects(&self, run: &Run, retry_by: &[String], is_now: &str) -> Action {
-        let as_text = |name: &String| {
-            let strand = self.columns.iter().find(|strand| strand.origin == Origin::Source(name.clone()));
-            strand.map(|strand| format!("{}::text", strand.input()))
-        };
-        let retry = format!("ARRAY[{}]::text[]", retry_by.iter().filter_map(as_text).join(", "));
-        let sql = render!(
-            "
-            INSERT INTO siltline.rejects (run_id, check_name, content, retry)
-            SELECT {run_id}, {VERDICT},
-                   {row},
-                   {retry}
-              FROM {rows} AS input
-             WHERE {VERDICT} <> '{NOT_DUE}'
-             LIMIT {limit}",
-            run_id = run.id,
-            VERDICT,
-            NOT_DUE,
-            row = json_row(&wrapped(self.columns.iter().map(Strand::input))),
-            retry = if is_now == "true" { retry } else { format!("CASE WHEN {is_now} THEN {retry} END") },
-            rows = self.rows,
-            limit = u64::from(self.job.max_rejects()) + 1,
-        );
-        Action::new("record_rejects", "Keep each rejected row, and what it takes to read it again.", sql)
-            .with(Effect::Reject)
     }
 
     /// Before a step that looks across rows, which must not see those set aside. Only an event's end stays marked.

@@ -7,9 +7,11 @@ mod groups;
 mod join;
 mod lookup;
 mod own_sql;
+mod rejects;
 
 pub use chain::{Chain, Origin, Purpose, Settled, Strand};
 pub use lookup::Dimension;
+pub use rejects::Retry;
 
 use std::collections::HashMap;
 

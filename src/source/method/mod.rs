@@ -7,10 +7,11 @@ mod watermark;
 mod window;
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 
 use super::origin::Origin;
 use super::select::{Branch, Select};
-use super::session::{LogCleanup, Session, Snapshot};
+use super::session::{LogCleanup, Session, Snapshot, unexpected};
 use super::wanted::Wanted;
 use crate::error::Result;
 use crate::model::batch::Scope;
@@ -18,6 +19,7 @@ use crate::model::checkpoint::{Position, SourceMark};
 use crate::model::report::Progress;
 use crate::model::shape::Column;
 use crate::spec::Method;
+use crate::sql::{any_of, render, wrapped};
 
 /// A run, or an outline of one, about to read.
 pub struct Context<'a> {
@@ -99,9 +101,22 @@ impl<'a> Context<'a> {
         self.origin.columns(&self.origin.request.job.extract.regroup, "extract.regroup")
     }
 
+    fn is_revisited(&self) -> Result<Option<String>> {
+        let (origin, request) = (self.origin, self.origin.request);
+        let Some(name) = request.job.extract.column.as_ref().filter(|_| !request.revisit.is_empty()) else {
+            return Ok(None);
+        };
+        let column = origin.of(request.shape.column(name, "extract.column")?);
+        let point = |text: &String| text.parse().map(|point| origin.syntax.point(point));
+        let points: Vec<_> =
+            request.revisit.iter().map(point).try_collect().map_err(|_| unexpected("a rejected row's position"))?;
+        Ok(Some(render!("{column} IN ({points})", column, points = wrapped(points))))
+    }
+
     /// The rows that meet `changed`, and the rejected ones. Under `regroup`, their groups' rows that lie `within`.
     fn changed_rows(&self, purpose: &str, changed: String, within: &[String]) -> Result<(Select, Scope)> {
         let (origin, groups, key) = (self.origin, self.regroup()?, self.key()?);
+        let changed = any_of([changed].into_iter().chain(self.is_revisited()?));
         if !groups.is_empty() {
             let mut select = Select { purpose: format!("the groups of {purpose}"), ..Select::default() };
             Wanted::new(origin, &groups).rows_where([changed]).in_any_spelling().add_to(&mut select, within);
@@ -111,9 +126,9 @@ impl<'a> Context<'a> {
         let mut wanted = Wanted::new(origin, &key);
         // A row that has lapsed must not end a key that another, unchanged row holds.
         if !origin.has_events() && !key.is_empty() && !origin.lapses().is_empty() && !origin.is_unique(&key) {
-            wanted = wanted.rows_where([changed.clone(), crate::sql::any_of(origin.lapses())]);
+            wanted = wanted.rows_where([changed.clone(), any_of(origin.lapses())]);
         }
-        wanted.add_to(&mut select, &[crate::sql::render!("({changed}) IS NOT TRUE", changed)]);
+        wanted.add_to(&mut select, &[render!("({changed}) IS NOT TRUE", changed)]);
         Ok((select, Scope::Keys))
     }
 }
