@@ -300,7 +300,15 @@ fn groups(design: &Design, run: &Run, stage: &Stage, actions: &mut Vec<Action>) 
         Ok(named(column.ty.cast(&read.sql(), &read.wire_type()), &column.sql()))
     };
     let values = wrapped(names.iter().map(value).collect::<Result<Vec<_>>>()?);
-    let query = render!("SELECT DISTINCT {values}\n  FROM {stage}", values, stage = stage.table);
+    // In a row that was rejected as it was read, a NULL may stand for the bad value.
+    let read = names.iter().map(|name| design.source.column(name, "extract").cloned()).collect::<Result<Vec<_>>>()?;
+    let is_known = run.batch.marks.verdict.then(|| format!("{VERDICT} IS NULL OR NOT {}", any_null(&read, "stage")));
+    let query = render!(
+        "SELECT DISTINCT {values}\n  FROM {stage} AS stage\n {filter}",
+        values,
+        stage = stage.table,
+        filter = filter(is_known),
+    );
     actions.push(view("groups", "The groups that this read speaks for.", &query));
     Ok(Some("dw_groups".to_owned()))
 }

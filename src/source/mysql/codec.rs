@@ -2,6 +2,7 @@
 
 use chrono::NaiveDate;
 
+use super::charset::Doubted;
 use crate::sql::{Axis, ColumnType};
 
 #[derive(Clone, Copy)]
@@ -9,6 +10,8 @@ pub enum Codec {
     /// Both databases spell it alike.
     Verbatim,
     Text,
+    /// Text that must find its row again.
+    Identifier,
     Bytes,
     /// A date, with or without a time of day.
     Date,
@@ -30,11 +33,27 @@ impl Codec {
         }
     }
 
+    /// For a column of a key or a group.
+    pub fn identifying(self) -> Self {
+        if matches!(self, Self::Text) { Self::Identifier } else { self }
+    }
+
+    /// A value for a message.
+    pub fn show(self, value: &[u8]) -> String {
+        match Doubted::parse(value).filter(|_| matches!(self, Self::Text | Self::Identifier)) {
+            Some(doubted) => format!("0x{}", hex::encode_upper(doubted.stored)),
+            None => String::from_utf8_lossy(value).escape_debug().to_string(),
+        }
+    }
+
     /// Writes nothing if the value is flawed.
     pub fn write(self, value: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
         match self {
             Self::Verbatim => out.extend_from_slice(value),
-            Self::Text => write_text(value, out)?,
+            Self::Text | Self::Identifier => match Doubted::parse(value).map(|doubted| doubted.text()).transpose()? {
+                Some(_) if matches!(self, Self::Identifier) => return Err("the second of two codes for one character"),
+                text => write_text(text.unwrap_or(value), out)?,
+            },
             Self::Bytes => {
                 out.extend_from_slice(br"\\x");
                 out.extend_from_slice(hex::encode(value).as_bytes());

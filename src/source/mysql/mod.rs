@@ -1,6 +1,7 @@
 //! MySQL and MariaDB as sources.
 
 mod capture;
+mod charset;
 mod cleanup;
 mod codec;
 mod describe;

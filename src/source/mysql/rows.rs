@@ -23,6 +23,8 @@ pub struct Encoder {
     selected: Marks,
     /// The places of the columns that tell rows apart.
     key: Vec<usize>,
+    /// Those, and the columns of `regroup`. An altered value there would speak for other rows.
+    identifying: Vec<usize>,
     policy: BadValue,
     /// By the place of their column.
     nulled: BTreeMap<usize, u64>,
@@ -42,14 +44,21 @@ impl Encoder {
     pub fn new(request: Request<'_>, selected: Marks, progress: &Progress) -> Self {
         let columns = request.columns.iter().map(|column| (column.name.clone(), Codec::of(&column.ty)));
         let mark = |name: &str| (name.to_owned(), if name == SEEN_AT { Codec::Instant } else { Codec::Verbatim });
-        let fields = columns.chain(Marks { verdict: false, ..selected }.names().into_iter().map(mark)).collect_vec();
+        let mut fields =
+            columns.chain(Marks { verdict: false, ..selected }.names().into_iter().map(mark)).collect_vec();
         let key = if request.key.is_empty() { request.shape.keys().next().unwrap_or_default() } else { request.key };
         let place = |name: &String| {
             let column = find_name(name, request.columns, |column| &column.name)?;
             fields.iter().position(|(name, _)| *name == column.name)
         };
+        let identifying = key.iter().chain(&request.job.extract.regroup).filter_map(place).collect_vec();
+        let key = key.iter().filter_map(place).collect();
+        for place in &identifying {
+            fields[*place].1 = fields[*place].1.identifying();
+        }
         Self {
-            key: key.iter().filter_map(place).collect(),
+            key,
+            identifying,
             fields,
             selected,
             policy: request.job.source.on_bad_value,
@@ -103,7 +112,7 @@ impl Encoder {
     }
 
     fn judge(&mut self, row: &MySqlRow, flaws: &[(usize, Flaw)]) -> Result<Fate> {
-        let in_key = flaws.iter().find(|(place, _)| self.key.contains(place));
+        let in_key = flaws.iter().find(|(place, _)| self.identifying.contains(place));
         // Such a row is not loaded, and such a key never was.
         if self.mark(row, GONE) == Some(b"1") || self.mark(row, VERDICT).is_some() {
             return Ok(if in_key.is_some() { Fate::LeftOut } else { Fate::Sent });
@@ -124,12 +133,12 @@ impl Encoder {
         }
         let (place, flaw) = in_key.unwrap_or(&flaws[0]);
         let shown = |place: &usize| {
-            let value = bytes(row, *place).ok().flatten().map_or("NULL".into(), String::from_utf8_lossy);
-            format!("{} = {}", self.fields[*place].0, value.escape_debug())
+            let ((name, codec), value) = (&self.fields[*place], bytes(row, *place).ok().flatten());
+            format!("{name} = {}", value.map_or_else(|| "NULL".to_owned(), |value| codec.show(value)))
         };
         let message = format!("`{}` holds {flaw}, which PostgreSQL cannot", self.fields[*place].0);
         let error = Error::new(Code::BadValue, message).hint(match in_key {
-            Some(_) => "A key is never altered. Correct the row, or set `source.on_bad_value` to `reject`.",
+            Some(_) => "A key or a group is never altered. Correct the row, or set `source.on_bad_value` to `reject`.",
             None => "Correct the row, or set `source.on_bad_value` to `set_null` or `reject`.",
         });
         Err(if self.key.is_empty() { error } else { error.values(self.key.iter().map(shown).join(", ")) })

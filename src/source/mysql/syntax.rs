@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::charset;
 use super::types::{Declared, charset_of};
 use crate::model::shape::Column;
 use crate::source::Format;
@@ -76,6 +77,9 @@ impl Syntax for MySqlSyntax {
 
     fn wire(&self, expression: &str, column: &Column) -> String {
         let declared = Declared::of(column);
+        if let Some(name) = declared.collation.map(charset_of).filter(|name| !charset::is_lossless(name)) {
+            return charset::checked(expression, name);
+        }
         match (declared.family, declared.length()) {
             ("bit", Some(length)) => format!("lpad(bin({expression} + 0), {length}, '0')"),
             ("bit", None) => format!("bin({expression} + 0)"),

@@ -61,3 +61,57 @@ fn a_bad_state_that_has_passed_does_not_stop_capture() {
     case.fails("d", "bad_value");
     case.change("d", "update t set due = '2022-01-01'").counts("inserted: 1").says("not recorded: 1");
 }
+
+#[test]
+fn a_byte_that_the_character_set_does_not_define_is_a_bad_value() {
+    let case = MySqlCase::new(
+        "set sql_mode = '';
+         create table t (id int primary key, czech text charset cp1250, thai char(4) charset tis620,
+                         japanese varchar(4) charset cp932);
+         insert into t values (1, 'č?', 'ก', _cp932 x'EEE03F'), (2, _cp1250 x'3F81', '', null),
+                              (3, '', _tis620 x'DB', null)",
+    );
+    case.job("d", &job("fail", "", "id"));
+    case.fails("d", "bad_value").says("`czech`").says("does not define").says("id = 2");
+    case.start("d", &job("set_null", "method: trigger", "id")).says("`czech`").says("`thai`");
+    case.change("d", "insert into t select id + 3, czech, thai, japanese from t; delete from t where id < 4");
+    case.warehouse.expect(
+        "select czech, thai, japanese, count(*) from d group by 1, 2, 3 order by min(id)",
+        &["č?|ก|髙?|2", "~||~|2", "|~|~|2"],
+    );
+}
+
+#[test]
+fn a_key_that_would_not_find_its_row_again_is_rejected_and_passes_for_no_other() {
+    let case = MySqlCase::new(
+        "set sql_mode = '';
+         create table t (id varchar(4) charset cp1250 collate cp1250_bin, kanji varchar(4) charset cp932, stamp int);
+         insert into t values ('?', '髙', 1), (_cp1250 x'81', _cp932 x'EEE0', 2), ('č', '魚', 3)",
+    );
+    case.job("d", &job("set_null", "", "id"));
+    case.fails("d", "bad_value").says("never altered").says("id = 0x81");
+    for key in ["id", "kanji"] {
+        case.start(key, &job("reject", "method: watermark, column: stamp", key));
+    }
+    case.idle("id").counts("rejected: 1");
+    case.idle("kanji").counts("rejected: 1");
+    case.source.exec("update t set id = 'x', kanji = 'x' where stamp = 2");
+    for key in ["id", "kanji"] {
+        case.load(key).counts("inserted: 1, deleted: 0, rejected: 0");
+        case.same(&format!("select id, kanji from {key} where dw_current"), "select id, kanji from t");
+    }
+}
+
+#[test]
+fn a_bad_group_does_not_pass_for_the_null_group() {
+    let case = MySqlCase::new(
+        "set sql_mode = ''; create table t (id int primary key, port varchar(4) charset cp1250, stamp int);
+         insert into t values (1, null, 1), (2, 'Cork', 2)",
+    );
+    let by_port = "method: watermark, column: stamp, regroup: [port]";
+    case.start("nulling", &job("set_null", by_port, "id"));
+    case.start("d", &job("reject", by_port, "id"));
+    case.change("d", "insert into t values (3, _cp1250 x'81', 3), (4, 'Cork', 4)").counts("deleted: 0, rejected: 1");
+    case.fails("nulling", "bad_value").says("never altered");
+    case.change("d", "update t set port = 'Riga' where id = 3").counts("inserted: 1, deleted: 0");
+}
