@@ -7,7 +7,19 @@ use super::point::Point;
 use super::session::Row;
 use crate::model::shape::Column;
 use crate::sql::fragment::Dialect;
-use crate::sql::{Axis, TableName};
+use crate::sql::{Axis, ColumnType, TableName};
+
+/// The condition that an integer or text type, if it has limits, can hold `value`.
+pub fn fits(value: &str, ty: &ColumnType) -> Option<String> {
+    let bits = [("smallint", 16), ("integer", 32), ("bigint", 64)].into_iter().find(|(name, _)| ty.is(name));
+    match (bits, &ty.modifiers()[..]) {
+        (Some((_, bits)), _) => {
+            Some(format!("{value} BETWEEN {} AND {}", -1_i128 << (bits - 1), (1_i128 << (bits - 1)) - 1))
+        }
+        (_, [length]) if ty.is_text() => Some(format!("char_length({value}) <= {length}")),
+        _ => None,
+    }
+}
 
 pub trait Syntax: Sync {
     fn dialect(&self) -> Dialect;
@@ -25,6 +37,7 @@ pub trait Syntax: Sync {
     fn wire(&self, expression: &str, column: &Column) -> String;
 
     /// `expression`, a value of `from`, in a form that can be compared with `to` through its index.
+    /// A value that does not fit becomes NULL: no row can have it.
     fn convert(&self, expression: &str, from: &Column, to: &Column) -> String;
 
     /// For a column whose `=` takes different values for equal: `expression` in a form that tells them apart.

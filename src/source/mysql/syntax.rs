@@ -8,7 +8,7 @@ use crate::model::shape::Column;
 use crate::source::Format;
 use crate::source::point::Point;
 use crate::source::session::Row;
-use crate::source::syntax::Syntax;
+use crate::source::syntax::{Syntax, fits};
 use crate::source::wanted::value_name;
 use crate::sql::fragment::Dialect;
 use crate::sql::{Axis, any_of};
@@ -52,7 +52,7 @@ fn cast(expression: &str, column: &Column) -> String {
     let ty = match declared.family {
         "decimal" if declared.modifiers.is_empty() => "DECIMAL(65,30)".to_owned(),
         "decimal" => format!("DECIMAL{}", declared.modifiers),
-        "datetime" | "timestamp" => "DATETIME(6)".to_owned(),
+        "datetime" | "timestamp" => format!("DATETIME{}", declared.modifiers),
         "time" => "TIME(6)".to_owned(),
         family @ ("date" | "float" | "double" | "json" | "uuid" | "inet4" | "inet6") => family.to_uppercase(),
         _ if column.ty.is("bytea") => "BINARY".to_owned(),
@@ -90,7 +90,15 @@ impl Syntax for MySqlSyntax {
     }
 
     fn convert(&self, expression: &str, from: &Column, to: &Column) -> String {
-        if from.declared == to.declared { expression.to_owned() } else { cast(expression, to) }
+        if from.declared == to.declared {
+            return expression.to_owned();
+        }
+        let (cast, declared) = (cast(expression, to), Declared::of(to));
+        let limits = match (declared.family, declared.length()) {
+            ("bit", Some(length)) => Some(format!("{cast} < {}", 1_u128 << length)),
+            _ => fits(&cast, &to.ty),
+        };
+        limits.map_or_else(|| cast.clone(), |limits| format!("CASE WHEN {limits} THEN {cast} END"))
     }
 
     /// Even most binary collations ignore trailing spaces.

@@ -6,7 +6,7 @@ use crate::model::shape::{Column, Portability};
 use crate::source::Format;
 use crate::source::point::Point;
 use crate::source::session::Row;
-use crate::source::syntax::Syntax;
+use crate::source::syntax::{Syntax, fits};
 use crate::source::wanted::value_name;
 use crate::sql::fragment::Dialect;
 use crate::sql::{Axis, ident, literal, render};
@@ -33,20 +33,15 @@ impl Syntax for PostgresSyntax {
         if as_it_is { expression.to_owned() } else { format!("{expression}::{wire}") }
     }
 
-    /// A value that does not fit becomes NULL: no row can have it.
     fn convert(&self, expression: &str, from: &Column, to: &Column) -> String {
         let cast = to.ty.cast(expression, &from.ty);
-        let bits = [("smallint", 16), ("integer", 32), ("bigint", 64)].into_iter().find(|(name, _)| to.ty.is(name));
-        let fits = match (bits, &to.ty.modifiers()[..]) {
-            _ if from.ty == to.ty || from.ty.widens_to(&to.ty) => return cast,
-            (Some((_, bits)), _) if from.ty.is_number() => {
-                let limit = 1_i128 << (bits - 1);
-                format!("{expression} BETWEEN -{limit} AND {}", limit - 1)
-            }
-            (_, [length]) if to.ty.is_text() => format!("length({cast}) <= {length}"),
-            _ => return cast,
+        let limits = match () {
+            () if from.ty == to.ty || from.ty.widens_to(&to.ty) => None,
+            () if to.ty.is_text() => fits(&cast, &to.ty),
+            // The cast would fail first.
+            () => fits(expression, &to.ty).filter(|_| from.ty.is_number()),
         };
-        format!("CASE WHEN {fits} THEN {cast} END")
+        limits.map_or_else(|| cast.clone(), |limits| format!("CASE WHEN {limits} THEN {cast} END"))
     }
 
     fn exact(&self, expression: &str, column: &Column) -> Option<String> {

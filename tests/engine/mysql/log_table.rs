@@ -54,3 +54,23 @@ fn a_log_without_a_key_is_not_cleaned_up() {
     let case = MySqlCase::new("create table t (id int); create table journal (entry int, parcel int)");
     case.refuses(&job("cleanup: delete"), "primary key");
 }
+
+#[test]
+fn a_logged_value_that_the_key_cannot_hold_names_no_row() {
+    let misfits = [
+        ("int", "1", "2", "99999999999"),
+        ("int unsigned", "1", "2", "-1"),
+        ("bit(2)", "2", "1", "4"),
+        ("varchar(2)", "'ab'", "'cd'", "'abc'"),
+        ("datetime", "'2020-01-01'", "'2020-01-02'", "'2020-01-01 00:00:00.4'"),
+    ];
+    for (ty, kept, deleted, misfit) in misfits {
+        let case = MySqlCase::new(&format!(
+            "create table t (id {ty} primary key); insert into t values ({kept}), ({deleted});
+             create table journal (entry serial, parcel varchar(30))"
+        ));
+        case.start("d", &job("cleanup: keep"));
+        case.source.exec(&format!("delete from t where id = {deleted}"));
+        case.change("d", &format!("insert into journal (parcel) values ({deleted}), ({misfit})")).counts("deleted: 1");
+    }
+}
