@@ -12,7 +12,7 @@ use super::{Design, Plan, Run};
 use crate::error::{Code, Error, Result};
 use crate::model::batch::{GONE, Marks, SEEN_AT, SEQUENCE, Scope, VERDICT};
 use crate::model::shape::Column;
-use crate::spec::{JoinType, Missing, OnDelete, Rows, Step};
+use crate::spec::{JoinType, Missing, OnDelete, Rows, Step, Strategy};
 use crate::sql::{any_of, ident, render, wrapped};
 
 /// The names of relations. Each has the target's key.
@@ -113,7 +113,7 @@ impl Incoming {
         plan.compare.append(&mut actions);
 
         let looked = looked(design, run, table, stage, plan)?;
-        let held = held(design, table, &chain.held, &mut plan.compare);
+        let held = held(design, table, &chain.held, plan)?;
         let groups = groups(design, run, stage, &mut plan.compare)?;
         let groups = groups.map(|rows| workspace.everywhere().adopt("groups", &rows, &mut plan.compare));
         let workspace = if stage.is_colocated { &Workspace::Session } else { workspace };
@@ -244,17 +244,22 @@ fn select_keys(table: &Table, values: &[String], marks: Marks, rows: &str, condi
     render!("SELECT {list}\n  FROM {rows}\n {filter}", list, rows, filter = filter(condition.into_iter().chain(whole)))
 }
 
+/// How many of the job's steps it takes to make the key.
+fn key_steps(design: &Design, table: &Table) -> usize {
+    let steps = table.key.iter().map(|column| match design.output(column).origin {
+        Origin::Source(_) => 0,
+        Origin::Step(at, _) => at + 1,
+    });
+    steps.max().unwrap_or(0)
+}
+
 fn looked(design: &Design, run: &Run, table: &Table, stage: &Stage, plan: &mut Plan) -> Result<Option<String>> {
     let (job, marks) = (&design.job, run.batch.marks);
     let drops = |step: &Step| match step {
         Step::Join(join) => join.kind == JoinType::Inner,
         _ => matches!(step, Step::Filter(_) | Step::Sql(_)),
     };
-    let steps = table.key.iter().map(|column| match design.output(column).origin {
-        Origin::Source(_) => 0,
-        Origin::Step(at, _) => at + 1,
-    });
-    let steps = steps.max().unwrap_or(0);
+    let steps = key_steps(design, table);
     let finds_deletes = match run.batch.scope {
         Scope::Keys => marks.gone || job.transform.iter().any(drops),
         _ => marks.seen_at && job.extract.regroup.is_empty(),
@@ -278,15 +283,24 @@ fn looked(design: &Design, run: &Run, table: &Table, stage: &Stage, plan: &mut P
     Ok(Some("dw_looked".to_owned()))
 }
 
-fn held(design: &Design, table: &Table, held: &[Settled], actions: &mut Vec<Action>) -> Option<String> {
-    let select = |rows: &Settled| {
-        let marks = Marks { sequence: rows.marks.sequence, ..Marks::default() };
-        let values = key_values(design, table, &rows.columns).filter(|values| !values.is_empty())?;
-        Some(select_keys(table, &values, marks, &rows.table, Some(format!("{VERDICT} IS NOT NULL"))))
-    };
-    let query = held.iter().filter_map(select).reduce(|first, next| format!("{first}\n UNION ALL\n{next}"))?;
-    actions.push(view("held", "The keys of the rows set aside, which are not taken for deletes.", &query));
-    Some("dw_held".to_owned())
+fn held(design: &Design, table: &Table, held: &[Settled], plan: &mut Plan) -> Result<Option<String>> {
+    let removes = table.spec.on_delete != OnDelete::Ignore || table.spec.strategy == Strategy::Replace;
+    let mut selects = Vec::new();
+    for rows in held.iter().filter(|_| !table.key.is_empty()) {
+        if let Some(values) = key_values(design, table, &rows.columns) {
+            let marks = Marks { sequence: rows.marks.sequence, ..Marks::default() };
+            selects.push(select_keys(table, &values, marks, &rows.table, Some(format!("{VERDICT} IS NOT NULL"))));
+        } else if removes && design.job.source.rows == Rows::State {
+            let chain = Chain::of_rejects(&design.job, &design.context, rows).steps(key_steps(design, table))?;
+            let values = key_values(design, table, &chain.columns).expect("the steps that make the key are all there");
+            let query = chain.query_of(&select_keys(table, &values, Marks::default(), chain.rows(), None));
+            selects.push(render!("({query})", query));
+            plan.suspects.extend(chain.trials);
+        }
+    }
+    let purpose = "The keys of the rows set aside, which are not taken for deletes.";
+    plan.compare.extend((!selects.is_empty()).then(|| view("held", purpose, &selects.join("\n UNION ALL\n"))));
+    Ok((!selects.is_empty()).then(|| "dw_held".to_owned()))
 }
 
 fn groups(design: &Design, run: &Run, stage: &Stage, actions: &mut Vec<Action>) -> Result<Option<String>> {

@@ -84,3 +84,39 @@ fn a_dry_run_counts_facts_as_if_their_members_were_inferred_and_a_default_hides_
     case.load("facts").counts("inserted: 3");
     case.try_revert(ships.id()).problem(409, "conflict");
 }
+
+#[test]
+pub fn a_rejected_fact_is_no_delete_though_its_key_is_made_after_a_step_across_rows() {
+    let case = Case::new(HARBOUR);
+    case.start("ships", "target: {strategy: scd1, key: [id]}");
+    case.source.exec("insert into visits (ship) values (1), (1), (2)");
+    let jobs = [
+        ("newest", "{latest: {by: [visit], order_by: [moored]}}, {derive: {code: \"'v' || visit\"}}"),
+        ("summed", "{aggregate: {rollup: [visit], measures: {n: count(*)}}}, {derive: {code: 'coalesce(visit, 0)'}}"),
+        ("own", "{sql: 'select -visit as code, count(*) as n from input group by visit'}"),
+    ];
+    for (name, steps) in jobs {
+        let lookup = "{lookup: {job: ships, match: {ship: id}, as: ship_key, missing: reject}}";
+        let target = "target: {strategy: scd1, key: [code], on_delete: delete}";
+        case.start(name, &format!("source: {{table: visits}}, transform: [{lookup}, {steps}], {target}"));
+    }
+    case.source.exec("update visits set ship = 9 where visit = 2; delete from visits where visit = 3");
+    for (name, _) in jobs {
+        case.load(name).counts("rejected: 1, deleted: 1");
+    }
+    case.warehouse.expect("select code from newest order by 1", &["v1", "v2"]);
+}
+
+#[test]
+fn a_row_is_rejected_once_though_a_later_lookup_infers() {
+    let case = Case::new(HARBOUR);
+    case.start("ships", "target: {strategy: scd1, key: [id], inferred_members: true}");
+    case.source.exec("insert into visits (ship) values (1), (9)");
+    case.start(
+        "facts",
+        "source: {table: visits}, checks: [{name: counted, sql: visit > 0}], target: {strategy: append, key: [visit]}, \
+         transform: [{lookup: {job: ships, match: {ship: id}, as: ship_key, missing: reject}}, \
+                     {lookup: {job: ships, match: {visit: id}, as: tug_key, missing: infer}}]",
+    )
+    .counts("inserted: 1, rejected: 1");
+}

@@ -51,6 +51,8 @@ pub struct Settled {
     pub query: String,
     pub columns: Vec<Strand>,
     pub marks: Marks,
+    /// The place of the first step that they have not been through.
+    pub next_step: usize,
 }
 
 /// A verdict that fails the run, and the columns that say which row it was.
@@ -108,6 +110,17 @@ impl<'a> Chain<'a> {
         };
         chain.read();
         chain
+    }
+
+    /// The rows that were set aside in `settled`, to be taken through the later steps for their keys.
+    pub fn of_rejects(job: &'a Job, context: &'a Context, settled: &Settled) -> Self {
+        Self {
+            ctes: Vec::new(),
+            rows: format!("(SELECT * FROM {} WHERE {VERDICT} IS NOT NULL)", settled.table),
+            columns: settled.columns.clone(),
+            at: settled.next_step,
+            ..Self::new(job, context, Purpose::Keys, "", Marks::default())
+        }
     }
 
     /// Gives the staged values their types, and leaves out the rows that only say that a key is gone.
@@ -256,18 +269,23 @@ impl<'a> Chain<'a> {
         &self.rows
     }
 
-    /// Writes the rows so far to `dw_<stem>`, unless they lie in a table already, and acts on their verdicts.
+    /// Writes the rows so far to `dw_<stem>`, unless they lie in a table already.
+    pub(super) fn write_down(&mut self, stem: &str) {
+        if self.ctes.is_empty() {
+            return;
+        }
+        let (table, query) = (format!("dw_{stem}"), self.query());
+        let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query);
+        self.actions.extend([Action::new(stem, "Apply the job's rules.", sql).with(Effect::Settle), analyze(&table)]);
+        self.ctes.clear();
+        self.rows = table;
+    }
+
+    /// Writes the rows down, and acts on their verdicts.
     pub fn settle(&mut self, stem: &str) -> Settled {
         let query = self.query();
         let Purpose::Load { run, retry } = self.purpose else { return self.settled(&query) };
-        if !self.ctes.is_empty() {
-            let table = format!("dw_{stem}");
-            let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query);
-            self.actions
-                .extend([Action::new(stem, "Apply the job's rules.", sql).with(Effect::Settle), analyze(&table)]);
-            self.ctes.clear();
-            self.rows = table;
-        }
+        self.write_down(stem);
         // An earlier state cannot be mended, so it is set aside rather than left to fail every run.
         let is_now = if self.marks.sequence { format!("{SEQUENCE} IS NULL") } else { "true".to_owned() };
         self.sets_aside |= self.marks.sequence && !self.failures.is_empty();
@@ -292,7 +310,13 @@ impl<'a> Chain<'a> {
     }
 
     fn settled(&self, query: &str) -> Settled {
-        Settled { table: self.rows.clone(), query: query.to_owned(), columns: self.columns.clone(), marks: self.marks }
+        Settled {
+            table: self.rows.clone(),
+            query: query.to_owned(),
+            columns: self.columns.clone(),
+            marks: self.marks,
+            next_step: self.at,
+        }
     }
 
     /// Before a step that looks across rows, which must not see those set aside. Only an event's end stays marked.

@@ -39,7 +39,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
 
     let infers = lookup.missing == Some(Missing::Infer);
     if let Some(run) = chain.run().filter(|run| infers && run.request.writes()) {
-        chain.settle(&format!("before_step_{}", chain.at));
+        chain.write_down(&format!("before_step_{}", chain.at));
         chain.actions.push(infer(chain, run, table, &matched));
     }
     let fallback = if table.spec.unknown_member.is_some() { Missing::Unknown } else { Missing::Fail };

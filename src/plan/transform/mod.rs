@@ -51,10 +51,10 @@ impl Output {
 }
 
 impl Chain<'_> {
-    /// Adds the job's first `count` steps.
+    /// Adds those of the job's first `count` steps that the rows have yet to go through.
     pub fn steps(mut self, count: usize) -> Result<Self> {
         let job = self.job;
-        for (at, step) in job.transform.iter().enumerate().take(count) {
+        for (at, step) in job.transform.iter().enumerate().take(count).skip(self.at) {
             self.enter(at, step);
             if let Some(by) = step.groups_by() {
                 refuse_partial_groups(&self, by)?;
@@ -74,6 +74,7 @@ impl Chain<'_> {
                 Step::Lookup(lookup) => lookup::lookup(&mut self, lookup),
                 Step::Sql(sql) => own_sql::query(&mut self, sql),
             }?;
+            self.at += 1;
         }
         Ok(self)
     }
