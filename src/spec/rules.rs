@@ -91,14 +91,16 @@ impl Job {
         let by_window = |by: &[String]| matches!(method, Method::Window(_)) && !by.is_empty();
         let partial = |step: &Step| match step {
             Step::Sql(sql) => !sql.is_per_row(),
-            _ => step.groups_by().is_some_and(|by| !by_window(by)),
+            _ => step.windows().iter().map(Vec::as_slice).chain(step.groups_by()).any(|by| !by_window(by)),
         };
         match self.transform.iter().find_position(|step| partial(step)) {
             Some((index, step)) => Err(Error::invalid_job(
                 step.field(index),
                 "looks across rows, but an incremental run reads only some of them; set `extract.regroup`",
             )
-            .hint("Regroup by columns that the step groups by. A `sql` step may instead say `per_row: true`.")),
+            .hint(
+                "Regroup by columns that the step groups or partitions by. A `sql` step may instead say `per_row: true`.",
+)),
             None => Ok(()),
         }
     }

@@ -64,6 +64,16 @@ impl Step {
             _ => None,
         }
     }
+
+    /// For each window function in the step's expressions, the columns that it is partitioned by.
+    pub fn windows(&self) -> Vec<Vec<String>> {
+        match self {
+            Self::Derive(expressions) | Self::Aggregate(Aggregate { measures: expressions, .. }) => {
+                expressions.values().flat_map(|sql| crate::sql::windows::partitions(sql)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// Labels a number with its band: `..0`, `0..100`, `100..`. The lower edge is included.

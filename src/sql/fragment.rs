@@ -57,6 +57,12 @@ pub fn indent(text: &str, columns: usize) -> String {
     tokens.into_iter().map(|(_, token)| if token == "\n" { &line_break } else { token }).collect()
 }
 
+/// The tokens of a PostgreSQL fragment, without its spaces and comments.
+pub(super) fn words(text: &str) -> Vec<&str> {
+    let tokens = tokens(text, Dialect::Postgres).unwrap_or_default().into_iter();
+    tokens.filter(|(kind, token)| *kind != Kind::Comment && !token.trim().is_empty()).map(|(_, token)| token).collect()
+}
+
 fn bare(text: &str, dialect: Dialect) -> Result<String, String> {
     let mut tokens = tokens(text.trim_start(), dialect)?;
     while tokens.pop_if(|(kind, token)| *kind == Kind::Comment || matches!(token.trim(), "" | ";")).is_some() {}

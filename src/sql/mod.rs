@@ -4,6 +4,7 @@ mod column_type;
 pub mod fragment;
 mod layout;
 mod name;
+pub mod windows;
 
 pub use column_type::{Axis, ColumnType};
 pub(crate) use layout::render;

@@ -102,3 +102,19 @@ fn partitions_appear_as_rows_need_them_with_the_indexes_asked_for() {
         .expect("select array_agg(id order by id) from d group by tableoid order by 1", &["{1}", "{2,3}", "{4}"]);
     case.warehouse.expect("select count(*) from pg_indexes where tablename = 'd' and indexdef ~ 'brin|upper'", &["2"]);
 }
+
+#[test]
+fn an_incremental_job_may_use_a_window_function_only_within_the_groups_that_it_reads() {
+    let case = Case::new(CATCHES);
+    let job = |regroup: &str, window: &str| {
+        format!(
+            "extract: {{method: watermark, column: id, regroup: [{regroup}]}}, target: {{strategy: scd1, key: [id]}}, \
+             transform: [{{derive: {{total: 'sum(kilos) over ({window})'}}}}]"
+        )
+    };
+    case.refuses(&job("", "partition by boat"), "looks across rows");
+    case.refuses(&job("boat", "partition by fish order by boat"), "differ in `boat`");
+    case.start("d", &job("boat", "partition by boat"));
+    case.change("d", "insert into t values (6, 'Ada', 'COD', 4)").counts("inserted: 1, updated: 3");
+    case.warehouse.expect("select distinct boat, total from d order by 1", &["Ada|40", "Bo|10"]);
+}

@@ -59,6 +59,10 @@ impl Chain<'_> {
             if let Some(by) = step.groups_by() {
                 refuse_partial_groups(&self, by)?;
             }
+            for mut by in step.windows() {
+                by.retain(|name| self.find(name).is_ok());
+                refuse_partial_groups(&self, &by)?;
+            }
             match step {
                 Step::Derive(columns) => fields::derive(&mut self, columns),
                 Step::Filter(condition) => fields::filter(&mut self, condition),
@@ -100,7 +104,7 @@ fn refuse_partial_groups(chain: &Chain, by: &[String]) -> Result<()> {
             let partial =
                 format!("looks across rows that differ in `{name}`, but an incremental run reads only some of them");
             return Err(Error::invalid_job(&chain.field, partial)
-                .hint("Group by the column as the source has it, or set `extract.regroup` to columns that the step groups by."));
+                .hint("Group or partition by the column as the source has it, or set `extract.regroup` to columns that the step groups by."));
         }
     }
     Ok(())
