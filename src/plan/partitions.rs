@@ -1,6 +1,7 @@
 //! Range partitions, created as rows need them.
 
 use super::action::{Action, Effect};
+use super::columns::names;
 use super::target::Table;
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, Kind, find_column};
@@ -12,6 +13,8 @@ pub struct Partitions {
     table: TableName,
     pub column: Column,
     every: Period,
+    /// The columns to move, if members may lie in the default partition with a date that had no partition then.
+    movable: Option<String>,
 }
 
 impl Partitions {
@@ -33,7 +36,10 @@ impl Partitions {
             return Err(Error::invalid_job(field, format!("{} exists, and is not partitioned", table.name))
                 .hint("Load into a new table, or remove `partition`."));
         }
-        Ok(Some(Self { table: table.name.clone(), column, every: partition.every }))
+        let infers_dates = table.spec.inferred_members && table.key.contains(&column);
+        let has_members = table.spec.unknown_member.is_some() || infers_dates;
+        let movable = has_members.then(|| names(table.shape.columns.iter().filter(|column| !column.generated)));
+        Ok(Some(Self { table: table.name.clone(), column, every: partition.every, movable }))
     }
 
     fn child(&self, suffix: &str) -> String {
@@ -96,14 +102,35 @@ impl Partitions {
     }
 
     /// Attaching, unlike `PARTITION OF`, lets readers of the table go on.
-    pub fn create(&self, low: &str, high: &str, suffix: &str) -> [Action; 2] {
+    pub fn create(&self, low: &str, high: &str, suffix: &str) -> Vec<Action> {
         let (child, table, low, high) = (self.child(suffix), self.table.sql(), literal(low), literal(high));
         let create =
             format!("CREATE TABLE {child} (LIKE {table} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED)");
         let attach = format!("ALTER TABLE {table} ATTACH PARTITION {child} FOR VALUES FROM ({low}) TO ({high})");
-        [
-            Action::define("create_partition", "Add a partition.", create),
-            Action::define("attach_partition", "Attach it.", attach),
-        ]
+        // A foreign key to the table could take the move for a delete.
+        let adopt = self.movable.as_ref().map(|columns| {
+            let sql = render!(
+                "
+                WITH moved AS (
+                    DELETE FROM {table}
+                     WHERE {column} >= {low} AND {column} < {high}
+                       AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = {name}::regclass)
+                    RETURNING {columns}
+                )
+                INSERT INTO {child}
+                       ({columns})
+                SELECT * FROM moved",
+                table,
+                column = self.column.sql(),
+                low,
+                high,
+                name = literal(&table),
+                columns,
+                child,
+            );
+            Action::new("move_members", "Move the period's members out of the default partition.", sql)
+        });
+        let create = Action::define("create_partition", "Add a partition.", create);
+        [create].into_iter().chain(adopt).chain([Action::define("attach_partition", "Attach it.", attach)]).collect()
     }
 }

@@ -118,3 +118,23 @@ fn an_incremental_job_may_use_a_window_function_only_within_the_groups_that_it_r
     case.change("d", "insert into t values (6, 'Ada', 'COD', 4)").counts("inserted: 1, updated: 3");
     case.warehouse.expect("select distinct boat, total from d order by 1", &["Ada|40", "Bo|10"]);
 }
+
+#[test]
+fn members_that_came_before_their_periods_partition_move_into_it() {
+    let case = Case::new(
+        "create table t (day date, boat text); insert into t values ('2020-01-01', 'Ada');
+         create table sales as select 1 as id, date '2021-05-05' as day",
+    );
+    let monthly = "strategy: scd1, partition: {column: day, every: 1mo}";
+    case.start("boats", &format!("target: {{{monthly}, key: [boat], unknown_member: {{day: '1900-01-01'}}}}"));
+    case.start("days", &format!("target: {{{monthly}, key: [day], inferred_members: true}}"));
+    case.start(
+        "facts",
+        "source: {table: sales}, target: {strategy: append, key: [id]}, \
+         transform: [{lookup: {job: days, match: {day: day}, as: day_key, missing: infer}}]",
+    );
+    case.change("boats", "insert into t values ('1900-01-05', 'Bo'), ('2021-05-05', 'Cy')").counts("inserted: 2");
+    case.warehouse.expect("select dw_key < 0, boat from boats_1900_01 order by day", &["t|~", "f|Bo"]);
+    case.load("days").counts("inserted: 1, updated: 1");
+    case.warehouse.expect("select boat from facts join days on dw_key = day_key", &["Cy"]);
+}
