@@ -133,6 +133,10 @@ pub struct Storage {
 }
 
 impl Storage {
+    pub fn parts_added_since(&self, earlier: &Self) -> Vec<&str> {
+        self.files.keys().filter(|part| !earlier.files.contains_key(*part)).map(String::as_str).collect()
+    }
+
     /// Partitions may have come and gone; nothing that stayed was emptied.
     pub fn continues(&self, earlier: &Self) -> bool {
         self.id == earlier.id

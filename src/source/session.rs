@@ -65,6 +65,9 @@ pub trait Session: Capture + Send {
     /// Starts the transaction of a read, in which none of `relations` can be emptied or altered.
     async fn snapshot(&mut self, relations: &[&str]) -> Result<Snapshot>;
 
+    /// Whether any of `parts`, as a [`Storage`] names them, may hold a row. It is asked within the snapshot.
+    async fn may_hold_rows(&mut self, parts: &[&str], among: RowsOf<'_>) -> Result<bool>;
+
     /// Keeps a planner that expects few keys from scanning a table once for each, until the transaction ends.
     async fn avoid_lookups(&mut self) -> Result<()>;
 
@@ -107,6 +110,13 @@ pub trait Capture {
     async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()>;
 
     async fn prune(&mut self) -> Result<()>;
+}
+
+/// Those rows of a table that meet a condition, if there is one.
+#[derive(Clone, Copy)]
+pub struct RowsOf<'a> {
+    pub from: &'a str,
+    pub condition: Option<&'a str>,
 }
 
 pub struct Captured {

@@ -179,3 +179,33 @@ fn a_row_rejected_for_a_null_key_is_found_again_by_its_position() {
         case.load(name).counts("inserted: 1, rejected: 0");
     }
 }
+
+#[test]
+fn old_rows_in_an_attached_partition_are_read_and_a_routine_partition_costs_nothing() {
+    let case = Case::new(
+        "create table t (id int, stamp date) partition by range (id); create view v as table t;
+         create table first partition of t for values from (0) to (10);
+         insert into t values (1, '2020-01-01'), (2, '2020-01-02'), (3, '2020-01-03');
+         create table journal (entry serial, id int)",
+    );
+    case.start("d", &by_stamp(""));
+    case.start("viewed", &format!("source: {{table: v}}, {}", by_stamp("")));
+    case.start(
+        "logged",
+        "extract: {method: log_table, table: journal, id: entry}, target: {strategy: scd1, key: [id]}",
+    );
+    case.source.exec("create table empty partition of t for values from (10) to (20)");
+    for job in ["d", "viewed", "logged"] {
+        assert!(case.idle(job).count("read") < 3, "{job}");
+    }
+    case.source.exec("create table fresh partition of t for values from (20) to (30)");
+    assert!(case.change("d", "insert into t values (20, '2020-01-04')").counts("inserted: 1").count("read") < 3);
+    case.source.exec(
+        "create table archive as select 30 as id, date '1999-01-01' as stamp;
+         alter table t attach partition archive for values from (30) to (40)",
+    );
+    for job in ["d", "viewed", "logged"] {
+        case.load(job).says("new partition");
+        case.same(&format!("select id, stamp from {job}"), "table t");
+    }
+}

@@ -64,7 +64,9 @@ pub async fn extract(
     if missed {
         context.distrust(&format!("the log {} was purged up to or past the checkpoint", log.title()));
     }
-    let (select, scope) = match fence.filter(|_| !request.everything && !missed) {
+    let resumes =
+        fence.is_some() && !request.everything && !missed && !context.gained_rows(session, &snapshot, None).await?;
+    let (select, scope) = match fence.filter(|_| resumes) {
         None => (Select::everything(origin), Scope::Everything),
         Some(fence) => {
             let past = id.start(context, fence, &survey, highest).map(|start| past(context, &id, start));

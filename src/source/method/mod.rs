@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::origin::Origin;
 use super::select::{Branch, Select};
-use super::session::{LogCleanup, Session, Snapshot, unexpected};
+use super::session::{LogCleanup, RowsOf, Session, Snapshot, unexpected};
 use super::wanted::Wanted;
 use crate::error::Result;
 use crate::model::batch::Scope;
@@ -87,6 +87,18 @@ impl<'a> Context<'a> {
             None => self.distrust("the checkpoint was taken in another way"),
         }
         None
+    }
+
+    /// Whether a partition has brought rows that were never written to the table. `unread` narrows them down.
+    async fn gained_rows(&self, session: &mut dyn Session, snapshot: &Snapshot, unread: Option<&str>) -> Result<bool> {
+        let previous = self.origin.request.previous.filter(|_| self.runs);
+        let parts = previous.map(|previous| snapshot.storage.parts_added_since(&previous.storage)).unwrap_or_default();
+        let among = RowsOf { from: &self.origin.from, condition: unread };
+        let gained = !parts.is_empty() && session.may_hold_rows(&parts, among).await?;
+        if gained {
+            self.distrust("the source has a new partition that holds rows");
+        }
+        Ok(gained)
     }
 
     fn distrust(&self, why: &str) {

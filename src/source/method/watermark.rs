@@ -43,7 +43,12 @@ pub async fn extract(
             let ties = ties.filter(comparable).filter(|_| start == Point::stored(fence.safe.as_ref()));
             let changed = start.map_or_else(|| "true".to_owned(), |start| changed_since(context, &rising, start, ties));
             let purpose = format!("the rows of {} at or past the checkpoint", request.shape.title());
-            context.changed_rows(&purpose, changed, &[])?
+            // Only rows that show their writer also show their partition.
+            let unread = horizon.map(|_| format!("({changed}) IS NOT TRUE"));
+            match context.gained_rows(session, &snapshot, unread.as_deref()).await? {
+                true => (Select::everything(origin), Scope::Everything),
+                false => context.changed_rows(&purpose, changed, &[])?,
+            }
         }
     };
     let fence = survey.advance(earlier.map_or_else(|| rising.blank(), |(fence, _)| fence.clone()), context.progress);

@@ -132,6 +132,11 @@ async fn innodb_ids(link: &mut Link, flavour: Flavour, table: &TableName) -> Res
     }
 }
 
+/// The partition in one of InnoDB's names, such as `shop/orders#P#p2024`, as SQL.
+pub fn partition_name(part: &str) -> Option<String> {
+    part.rsplit_once('#').map(|(_, name)| ident(name))
+}
+
 /// The columns of a checked SELECT, which reads no row. The driver tells no lengths, so the types have none.
 pub async fn query(link: &mut Link, select: &str) -> Result<Vec<Column>> {
     let nulls = format!("(SELECT 1) AS one LEFT JOIN (SELECT * FROM (\n{select}\n) AS whole LIMIT 0) AS part ON false");

@@ -10,6 +10,7 @@ pub const LOCK_TIMEOUT: u16 = 1205;
 pub const DENIED: [u16; 4] = [1044, 1142, 1143, 1227];
 /// No such database, or no such table.
 pub const MISSING: [u16; 2] = [1049, 1146];
+pub const NO_SUCH_PARTITION: u16 = 1735;
 pub const VIEW_NOT_EXPLAINED: u16 = 1345;
 
 /// Too many connections, a shutdown, or a connection that was killed or timed out.

@@ -20,13 +20,13 @@ use futures_util::stream::BoxStream;
 use itertools::Itertools;
 use url::Url;
 
-use self::fault::{VIEW_NOT_EXPLAINED, is_among, misfit, refused};
+use self::fault::{NO_SUCH_PARTITION, VIEW_NOT_EXPLAINED, is_among, misfit, refused};
 use self::link::Link;
 use self::rows::Encoder;
 use self::server::{Flavour, Identity};
 use self::syntax::MySqlSyntax;
 use super::Request;
-use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, Session, Snapshot, unexpected};
+use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, RowsOf, Session, Snapshot, unexpected};
 use super::syntax::Syntax;
 use crate::error::Result;
 use crate::model::answers::{Server, SourceTable};
@@ -135,6 +135,20 @@ impl Session for MySql {
         }
         let read_at = server::now(&mut self.link).await?;
         Ok(Snapshot { server: self.identity.name.clone(), age: 0, read_at, storage: Storage::default(), horizon: None })
+    }
+
+    async fn may_hold_rows(&mut self, parts: &[&str], among: RowsOf<'_>) -> Result<bool> {
+        let names = parts.iter().filter_map(|part| describe::partition_name(part)).join(", ");
+        if names.is_empty() {
+            return Ok(false);
+        }
+        let RowsOf { from, condition } = among;
+        let sql = format!("SELECT 1 FROM {from} PARTITION ({names}) WHERE {} LIMIT 1", condition.unwrap_or("true"));
+        match self.link.try_run(&sql).await {
+            // InnoDB spells some names in a code of its own.
+            Err(cause) if is_among(&cause, &[NO_SUCH_PARTITION]) => Ok(true),
+            rows => Ok(!rows.map_err(refused)?.is_empty()),
+        }
     }
 
     /// MySQL hashes such a join unasked.

@@ -2,6 +2,7 @@
 
 mod capture;
 mod link;
+mod partitions;
 mod server;
 mod snapshot;
 mod syntax;
@@ -19,7 +20,7 @@ use self::link::{Link, misfit};
 use self::server::Identity;
 use self::snapshot::Visibility;
 use super::Request;
-use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, Session, Snapshot, field, only};
+use super::session::{CHUNK_BYTES, Clock, LogCleanup, Open, Row, RowsOf, Session, Snapshot, field, only};
 use super::syntax::Syntax;
 use crate::error::{Error, Result};
 use crate::introspect;
@@ -106,6 +107,10 @@ impl Session for Postgres {
         let (snapshot, visibility) = snapshot::take(&mut self.link, &self.identity.name, relations).await?;
         self.visibility = Some(visibility);
         Ok(snapshot)
+    }
+
+    async fn may_hold_rows(&mut self, parts: &[&str], among: RowsOf<'_>) -> Result<bool> {
+        partitions::may_hold_rows(&mut self.link, parts, among).await
     }
 
     async fn avoid_lookups(&mut self) -> Result<()> {

@@ -127,3 +127,15 @@ fn days_end_in_the_business_zone() {
     case.load_with("d", "window: {from: '2024-03-01', to: '2024-03-02'}");
     case.warehouse.expect("select id, price from d order by 1", &["2|9", "3|1"]);
 }
+
+#[test]
+fn old_rows_that_arrive_as_a_partition_are_read() {
+    let case = MySqlCase::new(
+        "create table t (id int primary key, stamp date) partition by range (id) (partition first values less than (10));
+         insert into t values (1, '2020-01-01');
+         create table archive (id int primary key, stamp date); insert into archive values (11, '1999-01-01')",
+    );
+    case.start("d", &by_stamp(""));
+    case.source.exec("alter table t add partition (partition second values less than (20))");
+    case.change("d", "alter table t exchange partition second with table archive").counts("inserted: 1");
+}
