@@ -108,6 +108,7 @@ async fn begin(
         }
         let prepared = prepare::prepare(conn, &task.job_name, &task.job, source).await?;
         let Prepared { design, found, memory, .. } = &prepared;
+        ddl::check_widenings(conn, design, found).await?;
         let due = ddl::due(design, found);
         if due.is_empty() || !writes {
             design.fit.notes.iter().for_each(|note| progress.warn(note));

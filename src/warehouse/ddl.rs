@@ -1,15 +1,18 @@
 //! DDL that others would wait for. It commits before the load, in a short transaction.
 
 use itertools::Itertools;
+use sqlx::PgConnection;
 use sqlx::postgres::PgDatabaseError;
 
-use crate::error::{Code, Error, state_of};
+use crate::error::{Code, Error, Result, state_of};
 use crate::plan::target::Found;
 use crate::plan::{Action, Design, memory_name};
 use crate::sql::{TableName, ident};
 
 /// A waiting `ALTER TABLE` holds up every reader behind it.
 pub const PATIENCE: &str = "SET LOCAL lock_timeout = '3s'";
+
+const CAST_BACK: &str = "Cast the column back in a `derive` step, or load into a new table.";
 
 pub fn due(design: &Design, found: &Found) -> Vec<Action> {
     let alter = |name: &str, purpose: &str, table: &TableName, clauses: &[String]| {
@@ -28,21 +31,35 @@ pub fn due(design: &Design, found: &Found) -> Vec<Action> {
     schema.into_iter().chain(target).chain(memory.unwrap_or_default()).collect()
 }
 
+/// Refuses a widening that PostgreSQL would, without the lock that trying it takes. So a dry run can ask too.
+pub async fn check_widenings(conn: &mut PgConnection, design: &Design, found: &Found) -> Result<()> {
+    let pairs = found.shape.iter().flat_map(|shape| &shape.columns).zip(&design.fit.table.shape.columns);
+    let widened = pairs.filter(|(now, then)| now.ty != then.ty).map(|(now, _)| now.name.as_str()).collect_vec();
+    if widened.is_empty() {
+        return Ok(());
+    }
+    let query = sqlx::query_as(include_str!("obstacles.sql")).bind(found.name.sql()).bind(widened);
+    let Some((column, obstacle)): Option<(String, Option<String>)> = query.fetch_optional(conn).await? else {
+        return Ok(());
+    };
+    let must = format!("column `{column}` of {} must be widened", found.name);
+    Err(match obstacle.as_deref().map(|obstacle| obstacle.trim_start_matches("rule _RETURN on ")) {
+        Some(obstacle) => Error::new(Code::SchemaChange, format!("{must}, but {obstacle} depends on it"))
+            .hint("Drop that, run the job, and create it again."),
+        None => Error::new(Code::SchemaChange, format!("{must}, but the table is partitioned by it")).hint(CAST_BACK),
+    })
+}
+
 /// Says why DDL on `table` failed.
 pub fn refusal(cause: sqlx::Error, table: &TableName) -> Error {
     let refusal = cause.as_database_error().and_then(|refusal| refusal.try_downcast_ref::<PgDatabaseError>());
-    match (state_of(&cause).as_str(), refusal.and_then(PgDatabaseError::detail)) {
-        ("0A000", Some(dependent)) => {
-            let dependent = dependent.trim_start_matches("rule _RETURN on ");
-            Error::new(Code::SchemaChange, format!("a column of {table} must be widened, but {dependent}"))
-                .hint("Drop the view, run the job, and create the view again.")
-        }
-        ("42P16", _) => Error::new(
+    match state_of(&cause).as_str() {
+        "0A000" | "42P16" => Error::new(
             Code::SchemaChange,
             format!("{table} cannot follow its source: {}", refusal.map_or("", PgDatabaseError::message)),
         )
-        .hint("Cast the column back in a `derive` step, or load into a new table."),
-        ("55P03", _) => Error {
+        .hint(CAST_BACK),
+        "55P03" => Error {
             passing: true,
             ..Error::new(Code::WarehouseError, format!("{table} must be altered, but a long transaction is using it"))
                 .hint("Run the job again once that transaction has ended.")

@@ -47,3 +47,29 @@ fn a_new_jobs_sql_shows_its_first_load_and_its_later_merge_with_plans_and_create
     }
     case.warehouse.expect("select to_regnamespace('mart')", &["~"]);
 }
+
+#[test]
+fn a_dry_run_sees_what_would_block_a_widening() {
+    let case = Case::new(SHIPS);
+    case.start("d", "target: {strategy: scd1, key: [id], partition: {column: stamp, every: 1y}}");
+    case.warehouse
+        .exec("alter table d alter tons set default 0; create index on d (tons); create view ids as select id from d");
+    case.source.exec("alter table t alter tons type bigint");
+    for (obstacle, removal, culprit) in [
+        ("create view heavy as select tons from d_2020_01", "drop view heavy", "view heavy"),
+        ("create policy light on d using (tons < 5)", "drop policy light on d", "policy light"),
+        (
+            "alter table d add kilos bigint generated always as (tons * 1000) stored",
+            "alter table d drop kilos",
+            "kilos",
+        ),
+    ] {
+        case.warehouse.exec(obstacle);
+        case.untouched("d", "dry_run: true").failed("schema_change").says(culprit);
+        case.warehouse.exec(removal);
+    }
+    case.untouched("d", "dry_run: true").quiet();
+    case.load("d").says("widened");
+    case.source.exec("alter table t alter stamp type timestamp");
+    case.untouched("d", "dry_run: true").failed("schema_change").says("stamp");
+}

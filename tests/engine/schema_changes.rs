@@ -42,6 +42,7 @@ pub fn a_change_that_cannot_or_may_not_be_followed_writes_nothing() {
     case.source.exec("alter table t alter harbor type varchar(40)");
     case.fails("frozen", "schema_change").says("harbor");
     case.fails("d", "schema_change").says("moorings");
+    case.untouched("d", "dry_run: true").failed("schema_change").says("moorings");
     case.warehouse.exec("drop view moorings");
     case.load("d").quiet();
     case.source.exec("alter table t alter telex type boolean using true");
