@@ -12,7 +12,7 @@ use crate::model::layout::Layout;
 use crate::model::shape::{Column, Shape};
 use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
-use crate::plan::{Design, memory_name};
+use crate::plan::{self, Design};
 use crate::spec::{Job, Missing, Rows, Source, Step};
 use crate::sql::{TableName, find_name};
 use crate::warehouse::lock::{self, Intent};
@@ -61,7 +61,7 @@ pub async fn prepare(conn: &mut PgConnection, name: &str, job: &Job, source: &Sh
     survey::check_distribution(conn, &job.target, &found).await?;
 
     let may_remember = (edited || job.source.rows == Rows::Events) && !starts_afresh(&found, &memory);
-    let events = if may_remember { introspect::table(conn, &memory_name(&found.name)).await? } else { None };
+    let events = if may_remember { introspect::table(conn, &plan::memory::name(&found.name)).await? } else { None };
     let is_same_table = |last: &Checkpoint| last.target.id == fit.table.shape.storage.id;
     let is_new_to_target = edited || !memory.checkpoint.as_ref().is_some_and(is_same_table);
     let is_decoded = !fit.exists && survey::allows_decoding(conn).await?;

@@ -6,7 +6,7 @@ use sqlx::postgres::PgDatabaseError;
 
 use crate::error::{Code, Error, Result, state_of};
 use crate::plan::target::Found;
-use crate::plan::{Action, Design, memory_name};
+use crate::plan::{Action, Design, memory};
 use crate::sql::{TableName, ident};
 
 /// A waiting `ALTER TABLE` holds up every reader behind it.
@@ -15,20 +15,15 @@ pub const PATIENCE: &str = "SET LOCAL lock_timeout = '3s'";
 const CAST_BACK: &str = "Cast the column back in a `derive` step, or load into a new table.";
 
 pub fn due(design: &Design, found: &Found) -> Vec<Action> {
-    let alter = |name: &str, purpose: &str, table: &TableName, clauses: &[String]| {
-        let action = |clause| Action::define(name, purpose, format!("ALTER TABLE {} {clause}", table.sql()));
-        clauses.iter().map(action).collect_vec()
-    };
     let schema = found.name.schema.as_ref().filter(|_| !found.schema_exists).map(|schema| {
         let sql = format!("CREATE SCHEMA IF NOT EXISTS {}", ident(schema));
         Action::define("create_schema", "Create the target's schema.", sql)
     });
-    let fit = &design.fit;
-    let target = alter("alter_target", "Follow the source's columns.", &found.name, &fit.alterations);
-    let memory = design.memory.as_ref().map(|_| {
-        alter("alter_memory", "And in the remembered events.", &memory_name(&found.name), &fit.field_alterations)
-    });
-    schema.into_iter().chain(target).chain(memory.unwrap_or_default()).collect()
+    let alter = |clause| {
+        let sql = format!("ALTER TABLE {} {clause}", found.name.sql());
+        Action::define("alter_target", "Follow the source's columns.", sql)
+    };
+    schema.into_iter().chain(design.fit.alterations.iter().map(alter)).chain(memory::alterations(design)).collect()
 }
 
 /// Refuses a widening that PostgreSQL would, without the lock that trying it takes. So a dry run can ask too.

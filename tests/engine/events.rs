@@ -112,3 +112,17 @@ pub fn a_column_that_is_added_after_an_event_left_the_source_invents_no_version(
     case.change("d", &report(4));
     case.warehouse.expect("select port, tons, dw_version from d", &["7|3|0"]);
 }
+
+#[test]
+pub fn remembered_events_follow_renamed_and_widened_columns_also_in_a_dry_run() {
+    let case = Case::new(REPORTS);
+    let event = |day, port| Event { id: 1, day, port: Some(port) };
+    case.source.exec(&insert(&[event(1, 7), event(5, 7)]));
+    case.start("d", "source: {rows: events, exclude: [seq]}, target: {strategy: scd2, key: [id], effective: seen}");
+    case.source.exec(&format!("delete from t; {}", insert(&[event(3, 8)])));
+    case.source.exec("alter table t rename port to berth; alter table t alter berth type bigint");
+    let foretold = case.untouched("d", "dry_run: true").succeeded();
+    assert_eq!(foretold["samples"].as_array().unwrap().len(), 3, "{}", foretold.0);
+    case.load("d");
+    case.warehouse.expect("select berth from d order by dw_version", &["7", "8", "7"]);
+}

@@ -13,22 +13,18 @@ pub struct Evolution {
     pub shape: Shape,
     /// For each of the shape's columns, its value in the table as it is now.
     pub values_now: Vec<String>,
-    pub alterations: Vec<Alteration>,
+    /// What follows `ALTER TABLE name`.
+    pub alterations: Vec<String>,
+    /// The old and new names of loaded columns, in the order of those alterations.
+    pub renames: Vec<(String, String)>,
     /// Each change of the source, in words.
     pub notes: Vec<String>,
-}
-
-pub struct Alteration {
-    /// What follows `ALTER TABLE name`.
-    pub clause: String,
-    /// It changes a column that remembered events have too.
-    pub of_field: bool,
 }
 
 impl Evolution {
     pub fn of(shape: &Shape) -> Self {
         let values_now = shape.columns.iter().map(Column::sql).collect();
-        Self { shape: shape.clone(), values_now, alterations: Vec::new(), notes: Vec::new() }
+        Self { shape: shape.clone(), values_now, alterations: Vec::new(), renames: Vec::new(), notes: Vec::new() }
     }
 
     pub fn place(&self, name: &str) -> Option<usize> {
@@ -38,8 +34,7 @@ impl Evolution {
 
     pub fn add(&mut self, column: Column) {
         let constraint = if column.not_null { " NOT NULL DEFAULT false" } else { "" };
-        self.alterations
-            .push(Alteration { clause: format!("ADD COLUMN {}{constraint}", column.definition()), of_field: false });
+        self.alterations.push(format!("ADD COLUMN {}{constraint}", column.definition()));
         self.values_now.push(if column.not_null { "false".to_owned() } else { format!("NULL::{}", column.ty) });
         self.shape.columns.push(column);
     }
@@ -91,8 +86,8 @@ impl Evolution {
 
     fn rename(&mut self, at: usize, new: &str, of_field: bool) {
         let column = &mut self.shape.columns[at];
-        self.alterations
-            .push(Alteration { clause: format!("RENAME COLUMN {} TO {}", column.sql(), ident(new)), of_field });
+        self.alterations.push(format!("RENAME COLUMN {} TO {}", column.sql(), ident(new)));
+        self.renames.extend(of_field.then(|| (column.name.clone(), new.to_owned())));
         column.name = new.to_owned();
     }
 
@@ -111,11 +106,10 @@ impl Evolution {
             ));
         }
         self.notes.push(format!("column `{name}` was widened from {was} to {now}"));
-        for (at, of_field) in [(Some(at), true), (self.place(&format!("previous_{name}")), false)] {
+        for at in [Some(at), self.place(&format!("previous_{name}"))] {
             if let Some(at) = at.filter(|at| self.shape.columns[*at].ty.widens_to(now)) {
                 let column = &mut self.shape.columns[at];
-                self.alterations
-                    .push(Alteration { clause: format!("ALTER COLUMN {} TYPE {now}", column.sql()), of_field });
+                self.alterations.push(format!("ALTER COLUMN {} TYPE {now}", column.sql()));
                 self.values_now[at] = format!("{}::{now}", self.values_now[at]);
                 column.ty = now.clone();
             }

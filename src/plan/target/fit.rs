@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::evolve::{Alteration, Evolution};
+use super::evolve::Evolution;
 use super::roles::{self, Roles};
 use super::{Field, Role, Table, create};
 use crate::error::{Code, Error, Result};
@@ -42,8 +42,8 @@ pub struct Fit {
     pub exists: bool,
     /// To commit before the load, because they block readers.
     pub alterations: Vec<String>,
-    /// Those that remembered events need too.
-    pub field_alterations: Vec<String>,
+    /// The old and new names of the loaded columns that those rename, in order.
+    pub renames: Vec<(String, String)>,
     pub notes: Vec<String>,
     /// True once the alterations are done; see `Layout::filled` for the end of a read of everything.
     pub layout: Layout,
@@ -122,14 +122,11 @@ impl Fit {
                 .unique()
                 .collect(),
         };
-        let clauses = |keep: fn(&&Alteration) -> bool| {
-            evolution.alterations.iter().filter(keep).map(|it| it.clause.clone()).collect()
-        };
         Ok(Self {
             table,
             exists: found.shape.is_some(),
-            alterations: clauses(|_| true),
-            field_alterations: clauses(|alteration| alteration.of_field),
+            alterations: evolution.alterations,
+            renames: evolution.renames,
             notes: [evolution.notes, drops, refills].concat(),
             layout,
             values_now: evolution.values_now,
@@ -138,7 +135,7 @@ impl Fit {
 
     /// As it will be once the table exists.
     pub fn created(self) -> Self {
-        Self { exists: true, alterations: Vec::new(), field_alterations: Vec::new(), ..self }
+        Self { exists: true, alterations: Vec::new(), renames: Vec::new(), ..self }
     }
 
     /// For a run that may not write: a view that looks as the table would after its DDL, if it needs any.

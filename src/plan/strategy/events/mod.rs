@@ -1,9 +1,10 @@
 //! Dated events. Every event is remembered, and a key's versions are worked out afresh from all of its events.
 
+pub mod memory;
 mod news;
 mod timeline;
 
-use itertools::Itertools;
+pub(super) use memory::forget;
 
 use crate::error::Result;
 use crate::model::shape::Column;
@@ -12,23 +13,11 @@ use crate::plan::columns::{names, qualified};
 use crate::plan::target::{Role, Version};
 use crate::plan::{Load, Plan, undo};
 use crate::spec::Bookkeeping::ValidFrom;
-use crate::sql::{TableName, derived_name, lines, render, wrapped};
-
-/// The table that remembers the events of `target`.
-pub fn memory_name(target: &TableName) -> TableName {
-    TableName::new("siltline", &derived_name(&target.to_string(), "events"))
-}
-
-/// Events that a job no longer reads would be out of date if it went back to them.
-pub fn forget(load: &Load) -> Option<Action> {
-    let sql = format!("DROP TABLE IF EXISTS {}", memory_name(&load.table.name).sql());
-    (load.run.request.writes() && load.design.memory.is_some())
-        .then(|| Action::define("forget_events", "The job no longer reads events.", sql))
-}
+use crate::sql::{render, wrapped};
 
 struct Events<'a> {
     load: &'a Load<'a>,
-    /// Has the table's columns, `dw_changed_at` and `dw_gone`, as `news` has.
+    /// Has the columns that `news` has.
     remembered: String,
     news: String,
     /// The keys whose versions are worked out.
@@ -37,42 +26,13 @@ struct Events<'a> {
 
 pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let (table, design, writes) = (load.table, load.design, load.run.request.writes());
-    let (memory, news) = (memory_name(&table.name).sql(), load.workspace.name("news"));
-    let definitions = || {
-        table
-            .columns()
-            .map(Column::definition)
-            .chain([format!("dw_changed_at {}", table.date_type()), "dw_gone boolean".to_owned()])
-    };
-    let kept = |column: &Column| design.memory.as_ref()?.columns.iter().find(|kept| kept.name == column.name);
-    let misfits = table
-        .columns()
-        .filter(|column| design.memory.is_some() && kept(column).is_none_or(|kept| kept.ty != column.ty));
-    let (retyped, lacking): (Vec<_>, Vec<_>) = misfits.partition(|column| kept(column).is_some());
+    let (memory, news) = (memory::name(&table.name), load.workspace.name("news"));
     if writes && design.memory.is_none() {
-        let columns = lines(definitions().chain(["dw_read_in bigint".to_owned()]));
-        let create = render!("CREATE TABLE {memory} (\n    {columns}\n)", memory, columns);
-        let index = format!("CREATE INDEX ON {memory} ({}, dw_changed_at)", names(&table.key));
-        plan.compare.push(Action::define("forget_events", "Start afresh.", format!("DROP TABLE IF EXISTS {memory}")));
-        plan.compare.push(Action::define("create_memory", "Remembers every event, for later splices.", create));
-        plan.compare.extend(load.workspace.place(&memory));
-        plan.compare.push(Action::index("index_memory", "Index each key's events.", index));
-    } else if writes {
-        let added = lacking.iter().map(|column| format!("ADD COLUMN {}", column.definition()));
-        let cast =
-            retyped.iter().map(|column| format!("ALTER COLUMN {0} TYPE {1} USING {0}::{1}", column.sql(), column.ty));
-        let alter = |clause| {
-            Action::define("alter_memory", "Remember the target's columns.", format!("ALTER TABLE {memory} {clause}"))
-        };
-        plan.compare.extend(added.chain(cast).map(alter));
+        plan.compare.extend(memory::create(load));
     }
-    let remembered = if writes {
-        memory.clone()
-    } else if design.memory.is_some() && retyped.is_empty() && design.fit.field_alterations.is_empty() {
-        let blanks = lacking.iter().map(|column| format!(", NULL::{} AS {}", column.ty, column.sql())).join("");
-        format!("(SELECT *{blanks} FROM {memory})")
-    } else {
-        format!("(SELECT * FROM {news} WHERE false)")
+    let remembered = match writes {
+        true => memory.sql(),
+        false => memory::stand_in(design).unwrap_or_else(|| format!("(SELECT * FROM {news} WHERE false)")),
     };
     let events = Events {
         load,
@@ -81,12 +41,18 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         news,
     };
 
-    plan.compare.extend(load.workspace.create("news", "Holds the events that were not known.", definitions()));
+    plan.compare.extend(load.workspace.create(
+        "news",
+        "Holds the events that were not known.",
+        memory::definitions(table),
+    ));
     plan.compare.push(events.find_news());
     plan.compare.extend(events.fill_unread());
     plan.compare.extend(load.workspace.analyze(&events.news));
     plan.compare.extend([events.check_instants(), events.adopt_versions()]);
     let working = [
+        ("dw_changed_at", table.date_type().to_string()),
+        ("dw_gone", "boolean".to_owned()),
         ("dw_change", "text".to_owned()),
         ("dw_was_from", table.date_type().to_string()),
         ("dw_ends_at", table.date_type().to_string()),
@@ -95,7 +61,7 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     plan.compare.extend(load.workspace.create(
         "changes",
         "Holds the versions that differ.",
-        definitions().chain(working.map(|(name, ty)| format!("{name} {ty}"))),
+        table.columns().map(Column::definition).chain(working.map(|(name, ty)| format!("{name} {ty}"))),
     ));
     plan.compare.push(timeline::find_changes(&events));
     plan.compare.extend(load.workspace.analyze(&load.changes()));
@@ -125,15 +91,15 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
 
     let columns = events.columns();
     let sql = render!(
-        "INSERT INTO {memory}\n       ({columns}, dw_read_in)\nSELECT *, {run_id} FROM {news}",
-        memory,
+        "INSERT INTO {memory}\n       ({columns}, dw_read_in)\nSELECT {columns}, {run_id}\n  FROM {news}",
+        memory = memory.sql(),
         columns,
         run_id = load.run.id,
         news = events.news
     );
     plan.compare.push(Action::new("remember_events", "Remember them, whether or not they make a version.", sql));
     undo::keep_changed(plan, load, same_version.clone());
-    plan.undo.iter_mut().for_each(|recipe| recipe.memory = Some(memory_name(&table.name)));
+    plan.undo.iter_mut().for_each(|recipe| recipe.memory = Some(memory.clone()));
     let version = Version {
         to: Some("changes.dw_ends_at".to_owned()),
         number: "changes.dw_number".to_owned(),

@@ -32,7 +32,7 @@ impl Events<'_> {
     pub(super) fn remembered_of(&self, keys: &str, condition: Option<&str>) -> String {
         let same = [equal(&self.load.table.key, "wanted", "known")].into_iter().chain(condition.map(str::to_owned));
         render!(
-            "SELECT {columns}\n  FROM {remembered} AS known\n WHERE EXISTS (SELECT FROM {keys} AS wanted\n                {filter})",
+            "SELECT {columns}, dw_read_in\n  FROM {remembered} AS known\n WHERE EXISTS (SELECT FROM {keys} AS wanted\n                {filter})",
             columns = self.columns(),
             remembered = self.remembered,
             keys,
