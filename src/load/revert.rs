@@ -14,7 +14,7 @@ use crate::model::report::{Phase, Progress};
 use crate::model::task::Task;
 use crate::plan::target::Found;
 use crate::plan::undo::Revert;
-use crate::plan::{Action, Effect};
+use crate::plan::{Action, Effect, numbering};
 use crate::spec::{Bookkeeping, Cleanup, Job};
 use crate::sql::{TableName, find_name, ident};
 use crate::warehouse::lock::{self, Intent};
@@ -97,7 +97,8 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     if !recipe.fits(shape) {
         return Err(refusal(run_id, format!("the columns of {} have changed since", found.name)));
     }
-    let revert = recipe.revert(&job.target, shape, run_id)?;
+    let mut revert = recipe.revert(&job.target, shape, run_id)?;
+    revert.apply.splice(0..0, numbering::before_revert(recipe, &job.target, shape));
     execute(conn, &revert.prepare, progress).await?;
     let rows_removed = count(conn, &revert.removed).await?;
     // A table that came from another installation may hold this run's id already.

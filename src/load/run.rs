@@ -179,7 +179,7 @@ async fn remember(
         catalog::undo::save(conn, &task.job_name, &undo).await?;
     }
     let memory = Memory {
-        layout: Some(if order.reads_all() { layout.filled() } else { layout }),
+        layout: Some(if order.reads_all() { layout.filled(task.run_id) } else { layout }),
         checkpoint: order.next_checkpoint(conn, next, aftermath, outcome.rejected.then_some(task.run_id)).await?,
         highest_key: found.highest_key,
     };

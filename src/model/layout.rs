@@ -35,6 +35,11 @@ pub struct KnownColumn {
     pub compared: bool,
     /// Added to the target, but not yet filled by a read of everything.
     pub fill_owed: bool,
+    /// The run that last filled it.
+    #[serde(default)]
+    pub filled_by: Option<i64>,
+    #[serde(default)]
+    pub overwritten: bool,
 }
 
 impl Layout {
@@ -55,8 +60,10 @@ impl Layout {
         self.columns.iter().any(|column| column.fill_owed)
     }
 
-    pub fn filled(mut self) -> Self {
-        self.columns.iter_mut().for_each(|column| column.fill_owed = false);
+    pub fn filled(mut self, run_id: i64) -> Self {
+        for column in self.columns.iter_mut().filter(|column| column.fill_owed) {
+            (column.fill_owed, column.filled_by) = (false, Some(run_id));
+        }
         self
     }
 

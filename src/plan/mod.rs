@@ -23,7 +23,7 @@ mod workspace;
 pub use action::{Action, Effect};
 pub use design::Design;
 pub use partitions::Partitions;
-pub use strategy::events::memory;
+pub use strategy::events::{memory, numbering};
 
 use incoming::Incoming;
 use target::{Table, create};

@@ -126,3 +126,47 @@ pub fn remembered_events_follow_renamed_and_widened_columns_also_in_a_dry_run() 
     case.load("d");
     case.warehouse.expect("select berth from d order by dw_version", &["7", "8", "7"]);
 }
+
+#[test]
+pub fn tracking_a_further_column_splits_no_version_then_or_later() {
+    let case = Case::new(
+        "create table t (id int, port text, flag text, seen date);
+         insert into t values (1, 'Cork', 'red', '2020-01-01'), (1, 'Cork', 'blue', '2020-02-01')",
+    );
+    let job =
+        |roles| format!("source: {{rows: events}}, target: {{strategy: scd2, key: [id], effective: seen, {roles}}}");
+    let jobs = [("carried", "track: [port]"), ("overwritten", "overwrite: [flag]")];
+    for (name, roles) in jobs {
+        case.start(name, &job(roles));
+        case.start(name, &job("track: [port, flag]"));
+        case.idle(name);
+        case.untouched(name, "mode: verify").succeeded();
+    }
+    for (event, flags) in [
+        ("'blue', '2020-03-01'", &["blue"][..]),
+        ("'red', '2020-04-01'", &["blue", "red"]),
+        ("'green', '2020-01-15'", &["red", "green", "blue", "red"]),
+    ] {
+        case.source.exec(&format!("insert into t values (1, 'Cork', {event})"));
+        for (name, _) in jobs {
+            case.load(name);
+            case.warehouse.expect(&format!("select flag from {name} order by dw_version"), flags);
+        }
+    }
+}
+
+#[test]
+pub fn a_splice_and_its_revert_renumber_versions_under_a_unique_index() {
+    let case = Case::new(REPORTS);
+    let events =
+        |days: &[u32]| insert(&days.iter().map(|day| Event { id: 1, day: *day, port: Some(*day) }).collect_vec());
+    case.source.exec(&events(&[7]));
+    case.start("d", &job("close, indexes: [{columns: [id, dw_version], unique: true}]"));
+    for days in [&[6][..], &[5], &[8, 9, 10]] {
+        case.change("d", &events(days));
+    }
+    let before = case.contents("d");
+    let splice = case.change("d", &events(&[1]));
+    case.revert(splice.id());
+    assert_eq!(case.contents("d"), before);
+}

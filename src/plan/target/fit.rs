@@ -14,7 +14,7 @@ use crate::plan::action::Action;
 use crate::plan::columns::named;
 use crate::plan::transform::Output;
 use crate::plan::workspace::view;
-use crate::spec::{Bookkeeping, Job, OnSchemaChange, Strategy};
+use crate::spec::{Bookkeeping, Job, OnSchemaChange, Rows, Strategy};
 use crate::sql::{TableName, lines, render};
 
 /// What the warehouse knows of a target.
@@ -237,11 +237,14 @@ fn fields(
         }
         let numbers = known.and_then(|known| known.number.zip(given.number)).filter(|_| same_source == Some(true));
         let is_replaced = numbers.is_some_and(|(was, now)| was != now);
-        let stale = is_replaced
-            || known
-                .is_none_or(|known| place.is_none() || known.fill_owed || (*role == Role::Tracked && !known.compared));
+        // Remembered events still differ in a column that was overwritten.
+        let was_untracked =
+            |known: &KnownColumn| !known.compared || (known.overwritten && job.source.rows == Rows::Events);
+        let is_owed = |known: &KnownColumn| known.fill_owed || (*role == Role::Tracked && was_untracked(known));
+        let stale = is_replaced || place.is_none() || known.is_none_or(is_owed);
         let fills = stale && loaded_before && has_rows && *role != Role::Key;
-        fields.push(Field { column, given: given.clone(), role: *role, fills, previous });
+        let filled_by = known.and_then(|known| known.filled_by).filter(|_| has_rows && !fills);
+        fields.push(Field { column, given: given.clone(), role: *role, fills, filled_by, previous });
     }
     Ok(fields)
 }
@@ -261,5 +264,7 @@ fn remember(output: &Output, field: &Field, was: Option<&KnownColumn>) -> KnownC
         keys_of: output.keys_of.clone(),
         compared: matches!(field.role, Role::Key | Role::Tracked | Role::Overwritten),
         fill_owed: field.fills,
+        filled_by: field.filled_by,
+        overwritten: field.role == Role::Overwritten,
     }
 }

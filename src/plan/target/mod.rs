@@ -44,6 +44,8 @@ pub struct Field {
     pub role: Role,
     /// The target does not hold its latest values yet, so a difference is filled in and is no change.
     pub fills: bool,
+    /// The earlier run that filled it, unless this one does.
+    pub filled_by: Option<i64>,
     /// `scd3`: where its old value goes.
     pub previous: Option<Column>,
 }
@@ -99,6 +101,11 @@ impl Table {
     /// The columns with this role, but for those being filled.
     pub fn with_role(&self, role: Role) -> Vec<&Column> {
         self.fields.iter().filter(|field| field.role == role && !field.fills).map(|field| &field.column).collect()
+    }
+
+    /// The fields whose difference is a change.
+    pub fn tracked(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|field| field.role == Role::Tracked && !field.fills)
     }
 
     pub fn filled(&self) -> Vec<&Column> {

@@ -2,6 +2,7 @@
 
 pub mod memory;
 mod news;
+pub mod numbering;
 mod timeline;
 
 pub(super) use memory::forget;
@@ -109,6 +110,7 @@ pub fn load(plan: &mut Plan, load: &Load) -> Result<()> {
     let own = table.fields.iter().filter(|field| field.role != Role::Key).map(|field| &field.column);
     let mut stamp = table.stamp(&version);
     stamp.retain(|(name, _)| table.book(crate::spec::Bookkeeping::RunId).is_none_or(|column| column.sql() != *name));
+    plan.apply.extend(numbering::before_splice(load, same_version.clone()));
     let clause = load.update_when("true", [load.taken(own), stamp].concat());
     plan.apply.extend(load.merge(
         "splice",

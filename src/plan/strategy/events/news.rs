@@ -5,7 +5,7 @@ use crate::error::{Code, Error};
 use crate::model::shape::Column;
 use crate::plan::action::{Action, Effect, SHOWN_KEYS};
 use crate::plan::columns::{differ, equal, filter, names, qualified, quoted};
-use crate::plan::target::Role;
+use crate::plan::target::{Field, Role};
 use crate::spec::Bookkeeping::{Deleted, Inferred, ValidFrom};
 use crate::sql::{render, wrapped};
 
@@ -25,6 +25,23 @@ impl Events<'_> {
             instant,
             rows,
             order = wrapped([instant.clone()].into_iter().chain(ties)),
+        )
+    }
+
+    /// `rows`, each with the run that first read an event for its instant, if any column was tracked only later.
+    pub(super) fn since_first_read(&self, rows: String) -> String {
+        let table = self.load.table;
+        if table.tracked().all(|field| field.filled_by.is_none()) {
+            return rows;
+        }
+        render!(
+            "
+            SELECT {columns},
+                   min(dw_read_in) OVER (PARTITION BY {key}, dw_changed_at) AS dw_read_in
+              FROM ({rows}) AS readings",
+            columns = self.columns(),
+            key = names(&table.key),
+            rows,
         )
     }
 
@@ -114,20 +131,22 @@ impl Events<'_> {
         let table = self.load.table;
         let known =
             self.one_per_instant(&self.remembered_of(&self.news, Some("wanted.dw_changed_at = known.dw_changed_at")));
+        let binding = |field: &Field| match field.filled_by {
+            Some(run_id) => format!("CASE WHEN dw_read_in <= {run_id} THEN NULL ELSE {} END", field.column.sql()),
+            None => field.column.sql(),
+        };
         let sql = render!(
             "
             SELECT {shown} || ' at ' || dw_changed_at
-              FROM (SELECT * FROM {news}
-                     UNION ALL
-                    ({known})) AS events
+              FROM ({events}) AS events
              GROUP BY {key}, dw_changed_at
             HAVING count(DISTINCT CASE WHEN dw_gone THEN 'ended' ELSE ROW({tracked})::text END) > 1
              LIMIT {SHOWN_KEYS}",
             shown = quoted(&table.key_names()),
-            news = self.news,
-            known,
+            events =
+                self.since_first_read(render!("SELECT * FROM {news}\n UNION ALL\n({known})", news = self.news, known)),
             key = names(&table.key),
-            tracked = names(table.with_role(Role::Tracked)),
+            tracked = wrapped(table.tracked().map(binding)),
             SHOWN_KEYS,
         );
         let error = Error::new(Code::DuplicateKey, "two events for one key and instant differ")

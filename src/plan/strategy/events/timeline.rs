@@ -5,7 +5,7 @@ use crate::plan::action::Action;
 use crate::plan::columns::{choice, differ, differ_from_before, equal, filter, named, names, on, qualified};
 use crate::plan::target::{Field, Role};
 use crate::spec::Bookkeeping::{Current, Deleted, Inferred, ValidFrom, Version};
-use crate::sql::{any_of, render, wrapped};
+use crate::sql::{all_of, any_of, render, wrapped};
 
 pub fn find_changes(events: &Events) -> Action {
     let (load, table) = (events.load, events.load.table);
@@ -20,6 +20,21 @@ pub fn find_changes(events: &Events) -> Action {
     let last_values = |field: &Field| match field.role {
         Role::Key => field.column.sql(),
         _ => choice([("dw_gone".to_owned(), format!("lag({}) OVER history", field.column.sql()))], &field.column.sql()),
+    };
+    // Events that were read before a column was tracked stay one version, which holds the last of their values.
+    let differs = |field: &Field| {
+        let is_binding = field
+            .filled_by
+            .map(|run_id| format!("(dw_read_in <= {run_id} AND lag(dw_read_in) OVER history <= {run_id}) IS NOT TRUE"));
+        all_of([differ_from_before([&field.column], "history")].into_iter().chain(is_binding))
+    };
+    let of_version = |field: &Field| match field.role {
+        Role::Tracked if field.fills || field.filled_by.is_some() => format!(
+            "first_value({}) OVER (PARTITION BY {}, dw_spell, dw_step ORDER BY dw_changed_at DESC)",
+            field.column.sql(),
+            names(&table.key)
+        ),
+        _ => field.column.sql(),
     };
     let (start, placeholder) = (table.book_of(ValidFrom, "target"), table.flagged(Inferred, "target"));
     let known = render!(
@@ -62,7 +77,7 @@ pub fn find_changes(events: &Events) -> Action {
             SELECT *, greatest(count(dw_was_from) OVER (PARTITION BY {key}, dw_spell ORDER BY dw_changed_at), 1) AS dw_step
               FROM spells
         ), starts AS (
-            SELECT DISTINCT ON ({key}, dw_spell, dw_step) {columns},
+            SELECT DISTINCT ON ({key}, dw_spell, dw_step) {of_version},
                    dw_changed_at, dw_gone, max(dw_was_from) OVER (PARTITION BY {key}, dw_spell, dw_step) AS dw_was_from
               FROM parted
              WHERE dw_spell > 0
@@ -95,14 +110,15 @@ pub fn find_changes(events: &Events) -> Action {
           FROM judged
          WHERE dw_is_turn",
         changes = load.changes(),
-        events = events.one_per_instant(&known),
+        events = events.one_per_instant(&events.since_first_read(known)),
         start,
         table = table.sql,
         starts_here = on([equal(&table.key, "target", "events"), format!("{start} = events.dw_changed_at")]
             .into_iter()
             .chain(table.book(Inferred).map(|_| format!("NOT {placeholder}")))),
         settled = list(&settled),
-        differs = differ_from_before(table.with_role(Role::Tracked), "history"),
+        differs = any_of(table.tracked().map(differs)),
+        of_version = list(&of_version),
         key = names(&table.key),
         columns = names(table.columns()),
         last_values = list(&last_values),
