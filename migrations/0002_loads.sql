@@ -65,3 +65,11 @@ BEGIN
     RAISE 'a row breaks one of the job''s rules';
 END
 $$;
+
+-- The keys that were set aside by the run that filled a column, and so are filled when they next load.
+CREATE TABLE siltline.unfilled (
+    run_id     bigint NOT NULL,
+    key        text[] NOT NULL,
+    settled_by bigint
+);
+CREATE INDEX ON siltline.unfilled (run_id);

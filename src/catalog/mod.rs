@@ -10,6 +10,7 @@ pub mod targets;
 pub mod tokens;
 pub mod triggers;
 pub mod undo;
+pub mod unfilled;
 pub mod webhooks;
 
 use std::time::Duration;

@@ -65,6 +65,7 @@ impl Loader {
         let erased = job.extract.cleanup == Some(Cleanup::Delete);
         let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
         let checkpoint = undo.checkpoint.map(|earlier| Checkpoint { void: earlier.void.clone().or(void), ..earlier });
+        catalog::unfilled::revert(conn, undo.layout.as_ref(), run_id).await?;
         let memory = Memory { layout: undo.layout, checkpoint, highest_key: found.highest_key };
         catalog::targets::save(conn, &found.name, name, task.run_id, &memory).await?;
         run::commit(conn, task, progress).await

@@ -33,6 +33,7 @@ impl Loader {
     pub async fn tidy(&self, keep: Duration) -> Result<()> {
         let mut conn = self.pool.acquire().await?;
         catalog::undo::forget(&mut conn, keep).await?;
+        catalog::unfilled::forget(&mut conn).await?;
         catalog::rejects::forget(&mut *conn, keep).await?;
         let jobs = catalog::jobs::definitions(&mut conn).await?;
         drop(conn);

@@ -34,8 +34,16 @@ fn design(target: &str, rows: i64) -> Design {
         |column: &Column| Output { column: column.clone(), origin: Origin::Source(column.name.clone()), keys_of: None };
     let outputs = source.columns.iter().map(output).collect_vec();
     let name = job.target.table.clone();
-    let found =
-        Found { name, schema_exists: true, shape: None, rows, layout: None, highest_key: 0, spellings: HashMap::new() };
+    let found = Found {
+        name,
+        schema_exists: true,
+        shape: None,
+        rows,
+        layout: None,
+        unfinished_fills: Vec::new(),
+        highest_key: 0,
+        spellings: HashMap::new(),
+    };
     let fit = Fit::new(&job, &outputs, &found, "", false).unwrap();
     let fit = if rows > 0 { fit.created() } else { fit };
     let read = source.columns.iter().map(|column| (column.clone(), column.ty.clone())).collect();

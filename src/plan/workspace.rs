@@ -19,7 +19,8 @@ pub enum Workspace {
 }
 
 /// Every table that a plan may put on the workers.
-const STEMS: [&str; 9] = ["stage", "incoming", "states", "looked", "groups", "changes", "news", "held", "before"];
+const STEMS: [&str; 10] =
+    ["stage", "incoming", "states", "looked", "groups", "changes", "news", "held", "before", "unfilled"];
 
 impl Workspace {
     /// `exists` says whether the target does by the time that the scratch tables are made.

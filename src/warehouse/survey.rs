@@ -34,6 +34,7 @@ pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Resul
         shape,
         rows: 0,
         layout: memory.layout.clone(),
+        unfinished_fills: catalog::unfilled::unfinished(conn, memory.layout.as_ref()).await?,
         highest_key: 0,
         spellings: HashMap::new(),
     };

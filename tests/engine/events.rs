@@ -170,3 +170,16 @@ pub fn a_splice_and_its_revert_renumber_versions_under_a_unique_index() {
     case.revert(splice.id());
     assert_eq!(case.contents("d"), before);
 }
+
+#[test]
+pub fn an_event_that_was_rejected_when_a_column_was_filled_does_not_contradict_itself() {
+    let case = Case::new("create table t as select 1 as id, 5 as tons, date '2020-01-01' as seen");
+    case.start(
+        "d",
+        "source: {rows: events}, checks: [{name: weighed, sql: tons > 0}], \
+         target: {strategy: scd2, key: [id], effective: seen}",
+    );
+    case.change("d", "alter table t add crew int default 3; update t set tons = 0").counts("rejected: 1");
+    case.change("d", "update t set tons = 5");
+    case.warehouse.expect("select crew, dw_version from d", &["3|0"]);
+}

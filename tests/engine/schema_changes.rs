@@ -58,3 +58,74 @@ fn an_excluded_column_stays_out_under_a_new_name() {
     }
     case.warehouse.expect("select * from d", &["1|1|1"]);
 }
+
+#[test]
+pub fn a_key_that_was_deleted_when_a_fixed_column_was_filled_takes_its_value_on_return() {
+    let case = Case::new("create table t (id int primary key); insert into t values (1), (2), (3)");
+    let jobs = [
+        ("closed", "full", "scd2, on_delete: close"),
+        ("marked", "full", "scd2, on_delete: mark"),
+        ("captured", "trigger", "scd2, on_delete: close"),
+        ("in_place", "full", "scd1, on_delete: mark"),
+    ];
+    let change = |sql: &str, fixed: &str| {
+        case.source.exec(sql);
+        for (name, method, strategy) in jobs {
+            let target = format!("target: {{key: [id], fixed: [{fixed}], strategy: {strategy}}}");
+            case.start(name, &format!("extract: {{method: {method}}}, {target}"));
+        }
+    };
+    change("", "");
+    change("delete from t where id = 1", "");
+    change("alter table t add yard int", "yard");
+    change("delete from t where id = 2", "yard");
+    change("insert into t values (1, 8), (2, 8)", "yard");
+    for (name, ..) in jobs {
+        let newest = format!("select distinct on (id) id, yard from {name} order by id, dw_key desc");
+        case.warehouse.expect(&newest, &["1|8", "2|~", "3|~"]);
+    }
+}
+
+#[test]
+pub fn a_row_that_was_rejected_when_a_column_was_filled_is_filled_when_it_loads() {
+    let case = Case::new("create table t (id int primary key, tons int); insert into t values (1, 5), (2, 5)");
+    let job = |method: &str, roles: &str| {
+        format!(
+            "extract: {{method: {method}}}, checks: [{{name: weighed, sql: tons > 0}}], \
+             target: {{strategy: scd2, key: [id], {roles}}}"
+        )
+    };
+    let methods = ["full", "trigger"];
+    let history = |name: &str, rows: &[&str]| {
+        case.warehouse.expect(&format!("select id, crew, yard, note from by_{name} order by id, dw_version"), rows)
+    };
+    for method in methods {
+        case.start(&format!("by_{method}"), &job(method, "track: [tons]"));
+    }
+    case.source.exec("alter table t add crew int default 3, add yard int default 3, add note int default 3");
+    case.source.exec("update t set tons = 0 where id = 2");
+    for method in methods {
+        case.start(&format!("by_{method}"), &job(method, "track: [tons, crew], fixed: [yard]")).counts("updated: 1");
+    }
+    case.source.exec("update t set yard = 4, note = 4 where id = 1");
+    for method in methods {
+        case.idle(&format!("by_{method}")).counts("rejected: 1");
+    }
+    case.source.exec("update t set crew = 4 where id = 1");
+    case.source.exec("update t set tons = 5 where id = 2");
+    case.source.exec("update t set note = 6 where id = 2");
+    for method in methods {
+        let name = &format!("by_{method}");
+        let before = case.contents(name);
+        case.untouched(name, "dry_run: true").succeeded().counts("updated: 2");
+        case.revert(case.load(name).counts("updated: 2").id());
+        assert_eq!(case.contents(name), before);
+        case.load(name);
+        history(method, &["1|3|3|3", "1|4|3|4", "2|3|3|6"]);
+    }
+    case.source.exec("update t set crew = 7, yard = 7 where id = 2");
+    for method in methods {
+        case.load(&format!("by_{method}"));
+        history(method, &["1|3|3|3", "1|4|3|4", "2|3|3|6", "2|7|3|6"]);
+    }
+}

@@ -5,7 +5,7 @@ use super::{Values, is_labelled};
 use crate::plan::Load;
 use crate::plan::action::Action;
 use crate::plan::columns::{choice, differ, qualified};
-use crate::plan::target::{Role, Version};
+use crate::plan::target::{Field, Role, Version};
 use crate::spec::Bookkeeping::{Deleted, Inferred, ValidFrom};
 use crate::spec::{OnDelete, Strategy};
 
@@ -14,7 +14,8 @@ pub fn apply(load: &Load) -> Vec<Action> {
     let updates = table.spec.strategy != Strategy::Append;
     let written = table.fields.iter().filter(|field| field.role != Role::Key);
     let dated: Values = table.set(ValidFrom, "changes.dw_changed_at").into_iter().collect();
-    let changing = written.clone().filter(|field| field.role != Role::Fixed || field.fills).map(|field| &field.column);
+    let may_change = |field: &&Field| field.role != Role::Fixed || field.fills || field.filled_by.is_some();
+    let changing = written.clone().filter(may_change).map(|field| &field.column);
     let previous = table.fields.iter().filter(|field| !field.fills).filter_map(|field| {
         let (previous, column) = (field.previous.as_ref()?, &field.column);
         Some((

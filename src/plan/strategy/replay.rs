@@ -166,8 +166,9 @@ fn turns(load: &Load) -> String {
         _ if field.fills => over("first_value", &field.column, "newest"),
         Role::Overwritten => over("first_value", &field.column, "newest"),
         Role::Fixed => over("first_value", &field.column, "oldest"),
-        _ => field.column.sql(),
+        _ => choice([(load.lacks(field, "states"), over("first_value", &field.column, "newest"))], &field.column.sql()),
     };
+    let differs = |field: &Field| load.unless_lacking(field, "states", differ_from_before([&field.column], "history"));
     let last_values = |field: &Field| match field.role {
         Role::Tracked | Role::Carried if !field.fills => {
             choice([("dw_gone".to_owned(), over("lag", &field.column, "history"))], &field.column.sql())
@@ -216,7 +217,7 @@ fn turns(load: &Load) -> String {
         )",
         settled = list(&settled),
         BEFORE,
-        differs = differ_from_before(table.with_role(Role::Tracked), "history"),
+        differs = any_of(table.tracked().map(differs)),
         key = names(&table.key),
         last_values = list(&last_values),
         columns = names(table.columns()),

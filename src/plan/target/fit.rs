@@ -27,6 +27,8 @@ pub struct Found {
     /// Counted only as far as `Found::MANY`.
     pub rows: i64,
     pub layout: Option<Layout>,
+    /// The runs that filled a column, but not for some keys that they had set aside.
+    pub unfinished_fills: Vec<i64>,
     pub highest_key: i64,
     pub spellings: HashMap<String, String>,
 }
@@ -75,7 +77,7 @@ impl Fit {
             &known,
             &mut evolution,
             layout.map(|layout| layout.source_id == source_id),
-            found.rows > 0,
+            found,
         )?;
         let left = layout.iter().flat_map(|layout| &layout.columns).filter(|was| !known.contains(&Some(was)));
         let dropped = left.filter(|was| evolution.place(&was.name).is_some());
@@ -192,9 +194,9 @@ fn fields(
     known: &[Option<&KnownColumn>],
     evolution: &mut Evolution,
     same_source: Option<bool>,
-    has_rows: bool,
+    found: &Found,
 ) -> Result<Vec<Field>> {
-    let (mut fields, loaded_before) = (Vec::new(), same_source.is_some());
+    let (mut fields, loaded_before, has_rows) = (Vec::new(), same_source.is_some(), found.rows > 0);
     for (output, role, known) in itertools::izip!(outputs, &roles.each, known) {
         let given = &output.column;
         // A name that differs from another output's only by case is a column of its own.
@@ -244,7 +246,9 @@ fn fields(
         let stale = is_replaced || place.is_none() || known.is_none_or(is_owed);
         let fills = stale && loaded_before && has_rows && *role != Role::Key;
         let filled_by = known.and_then(|known| known.filled_by).filter(|_| has_rows && !fills);
-        fields.push(Field { column, given: given.clone(), role: *role, fills, filled_by, previous });
+        let is_unfinished = filled_by.is_some_and(|run_id| found.unfinished_fills.contains(&run_id));
+        let lags = is_unfinished && role.needs_fill() && job.source.rows == Rows::State;
+        fields.push(Field { column, given: given.clone(), role: *role, fills, filled_by, lags, previous });
     }
     Ok(fields)
 }

@@ -46,6 +46,8 @@ pub struct Field {
     pub fills: bool,
     /// The earlier run that filled it, unless this one does.
     pub filled_by: Option<i64>,
+    /// That run had set some keys aside, which are filled as they load.
+    pub lags: bool,
     /// `scd3`: where its old value goes.
     pub previous: Option<Column>,
 }
@@ -57,6 +59,13 @@ pub enum Role {
     Overwritten,
     Fixed,
     Carried,
+}
+
+impl Role {
+    /// Whether the ordinary comparison would get a row that missed the column's fill wrong.
+    pub fn needs_fill(self) -> bool {
+        matches!(self, Self::Tracked | Self::Fixed | Self::Carried)
+    }
 }
 
 impl Field {
@@ -108,8 +117,9 @@ impl Table {
         self.fields.iter().filter(|field| field.role == Role::Tracked && !field.fills)
     }
 
+    /// The columns that are being filled, for all keys or for some.
     pub fn filled(&self) -> Vec<&Column> {
-        self.fields.iter().filter(|field| field.fills).map(|field| &field.column).collect()
+        self.fields.iter().filter(|field| field.fills || field.lags).map(|field| &field.column).collect()
     }
 
     /// The columns whose difference is mended in place.
