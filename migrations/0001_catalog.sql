@@ -17,6 +17,8 @@ CREATE TABLE siltline.jobs (
     retries             integer NOT NULL,
     notify_url          text,
     notify_events       text[] NOT NULL,
+    -- What other jobs may clash with or refer to.
+    ties                text[] NOT NULL DEFAULT '{}',
 
     paused              boolean NOT NULL DEFAULT false,
     next_load_at        timestamptz,
@@ -25,6 +27,8 @@ CREATE TABLE siltline.jobs (
     last_success_at     timestamptz,
     created_at          timestamptz NOT NULL DEFAULT now()
 );
+
+CREATE INDEX ON siltline.jobs USING gin (ties) WITH (fastupdate = off);
 
 CREATE TABLE siltline.revisions (
     job        text REFERENCES siltline.jobs ON DELETE CASCADE,

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::json;
 use crate::error::Result;
-use crate::spec::Job;
+use crate::spec::{Job, Tie};
 
 #[derive(Clone, FromRow)]
 pub struct Record {
@@ -48,6 +48,25 @@ pub async fn definitions(conn: &mut PgConnection) -> Result<Vec<(String, Job)>> 
     Ok(rows.into_iter().map(|(name, Json(job))| (name, job)).collect())
 }
 
+/// Those that `job` may clash with or refers to, and its chains of `after` if one leads back to it.
+pub async fn related(conn: &mut PgConnection, name: &str, job: &Job) -> Result<Vec<(String, Job)>> {
+    let query = sqlx::query_as(
+        "WITH RECURSIVE earlier (name) AS (
+             SELECT unnest($3::text[]) WHERE EXISTS (SELECT FROM siltline.dependencies WHERE upstream = $1)
+              UNION
+             SELECT upstream FROM siltline.dependencies JOIN earlier ON job = earlier.name)
+         SELECT name, definition FROM siltline.jobs
+          WHERE ties && $2 OR name = ANY (ARRAY(SELECT name FROM earlier WHERE $1 IN (SELECT name FROM earlier)))
+          ORDER BY name",
+    );
+    let rows = query.bind(name).bind(texts(job.sought_ties(name))).bind(&job.after).fetch_all(conn).await?;
+    Ok(rows.into_iter().map(|(name, Json(job))| (name, job)).collect())
+}
+
+fn texts<'a>(ties: impl Iterator<Item = Tie<'a>>) -> Vec<String> {
+    ties.map(|tie| tie.to_string()).collect()
+}
+
 pub async fn names(db: impl PgExecutor<'_>) -> Result<Vec<String>> {
     Ok(sqlx::query_scalar("SELECT name FROM siltline.jobs").fetch_all(db).await?)
 }
@@ -75,11 +94,11 @@ pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option
     sqlx::query(
         "WITH saved AS (
              INSERT INTO siltline.jobs AS job
-                    (name, definition, revision, connection, priority, retries, notify_url, notify_events)
-             VALUES ($1, $2::json, 1, $3, $4, $5, $6, $7)
+                    (name, definition, revision, connection, priority, retries, notify_url, notify_events, ties)
+             VALUES ($1, $2::json, 1, $3, $4, $5, $6, $7, $9)
              ON CONFLICT (name) DO UPDATE
                 SET definition = $2::json, revision = job.revision + 1, connection = $3, priority = $4, retries = $5,
-                    notify_url = $6, notify_events = $7
+                    notify_url = $6, notify_events = $7, ties = $9
              RETURNING name, revision, definition)
          INSERT INTO siltline.revisions (job, revision, definition, saved_by)
          SELECT name, revision, definition, $8 FROM saved",
@@ -92,6 +111,7 @@ pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option
     .bind(job.notify.as_ref().map(|notify| &notify.url))
     .bind(events.collect::<Vec<_>>())
     .bind(author)
+    .bind(texts(job.ties(name)))
     .execute(&mut *conn)
     .await?;
     // A new dependency waits for the next success: saving a job starts nothing.

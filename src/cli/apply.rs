@@ -1,5 +1,6 @@
 //! `siltline apply`: no job is saved unless all of them pass.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::client::{Client, Exchange};
 use super::output::{Reported, note, table};
-use super::project::order::{self, Named};
+use super::project::order;
 use super::project::{Mistake, Place, Project};
 use super::run;
 use crate::error::{Code, Error};
@@ -18,7 +19,7 @@ use crate::model::task::RunRequest;
 use crate::service::connections::ConnectionView;
 use crate::service::jobs::JobView;
 use crate::service::page::Page;
-use crate::spec::{Connection, Job, Rows, Source, WAREHOUSE};
+use crate::spec::{Connection, Job, Named, Roster, Rows, Source, WAREHOUSE};
 
 const CHECKS_AT_ONCE: usize = 4;
 
@@ -56,7 +57,7 @@ struct Outcome<'a> {
 /// What the daemon held before.
 struct Saved {
     connections: Vec<ConnectionView>,
-    jobs: Vec<JobView>,
+    jobs: BTreeMap<String, JobView>,
 }
 
 pub async fn apply(client: &Client, Apply { paths, manner, run }: Apply) -> Result<()> {
@@ -70,8 +71,10 @@ pub async fn apply(client: &Client, Apply { paths, manner, run }: Apply) -> Resu
 pub async fn save(client: &Client, project: &Project, manner: Manner) -> Result<Vec<JobView>> {
     stop_at(client, &project.mistakes, "Nothing was saved.")?;
     let connections: Page<ConnectionView> = client.get(&["connections"]).reply().await?;
-    let saved = Saved { connections: connections.items, jobs: client.jobs().await? };
-    stop_at(client, &clashes(project, &saved), "Nothing was saved.")?;
+    let jobs = client.jobs().await?.into_iter().map(|job| (job.name.clone(), job)).collect();
+    let saved = Saved { connections: connections.items, jobs };
+    let afterwards = saved.jobs_after(project);
+    stop_at(client, &clashes(project, &saved, &afterwards), "Nothing was saved.")?;
 
     // Connections go first, because the daemon checks jobs through them.
     let mut outcomes = Vec::new();
@@ -83,8 +86,10 @@ pub async fn save(client: &Client, project: &Project, manner: Manner) -> Result<
         outcomes.push(Outcome { kind: "connection", name, change, note: None });
     }
 
-    let jobs = order::sorted(&project.definitions());
-    let checks = stream::iter(&jobs).map(|job| check(client, project, &saved, *job, manner)).buffered(CHECKS_AT_ONCE);
+    let jobs = order::sorted(&Roster::new(project.definitions()));
+    let checks = stream::iter(&jobs)
+        .map(|job| check(client, project, &saved, &afterwards, *job, manner))
+        .buffered(CHECKS_AT_ONCE);
     let (notes, mistakes): (Vec<_>, Vec<_>) = checks.try_collect::<Vec<_>>().await?.into_iter().partition_result();
     stop_at(client, &mistakes, "No job was saved. --no-check saves jobs without asking their sources.")?;
 
@@ -136,8 +141,7 @@ fn refusal(fault: anyhow::Error) -> Result<Error> {
 }
 
 /// What is wrong among the jobs and connections as they would be afterwards.
-fn clashes(project: &Project, saved: &Saved) -> Vec<Mistake> {
-    let jobs = saved.jobs_after(project);
+fn clashes(project: &Project, saved: &Saved, jobs: &Roster) -> Vec<Mistake> {
     let known = project.connections.keys().chain(saved.connections.iter().map(|connection| &connection.name));
     let known = known.map(String::as_str).collect_vec();
     let check = |name: &str, job: &Job| {
@@ -146,7 +150,7 @@ fn clashes(project: &Project, saved: &Saved) -> Vec<Mistake> {
             let unknown = Error::invalid_job("source.connection", format!("there is no connection named `{wanted}`"));
             return Err(unknown.suggest(wanted, known.iter().copied()));
         }
-        job.validate_among(name, &jobs)
+        job.validate_among(name, jobs)
     };
     project.jobs.iter().filter_map(|(name, job)| Some(job.place.blame(check(name, &job.definition).err()?))).collect()
 }
@@ -156,6 +160,7 @@ async fn check(
     client: &Client,
     project: &Project,
     saved: &Saved,
+    afterwards: &Roster<'_>,
     (name, job): Named<'_>,
     manner: Manner,
 ) -> Result<Result<Option<String>, Mistake>> {
@@ -166,10 +171,10 @@ async fn check(
     if manner.no_check || is_unsaved {
         return Ok(Ok(is_unsaved.then(|| format!("not checked: the connection `{connection}` is not saved"))));
     }
-    let jobs = saved.jobs_after(project);
-    let needs = order::needs(job, &jobs).collect_vec();
-    let mut awaited = jobs.iter().filter(|(other, _)| needs.contains(other));
-    let awaited = awaited.find(|(other, definition)| !saved.has_loaded(other, definition)).map(|(other, _)| other);
+    let awaited = order::needs(job, afterwards)
+        .into_iter()
+        .find(|(other, definition)| !saved.has_loaded(other, definition))
+        .map(|(other, _)| other);
     let note = awaited.map(|other| format!("checked in full when it runs, since it needs `{other}` loaded"));
     let draft = match awaited {
         None => json!(job),
@@ -187,23 +192,19 @@ async fn check(
 }
 
 impl Saved {
-    fn jobs_after<'a>(&'a self, project: &'a Project) -> Vec<Named<'a>> {
-        let others = self.jobs.iter().filter(|job| !project.jobs.contains_key(&job.name));
-        project.definitions().into_iter().chain(others.map(|job| (&*job.name, &job.definition))).collect()
-    }
-
-    fn job(&self, name: &str) -> Option<&JobView> {
-        self.jobs.iter().find(|job| job.name == name)
+    fn jobs_after<'a>(&'a self, project: &'a Project) -> Roster<'a> {
+        let others = self.jobs.values().filter(|job| !project.jobs.contains_key(&job.name));
+        Roster::new(project.definitions().into_iter().chain(others.map(|job| (&*job.name, &job.definition))))
     }
 
     fn has_loaded(&self, name: &str, definition: &Job) -> bool {
-        self.job(name).is_some_and(|job| job.last_success_at.is_some() && job.definition == *definition)
+        self.jobs.get(name).is_some_and(|job| job.last_success_at.is_some() && job.definition == *definition)
     }
 
     fn change_to_job(&self, name: &str, definition: &Job) -> &'static str {
         // As text, because the order of a map's entries is the order of columns.
         let text = |job: &Job| json!(job).to_string();
-        match self.job(name) {
+        match self.jobs.get(name) {
             None => "created",
             Some(job) if text(&job.definition) == text(definition) => "unchanged",
             Some(_) => "updated",

@@ -17,7 +17,6 @@ use crate::daemon::{self, Daemon, LogFormat, Settings};
 use crate::demo::{CUSTOMER, DAYS, PRODUCT, PROJECT, Shop};
 use crate::embedded::Server;
 use crate::model::task::RunRequest;
-use crate::service::jobs::needs;
 use crate::service::questions::Script;
 
 const SHOP: &str = "shop";
@@ -106,8 +105,8 @@ async fn tour(client: &Client, shop: &mut Shop) -> Result<()> {
 async fn schedule(client: &Client) -> Result<()> {
     for job in client.jobs().await? {
         let mut definition = json!(job.definition);
-        definition["after"] = needs(&job.definition).collect();
-        if needs(&job.definition).next().is_none() {
+        definition["after"] = job.definition.needs().collect();
+        if job.definition.needs().next().is_none() {
             definition["schedule"] = json!({"every": "10s"});
         }
         client.put(&["jobs", &job.name]).json(&definition).reply::<Value>().await?;

@@ -15,6 +15,7 @@ use crate::model::run::{Origin, Run, Status};
 use crate::model::task::{Mode, RunRequest, TimeRange};
 use crate::service::jobs::JobView;
 use crate::spec::Moment;
+use crate::spec::Roster;
 
 /// How long a daemon is given to notice that a job's upstream jobs have loaded.
 const SCHEDULER_PATIENCE: Duration = Duration::from_secs(2);
@@ -109,10 +110,10 @@ impl Selection {
 
 /// Fails if any run does. A job whose inputs failed to load is skipped; the others still run.
 pub async fn in_order(client: &Client, jobs: &[JobView], request: &RunRequest) -> Result<Vec<Run>> {
-    let definitions = jobs.iter().map(|job| (&*job.name, &job.definition)).collect_vec();
+    let definitions = Roster::new(jobs.iter().map(|job| (&*job.name, &job.definition)));
     let (mut succeeded, mut failed) = (Vec::<Run>::new(), Vec::new());
     for (name, job) in order::sorted(&definitions) {
-        let needs = order::needs(job, &definitions).collect_vec();
+        let needs = order::needs(job, &definitions).into_iter().map(|(needed, _)| needed).collect_vec();
         if let Some(cause) = needs.iter().find(|needed| request.writes() && failed.contains(*needed)) {
             let skipped = json!({"job": name, "status": "skipped", "because_of": cause});
             client.output.show(&skipped, |_| format!("{name}: skipped, because {cause} did not succeed"))?;

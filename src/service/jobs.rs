@@ -18,7 +18,7 @@ use crate::catalog::{self, queue, triggers};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, CheckpointView};
 use crate::model::run::Run;
-use crate::spec::{self, HistoryFidelity, Job, MethodName};
+use crate::spec::{self, HistoryFidelity, Job, MethodName, Roster};
 use crate::sql::TableName;
 
 /// How long a request waits for a source whose answer it can do without.
@@ -117,7 +117,7 @@ impl Service {
         let mut tx = catalog::begin_edit(&self.pool).await?;
         let record = lock(&mut tx, name).await?;
         let mut jobs = catalog::jobs::definitions(&mut tx).await?;
-        jobs.retain(|(other, job)| other != name && needs(job).any(|needed| needed == name));
+        jobs.retain(|(other, job)| other != name && job.needs().any(|needed| needed == name));
         if !jobs.is_empty() {
             let names: Vec<_> = jobs.into_iter().map(|(other, _)| other).collect();
             return Err(Error::new(Code::Conflict, format!("`{name}` is needed by {}", some_of(&names)))
@@ -204,20 +204,19 @@ pub fn job_name(target: &TableName) -> String {
     target.name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_")
 }
 
-/// The jobs that `job` names, in `after` or in a lookup.
-pub fn needs(job: &Job) -> impl Iterator<Item = &str> {
-    let lookups = job.lookups().map(|(_, lookup)| &lookup.job);
-    job.after.iter().chain(lookups).map(String::as_str)
-}
-
 pub(super) async fn check_among_others(conn: &mut PgConnection, name: &str, job: &Job) -> Result<()> {
     connections::named(conn, &job.source.connection).await.map_err(|error| match error.code {
         Code::NotFound => Error { code: Code::InvalidJob, ..error }.at("source.connection"),
         _ => error,
     })?;
-    let saved = catalog::jobs::definitions(conn).await?;
-    let others: Vec<_> = saved.iter().filter(|(other, _)| other != name).map(|(other, job)| (&**other, job)).collect();
-    job.validate_among(name, &others)
+    let among = |saved: Vec<(String, Job)>| {
+        job.validate_among(name, &Roster::new(saved.iter().map(|(other, job)| (&**other, job))))
+    };
+    match among(catalog::jobs::related(conn, name, job).await?) {
+        // Only all of the jobs tell which name was meant.
+        Err(_) => among(catalog::jobs::definitions(conn).await?),
+        sound => sound,
+    }
 }
 
 /// Counts from now, but a tick of `before` stands if its schedule does.

@@ -1,31 +1,37 @@
 //! Which jobs can stand side by side.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use super::rules::require;
-use super::{Bookkeeping, Cleanup, History, Job, Lookup, Missing, Step, Strategy};
+use super::{Bookkeeping, History, Job, Lookup, Missing, Roster, Step, Strategy, Tie};
 use crate::error::{Error, Result};
 
 impl Job {
     /// Refuses what clashes with the other jobs.
-    pub fn validate_among(&self, name: &str, others: &[(&str, &Job)]) -> Result<()> {
-        let others: HashMap<&str, &Job> = others.iter().copied().filter(|(other, _)| *other != name).collect();
+    pub fn validate_among(&self, name: &str, jobs: &Roster) -> Result<()> {
+        let others = |tie: Option<Tie>| jobs.tied(tie).into_iter().filter(|(other, _)| *other != name);
         let known = |wanted: &str, field: &str| {
+            let names = jobs.all().iter().map(|(other, _)| *other).filter(|other| *other != name);
             let unknown = || Error::invalid_job(field, format!("there is no other job named `{wanted}`"));
-            others.get(wanted).copied().ok_or_else(|| unknown().suggest(wanted, others.keys().copied()))
+            jobs.get(wanted).filter(|_| wanted != name).ok_or_else(|| unknown().suggest(wanted, names))
         };
-        for (other_name, other) in &others {
+        if let Some((other_name, other)) = others(Some(Tie::Loads(&self.target.table))).next() {
             let taken = format!("job `{other_name}` already loads {}", other.target.table);
-            require(!self.target.table.resembles(&other.target.table), "target.table", taken)?;
+            return Err(Error::invalid_job("target.table", taken));
+        }
+        if let Some((other_name, _)) = others(self.rival_for_log()).next() {
             let shared = format!("job `{other_name}` reads the same log, so neither may clean it up");
-            require(!self.fights_over_log(other), "extract.cleanup", shared)?;
+            return Err(Error::invalid_job("extract.cleanup", shared));
+        }
+        for (other_name, other) in others(Some(Tie::LooksUp(name))) {
             for (_, lookup) in other.lookups().filter(|(_, lookup)| lookup.job == name) {
                 other
                     .validate_lookup(lookup, self, &format!("job `{other_name}`"))
                     .map_err(|error| error.at("target"))?;
             }
         }
-        if let Some(path) = self.path_back_to(name, &others) {
+        if let Some(path) = self.path_back_to(name, jobs) {
             return Err(Error::invalid_job("after", format!("makes a cycle: {name} after {}", path.join(" after "))));
         }
         for (index, earlier) in self.after.iter().enumerate() {
@@ -74,25 +80,21 @@ impl Job {
         }
     }
 
-    fn fights_over_log(&self, other: &Job) -> bool {
-        let cleans = |job: &Job| job.extract.cleanup.unwrap_or_default() != Cleanup::Keep;
-        let logs = self.extract.table.as_ref().zip(other.extract.table.as_ref());
-        let same_log = self.source.connection == other.source.connection && logs.is_some_and(|(a, b)| a.resembles(b));
-        same_log && (cleans(self) || cleans(other))
-    }
-
     /// A chain of `after` that leads from this job to `name`.
-    fn path_back_to<'a>(&'a self, name: &str, others: &HashMap<&str, &'a Job>) -> Option<Vec<&'a str>> {
-        let mut seen = std::collections::HashSet::new();
-        let mut paths: Vec<Vec<&str>> = self.after.iter().map(|first| vec![first.as_str()]).collect();
-        while let Some(path) = paths.pop() {
-            let last = *path.last()?;
-            if last == name {
-                return Some(path);
+    fn path_back_to<'a>(&'a self, name: &'a str, jobs: &Roster<'a>) -> Option<Vec<&'a str>> {
+        let (mut reached_from, mut open) = (HashMap::new(), vec![(name, self)]);
+        while !reached_from.contains_key(name) {
+            let (later, job) = open.pop()?;
+            for earlier in &job.after {
+                if let Entry::Vacant(entry) = reached_from.entry(earlier.as_str()) {
+                    entry.insert(later);
+                    open.extend(jobs.get(earlier).map(|job| (earlier.as_str(), job)));
+                }
             }
-            let next = others.get(last).filter(|_| seen.insert(last)).into_iter().flat_map(|job| &job.after);
-            paths.extend(next.map(|earlier| [&path[..], &[earlier.as_str()]].concat()));
         }
-        None
+        let later = |earlier: &&str| Some(reached_from[*earlier]).filter(|later| *later != name);
+        let mut path: Vec<_> = std::iter::successors(Some(name), later).collect();
+        path.reverse();
+        Some(path)
     }
 }

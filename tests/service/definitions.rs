@@ -112,3 +112,25 @@ fn a_table_goes_from_a_connection_through_suggest_and_preview_to_a_load() {
     let refusal = rig.post("/v1/preview", &json!({"name": "other", "job": job})).problem(422, "invalid_job");
     assert_contains(&refusal.to_string(), "idd");
 }
+
+#[test]
+fn a_job_is_checked_against_those_that_it_is_tied_to_and_no_other_is_read() {
+    let rig = Rig::new();
+    let log =
+        |cleanup| format!("{SCD1}, extract: {{method: log_table, table: journal, id: entry, cleanup: {cleanup}}}");
+    rig.job("a", &log("keep"));
+    rig.job("b", &format!("{SCD1}, after: [a], transform: [lookup: {{job: a, match: {{id: id}}, as: a_key}}]"));
+    rig.job("c", &format!("{SCD1}, after: [b]"));
+    rig.job("d", &format!("{SCD1}, after: [c]"));
+    for (name, job, clash) in [
+        ("a", format!("{SCD1}, after: [d]"), "a after d after c after b after a"),
+        ("a", SCD2.to_owned(), "needs `at`"),
+        ("e", log("delete"), "`a` reads the same log"),
+        ("e", "target: {table: Public.C, strategy: replace}".to_owned(), "`c` already loads"),
+        ("e", format!("{SCD1}, after: [dd]"), "Did you mean `d`?"),
+    ] {
+        assert_contains(&rig.try_job(name, &job).problem(422, "invalid_job").to_string(), clash);
+    }
+    rig.warehouse.exec("update siltline.jobs set definition = '\"unreadable\"' where name = 'd'");
+    assert_eq!(rig.try_job("e", &format!("{}, after: [c]", log("keep"))).status, 201);
+}

@@ -18,7 +18,7 @@ use serde_saphyr::budget::BudgetBreach;
 use self::outline::Outline;
 use super::output::{hide_passwords, one_line};
 use crate::error::{Code, Error};
-use crate::spec::{self, Connection, Job};
+use crate::spec::{self, Connection, Job, Named};
 
 #[derive(Default)]
 pub struct Project {
@@ -97,7 +97,7 @@ impl Project {
         }
     }
 
-    pub fn definitions(&self) -> Vec<order::Named<'_>> {
+    pub fn definitions(&self) -> Vec<Named<'_>> {
         self.jobs.iter().map(|(name, entry)| (&**name, &entry.definition)).collect()
     }
 }

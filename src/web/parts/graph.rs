@@ -7,7 +7,6 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::link;
-use crate::service::jobs::needs;
 use crate::service::standing::Pulse;
 
 const WIDTH: usize = 220;
@@ -19,7 +18,7 @@ const MAX_LABEL: usize = 24;
 /// From the job that is needed to the one that needs it, as places in `jobs`.
 pub fn edges(jobs: &[&Pulse]) -> Vec<(usize, usize)> {
     let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, pulse)| (&*pulse.job.name, place)).collect();
-    let needed = jobs.iter().enumerate().flat_map(|(to, pulse)| needs(&pulse.job.definition).map(move |it| (it, to)));
+    let needed = jobs.iter().enumerate().flat_map(|(to, pulse)| pulse.job.definition.needs().map(move |it| (it, to)));
     needed.filter_map(|(name, to)| Some((*places.get(name)?, to))).unique().collect()
 }
 

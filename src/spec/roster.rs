@@ -1,0 +1,91 @@
+//! Jobs by what ties them to one another, so that checking one job does not mean looking at all.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::{Cleanup, Job};
+use crate::sql::TableName;
+
+pub type Named<'a> = (&'a str, &'a Job);
+
+/// Something true of a job, by which another may find it. The catalog stores these as text.
+pub enum Tie<'a> {
+    IsNamed(&'a str),
+    LooksUp(&'a str),
+    Loads(&'a TableName),
+    /// The connection and the log.
+    Reads(&'a str, &'a TableName),
+    Cleans(&'a str, &'a TableName),
+}
+
+impl std::fmt::Display for Tie<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::IsNamed(name) => write!(f, "named {name}"),
+            Self::LooksUp(name) => write!(f, "looks up {name}"),
+            Self::Loads(table) => write!(f, "loads {}", table.folded()),
+            Self::Reads(connection, log) => write!(f, "reads {connection} {}", log.folded()),
+            Self::Cleans(connection, log) => write!(f, "cleans {connection} {}", log.folded()),
+        }
+    }
+}
+
+impl Job {
+    pub fn ties<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Tie<'a>> {
+        let (connection, log) = (&self.source.connection, self.extract.table.as_ref());
+        [Tie::IsNamed(name), Tie::Loads(&self.target.table)]
+            .into_iter()
+            .chain(self.lookups().map(|(_, lookup)| Tie::LooksUp(&lookup.job)))
+            .chain(log.map(|log| Tie::Reads(connection, log)))
+            .chain(log.filter(|_| self.cleans_log()).map(|log| Tie::Cleans(connection, log)))
+    }
+
+    /// The jobs that it names, in `after` or in a lookup.
+    pub fn needs(&self) -> impl Iterator<Item = &str> {
+        self.after.iter().chain(self.lookups().map(|(_, lookup)| &lookup.job)).map(String::as_str)
+    }
+
+    /// Finds the jobs that `validate_among` looks at, but for those on a cycle.
+    pub fn sought_ties<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Tie<'a>> {
+        let named = [Tie::Loads(&self.target.table), Tie::LooksUp(name)];
+        named.into_iter().chain(self.rival_for_log()).chain(self.needs().map(Tie::IsNamed))
+    }
+
+    /// Finds the jobs that cannot share its log.
+    pub(super) fn rival_for_log(&self) -> Option<Tie<'_>> {
+        let (connection, log) = (&self.source.connection, self.extract.table.as_ref()?);
+        Some(if self.cleans_log() { Tie::Reads(connection, log) } else { Tie::Cleans(connection, log) })
+    }
+
+    fn cleans_log(&self) -> bool {
+        self.extract.cleanup.unwrap_or_default() != Cleanup::Keep
+    }
+}
+
+pub struct Roster<'a> {
+    jobs: Vec<Named<'a>>,
+    places: HashMap<String, Vec<usize>>,
+}
+
+impl<'a> Roster<'a> {
+    pub fn new(jobs: impl IntoIterator<Item = Named<'a>>) -> Self {
+        let jobs = jobs.into_iter().collect_vec();
+        let ties = |(at, (name, job)): (usize, &Named<'a>)| job.ties(name).map(move |tie| (tie.to_string(), at));
+        Self { places: jobs.iter().enumerate().flat_map(ties).into_group_map(), jobs }
+    }
+
+    pub fn all(&self) -> &[Named<'a>] {
+        &self.jobs
+    }
+
+    /// The jobs that have any of `ties`, in the order given.
+    pub fn tied<'t>(&self, ties: impl IntoIterator<Item = Tie<'t>>) -> Vec<Named<'a>> {
+        let places = ties.into_iter().filter_map(|tie| self.places.get(&tie.to_string())).flatten();
+        places.sorted().dedup().map(|at| self.jobs[*at]).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'a Job> {
+        self.tied([Tie::IsNamed(name)]).first().map(|(_, job)| *job)
+    }
+}
