@@ -46,21 +46,19 @@ fn every_method_ends_equal_to_a_postgres_source() {
          create index on t (stamp); create index on t (seq);
          create table journal (entry bigserial primary key, id int)",
     );
-    let start = case.source.value("select to_json(date_trunc('second', now()))");
-    let extracts = [
+    race(&case, &case.source, &case.source.value("select to_json(date_trunc('second', now()))"));
+}
+
+/// Runs an `scd2` job for each method against the writers, and asserts that each ends equal to the source.
+/// `start` is the source's time, for the first window.
+pub fn race(case: &Case, source: &impl Source, start: &str) {
+    let extracts = &[
         ("by_stamp", "method: watermark, column: stamp, lookback: 0s"),
         ("by_seq", "method: watermark, column: seq"),
         ("by_window", &format!("method: window, column: stamp, every: 1s, lookback: 0s, start: {start}")),
         ("by_log", "method: log_table, table: journal, id: entry"),
         ("by_trigger", "method: trigger"),
     ];
-    let states = race(&case, &case.source, &extracts);
-    let wanted = states.iter().flat_map(|(id, (values, _))| values.iter().map(move |n| format!("{id}|{n}")));
-    assert_eq!(case.warehouse.rows("select id, n from by_trigger order by id, dw_version"), wanted.collect_vec());
-}
-
-/// Runs an `scd2` job for each extract against the writers, and asserts that each ends equal to the source.
-pub fn race(case: &Case, source: &impl Source, extracts: &[(&str, &str)]) -> States {
     for (job, extract) in extracts {
         let target = "target: {strategy: scd2, key: [id], track: [n], on_delete: close}";
         case.start(job, &format!("extract: {{{extract}}}, retries: {ROUNDS}, {target}"));
@@ -101,12 +99,13 @@ pub fn race(case: &Case, source: &impl Source, extracts: &[(&str, &str)]) -> Sta
         }
         assert_eq!(loaded(), wanted, "{job}");
     }
+    let history = states.iter().flat_map(|(id, (values, _))| values.iter().map(move |n| format!("{id}|{n}")));
+    assert_eq!(case.warehouse.rows("select id, n from by_trigger order by id, dw_version"), history.collect_vec());
     cursor.read(source);
     assert!(
         wanted.iter().any(|row| !cursor.rows.contains(row)),
         "the workload is too easy: a plain cursor lost nothing"
     );
-    states
 }
 
 /// Writes keys of its own until the last round. Odd writers hold a transaction open across whole rounds.

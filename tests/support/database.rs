@@ -3,32 +3,41 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use itertools::Itertools;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Row};
+use sqlx::{ColumnIndex, Decode, Row};
 use url::Url;
 
 use super::{RUNTIME, wait_until};
 
-pub struct Db {
-    url: Url,
-    connection: Mutex<Option<PgConnection>>,
-    /// Set on the value that made the database, and will drop it.
-    server: Option<String>,
+pub trait Driver: Sized {
+    async fn open(url: &Url) -> sqlx::Result<Self>;
+
+    /// Runs any number of statements, and gives each row as a [`line`].
+    async fn lines(&mut self, sql: &str) -> sqlx::Result<Vec<String>>;
 }
 
-impl Db {
+pub struct Database<C: Driver> {
+    url: Url,
+    connection: Mutex<Option<C>>,
+    /// A URL, and what to run there when this value goes.
+    farewell: Option<(String, String)>,
+}
+
+impl<C: Driver> Database<C> {
     /// Connects at first use.
     pub fn connect(url: &str) -> Self {
-        Self { url: url.parse().unwrap(), connection: Mutex::default(), server: None }
+        Self { url: url.parse().unwrap(), connection: Mutex::default(), farewell: None }
     }
 
-    /// A fresh database on the server at `url`.
-    pub fn create(url: &str) -> Self {
-        let mut db = Self::connect(url);
+    /// A fresh database on the same server.
+    pub(super) fn create_another(&self) -> Self {
+        let mut db = self.session();
         db.url.set_path(&format!("test_{:x}", rand::random::<u64>()));
-        Self::connect(url).exec(&format!("create database {}", db.name()));
-        db.server = Some(url.to_owned());
+        self.exec(&format!("create database {}", db.name()));
         db
+    }
+
+    pub(super) fn on_drop(&mut self, url: &str, sql: String) {
+        self.farewell = Some((url.to_owned(), sql));
     }
 
     /// Another connection to the same database, such as for a transaction that stays open.
@@ -44,7 +53,7 @@ impl Db {
         self.url.as_str()
     }
 
-    /// `login` is `role` or `role:password`. Roles belong to the server, so build their names from [`Db::name`].
+    /// `login` is `role` or `role:password`. Roles belong to the server, so build their names from [`Self::name`].
     pub fn url_as(&self, login: &str) -> String {
         self.url().replacen(&format!("//{}@", self.url.username()), &format!("//{login}@"), 1)
     }
@@ -52,17 +61,13 @@ impl Db {
     /// Runs any number of statements. Rows come as the server prints them, joined by `|`, with `~` for NULL.
     pub fn try_rows(&self, sql: &str) -> sqlx::Result<Vec<String>> {
         let mut slot = self.slot();
-        let rows = RUNTIME.block_on(async {
+        RUNTIME.block_on(async {
             let connection = match &mut *slot {
                 Some(connection) => connection,
-                None => {
-                    let options = PgConnectOptions::from_url(&self.url)?.options([("lock_timeout", "60s")]);
-                    slot.insert(options.application_name("test").connect().await?)
-                }
+                None => slot.insert(C::open(&self.url).await?),
             };
-            sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(connection).await
-        });
-        Ok(rows?.iter().map(line).collect())
+            connection.lines(sql).await
+        })
     }
 
     /// The next statement connects anew, as it must after the server's restart.
@@ -71,7 +76,7 @@ impl Db {
         self.slot().take();
     }
 
-    fn slot(&self) -> MutexGuard<'_, Option<PgConnection>> {
+    fn slot(&self) -> MutexGuard<'_, Option<C>> {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -106,26 +111,22 @@ impl Db {
     pub fn await_rows(&self, sql: &str, rows: &[&str]) {
         wait_until(&format!("{rows:?} from {sql}"), || self.try_rows(sql).is_ok_and(|found| found == rows));
     }
-
-    /// Polls until another session waits for a lock that this one holds.
-    #[track_caller]
-    pub fn await_blocked_session(&self) {
-        let blocked = "select exists (select from pg_locks
-                                       where not granted and pg_backend_pid() = any (pg_blocking_pids(pid)))";
-        self.await_rows(blocked, &["t"]);
-    }
 }
 
-fn line(row: &PgRow) -> String {
+pub(super) fn line<R: Row>(row: &R) -> String
+where
+    usize: ColumnIndex<R>,
+    for<'r> &'r str: Decode<'r, R::Database>,
+{
     (0..row.len()).map(|column| row.try_get_unchecked::<Option<&str>, _>(column).unwrap().unwrap_or("~")).join("|")
 }
 
-impl Drop for Db {
+impl<C: Driver> Drop for Database<C> {
     fn drop(&mut self) {
         self.disconnect();
-        if let Some(server) = &self.server {
+        if let Some((url, sql)) = &self.farewell {
             // The test may have stopped the server.
-            Self::connect(server).try_rows(&format!("drop database {} with (force)", self.name())).ok();
+            Self::connect(url).try_rows(sql).ok();
         }
     }
 }

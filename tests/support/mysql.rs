@@ -4,15 +4,16 @@ use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 use itertools::Itertools;
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Row};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions};
 use url::Url;
 
 use super::cluster::{as_owner, hand_over, unused_port};
-use super::{RUNTIME, wait_until};
+use super::database::{Database, Driver, line};
+use super::wait_until;
 
 const SETTINGS: [&str; 9] = [
     "--bind-address=127.0.0.1",
@@ -82,9 +83,7 @@ impl MySqlServer {
 
     /// A fresh database, which lasts as long as the server.
     pub fn database(&self) -> MySqlDb {
-        let name = format!("test_{:x}", rand::random::<u64>());
-        self.connect("mysql").exec(&format!("create database {name}"));
-        self.connect(&name)
+        self.connect("mysql").create_another()
     }
 }
 
@@ -104,83 +103,25 @@ impl Drop for MySqlServer {
     }
 }
 
-pub struct MySqlDb {
-    url: Url,
-    connection: Mutex<Option<MySqlConnection>>,
+pub type MySqlDb = Database<MySqlConnection>;
+
+/// The driver's sessions are in UTC.
+impl Driver for MySqlConnection {
+    async fn open(url: &Url) -> sqlx::Result<Self> {
+        MySqlConnectOptions::from_url(url)?.connect().await
+    }
+
+    async fn lines(&mut self, sql: &str) -> sqlx::Result<Vec<String>> {
+        Ok(sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(self).await?.iter().map(line).collect())
+    }
 }
 
 impl MySqlDb {
-    /// Connects at first use.
-    pub fn connect(url: &str) -> Self {
-        Self { url: url.parse().unwrap(), connection: Mutex::default() }
-    }
-
-    /// Another connection to the same database, such as for a transaction that stays open.
-    pub fn session(&self) -> Self {
-        Self::connect(self.url())
-    }
-
-    pub fn name(&self) -> &str {
-        &self.url.path()[1..]
-    }
-
-    pub fn url(&self) -> &str {
-        self.url.as_str()
-    }
-
-    /// `login` is `user` or `user:password`.
-    pub fn url_as(&self, login: &str) -> String {
-        self.url().replacen("//root@", &format!("//{login}@"), 1)
-    }
-
     /// The command-line client, logged in to this database.
     pub fn client(&self) -> Command {
         let mut client = Command::new(program("mariadb").or_else(|| program("mysql")).expect("a MySQL client"));
-        let port = format!("--port={}", self.url.port().unwrap());
+        let port = format!("--port={}", Url::parse(self.url()).unwrap().port().unwrap());
         client.args(["--no-defaults", "--host=127.0.0.1", &port, "--user=root", self.name()]);
         client
-    }
-
-    /// Runs any number of statements, in UTC. Rows come as the server prints them, joined by `|`, with `~` for NULL.
-    pub fn try_rows(&self, sql: &str) -> sqlx::Result<Vec<String>> {
-        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let rows = RUNTIME.block_on(async {
-            let connection = match &mut *slot {
-                Some(connection) => connection,
-                None => slot.insert(MySqlConnectOptions::from_url(&self.url)?.connect().await?),
-            };
-            sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(connection).await
-        });
-        Ok(rows?.iter().map(line).collect())
-    }
-
-    #[track_caller]
-    pub fn rows(&self, sql: &str) -> Vec<String> {
-        match self.try_rows(sql) {
-            Ok(rows) => rows,
-            Err(fault) => panic!("{fault}\nin: {sql}"),
-        }
-    }
-
-    #[track_caller]
-    pub fn exec(&self, sql: &str) {
-        self.rows(sql);
-    }
-
-    /// Polls until the query gives these rows.
-    #[track_caller]
-    pub fn await_rows(&self, sql: &str, rows: &[&str]) {
-        wait_until(&format!("{rows:?} from {sql}"), || self.rows(sql) == rows);
-    }
-}
-
-fn line(row: &MySqlRow) -> String {
-    (0..row.len()).map(|column| row.try_get_unchecked::<Option<&str>, _>(column).unwrap().unwrap_or("~")).join("|")
-}
-
-impl Drop for MySqlDb {
-    fn drop(&mut self) {
-        let _context = RUNTIME.enter();
-        self.connection.get_mut().unwrap_or_else(PoisonError::into_inner).take();
     }
 }

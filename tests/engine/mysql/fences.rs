@@ -1,7 +1,5 @@
 //! Late commits under watermarks and windows, and every method against concurrent writers.
 
-use itertools::Itertools;
-
 use super::MySqlCase;
 use crate::engine::concurrent_writers::{Source, race};
 use crate::support::{MySqlDb, MySqlServer};
@@ -40,17 +38,7 @@ fn every_method_ends_equal_to_a_mysql_source() {
          create table tickets (seq serial);
          create function next_seq() returns bigint begin insert into tickets values (); return last_insert_id(); end",
     );
-    let start = case.source.rows("select date_format(now(), '\"%Y-%m-%dT%TZ\"')").remove(0);
-    let extracts = [
-        ("by_stamp", "method: watermark, column: stamp, lookback: 0s"),
-        ("by_seq", "method: watermark, column: seq"),
-        ("by_window", &format!("method: window, column: stamp, every: 1s, lookback: 0s, start: {start}")),
-        ("by_log", "method: log_table, table: journal, id: entry"),
-        ("by_trigger", "method: trigger"),
-    ];
-    let states = race(&case, &case.source, &extracts);
-    let wanted = states.iter().flat_map(|(id, (values, _))| values.iter().map(move |n| format!("{id}|{n}")));
-    assert_eq!(case.warehouse.rows("select id, n from by_trigger order by id, dw_version"), wanted.collect_vec());
+    race(&case, &case.source, &case.source.value("select date_format(now(), '\"%Y-%m-%dT%TZ\"')"));
 }
 
 #[test]
