@@ -35,7 +35,7 @@ pub(super) fn open_end(table: &Table) -> Option<Action> {
     // Where changes are dated by the source, a far date may be a true end.
     let sql = if table.effective.is_some() {
         render!(
-            "SELECT * FROM ({sql}) AS odd\n WHERE NOT EXISTS (SELECT FROM {table} AS target {open})",
+            "SELECT * FROM ({sql}) AS odd\n WHERE NOT EXISTS (SELECT 1 FROM {table} AS target {open})",
             sql,
             table = table.sql,
             open = filter([table.is_open("target"), table.is_member("target")])

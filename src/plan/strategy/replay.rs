@@ -86,13 +86,12 @@ fn states(load: &Load) -> String {
     let same_moment = |alias: &str| {
         [equal(&table.key, alias, "moments"), format!("coalesce({alias}.dw_sequence, {NOW}) = moments.dw_place")]
     };
-    let not_held = incoming.held.iter().map(|held| {
-        render!(
-            "NOT EXISTS (SELECT FROM {held} AS held\n             {filter})",
-            held,
-            filter = filter(same_moment("held"))
-        )
-    });
+    // Citus allows no correlated subquery here.
+    let held = incoming
+        .held
+        .as_ref()
+        .map(|held| render!("LEFT JOIN {held} AS held\n {on}", held, on = on(same_moment("held"))));
+    let not_held = held.iter().map(|_| format!("{} IS NULL", table.key[0].of("held")));
     let ignored = (table.spec.on_delete == OnDelete::Ignore).then(|| format!("NOT {is_gone}"));
     let seen_at = table.dated("moments.dw_seen_at");
     let date = match &table.effective {
@@ -123,6 +122,7 @@ fn states(load: &Load) -> String {
               FROM moments
               LEFT JOIN {states} AS state
                {on}
+              {held}
              {filter}
              UNION ALL
             (SELECT DISTINCT ON ({key}) {last_values},
@@ -143,6 +143,7 @@ fn states(load: &Load) -> String {
         seen_at,
         states = incoming.states,
         on = on(same_moment("state")),
+        held = held.clone().unwrap_or_default(),
         filter = filter(not_held.chain(ignored)),
         key = qualified(&table.key, "target"),
         last_values = qualified(table.columns(), "target"),
