@@ -109,9 +109,7 @@ impl Plan {
             if creates && !load.creates_by_query() {
                 plan.stage.splice(0..0, design.creation()?);
             }
-            plan.compare.extend(load.find_unfilled());
             strategy::load(&mut plan, &load)?;
-            load.fill_late(&mut plan.compare);
             plan.finish.extend(if creates { create::own_indexes(table)? } else { Vec::new() });
         }
 

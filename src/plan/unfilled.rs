@@ -8,16 +8,12 @@ use super::Load;
 use super::action::{Action, Effect};
 use super::columns::{differ, equal, filter, names, qualified};
 use super::target::{Field, Role};
-use crate::spec::{Bookkeeping, Rows, Strategy};
+use crate::spec::Bookkeeping;
 use crate::sql::{all_of, any_of, render};
 
 const IS_CORRECTED: &str = "changes.dw_change = 'corrected'";
 
 impl Load<'_> {
-    fn compares_states(&self) -> bool {
-        self.design.job.source.rows == Rows::State && self.table.spec.strategy != Strategy::Replace
-    }
-
     fn lagging(&self) -> impl Iterator<Item = &Field> {
         self.table.fields.iter().filter(|field| field.lags)
     }
@@ -49,7 +45,7 @@ impl Load<'_> {
     pub(super) fn find_unfilled(&self) -> Vec<Action> {
         let mut actions = Vec::from_iter(self.note_unfilled());
         let fills = self.lagging().filter_map(|field| field.filled_by).unique().join(", ");
-        if fills.is_empty() || !self.compares_states() {
+        if fills.is_empty() {
             return actions;
         }
         let is_owed = format!("owed.run_id IN ({fills}) AND owed.settled_by IS NULL");
@@ -74,8 +70,7 @@ impl Load<'_> {
 
     fn note_unfilled(&self) -> Option<Action> {
         let fills = self.table.fields.iter().any(|field| field.fills && field.role.needs_fill());
-        let held =
-            self.incoming.held.as_ref().filter(|_| fills && self.compares_states() && self.run.request.writes())?;
+        let held = self.incoming.held.as_ref().filter(|_| fills && self.run.request.writes())?;
         let sql = render!(
             "INSERT INTO siltline.unfilled (run_id, key)\nSELECT DISTINCT {run_id}, {text}\n  FROM {held} AS held\n {filter}",
             run_id = self.run.id,
@@ -99,18 +94,14 @@ impl Load<'_> {
         Action::new("settle_unfilled", "They are owed nothing more.", sql)
     }
 
-    /// Adds the mending to `compare`, ahead of the first statement that judges the changes.
-    pub(super) fn fill_late(&self, compare: &mut Vec<Action>) {
-        let found = compare.iter().position(|action| action.name == "find_changes");
-        let Some(found) = found.filter(|_| self.compares_states()) else { return };
-        let judges = |action: &Action| matches!(action.effect, Effect::Refuse(_) | Effect::Sample | Effect::Tally);
-        let at = found + compare[found..].iter().position(judges).expect("changes are counted");
+    /// Mends `changes`.
+    pub(super) fn fill_late(&self) -> Vec<Action> {
         let with_role = |role| self.table.fields.iter().filter(move |field| field.role == role);
-        let mending = (with_role(Role::Fixed).filter_map(|field| self.fill_fixed(field)))
+        (with_role(Role::Fixed).filter_map(|field| self.fill_fixed(field)))
             .chain(with_role(Role::Carried).filter(|field| field.lags).map(|field| self.spare_carried(field)))
             .chain(self.relabel())
-            .chain(self.drop_idle_corrections());
-        compare.splice(at..at, mending);
+            .chain(self.drop_idle_corrections())
+            .collect()
     }
 
     fn update_changes(&self, purpose: &str, set: String, from: String, conditions: Vec<String>) -> Action {

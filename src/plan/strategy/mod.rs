@@ -31,12 +31,14 @@ pub(super) fn load(plan: &mut Plan, load: &Load) -> Result<()> {
         return replace::load(plan, load);
     }
     let versioned = load.table.is_versioned();
+    plan.compare.extend(load.find_unfilled());
     plan.compare.extend(load.create_changes());
     plan.compare.extend(load.replays().then(|| replay::replay(load)));
     plan.compare.push(load.compare());
     plan.compare.extend(load.find_deleted()?);
     plan.compare.extend(load.analyze_changes());
     plan.compare.extend(scd2::find_returning(load));
+    plan.compare.extend(load.fill_late());
     plan.compare.push(load.check_current_rows());
     plan.compare.extend(scd2::check_key_step(load));
     plan.compare.extend((!writes).then(|| load.sample(load.table.is_current("target"))));
