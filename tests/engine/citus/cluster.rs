@@ -1,5 +1,7 @@
 //! A fresh database on each node of the Citus cluster that `SILTLINE_TEST_CITUS_URL` names.
 
+use std::sync::{Mutex, PoisonError};
+
 use url::Url;
 
 use crate::support::Db;
@@ -12,6 +14,9 @@ pub struct Nodes {
 impl Nodes {
     /// Gives the coordinator's database too, which is dropped with its value.
     pub fn create() -> (Self, Db) {
+        // Adding a node rewrites its roles, which all of its databases share.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let url = std::env::var("SILTLINE_TEST_CITUS_URL").expect("SILTLINE_TEST_CITUS_URL names no coordinator");
         let coordinator = Db::create(&url);
         coordinator.exec("create extension citus");
