@@ -1,5 +1,6 @@
 //! Putting a target and its checkpoint back as they were before a run.
 
+use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::prepare::starts_afresh;
@@ -101,7 +102,7 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     let mut revert = recipe.revert(&job.target, shape, run_id)?;
     revert.apply.splice(0..0, numbering::before_revert(recipe, &job.target, shape));
     execute(conn, &revert.prepare, progress).await?;
-    let rows_removed = count(conn, &revert.removed).await?;
+    let rows_removed = number(&ask_of_removed(conn, &format!("SELECT count(*) {}", revert.removed)).await?)?;
     // A table that came from another installation may hold this run's id already.
     if recipe.is_stamped() && rows_removed > undo.rows_added {
         return Err(refusal(run_id, format!("{} holds rows with its id that it did not write", found.name)));
@@ -116,7 +117,8 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
             }
         }
     }
-    let effect = RevertEffect { rows_removed, rows_restored: count(conn, "FROM dw_before").await? };
+    let rows_restored = number(&warehouse::fetch(conn, "SELECT count(*) FROM dw_before").await?)?;
+    let effect = RevertEffect { rows_removed, rows_restored };
     Ok(Reversal { undo, found, revert, effect })
 }
 
@@ -133,8 +135,12 @@ async fn newest(conn: &mut PgConnection, name: &str, run_id: i64) -> Result<Undo
     }
 }
 
-async fn count(conn: &mut PgConnection, rows: &str) -> Result<i64> {
-    Ok(number(&warehouse::fetch(conn, &format!("SELECT count(*) {rows}")).await?)?)
+async fn ask_of_removed(conn: &mut PgConnection, sql: &str) -> Result<Vec<PgRow>> {
+    let [before, after] = Revert::around_removed();
+    warehouse::execute(conn, &before.sql).await?;
+    let rows = warehouse::fetch(conn, sql).await?;
+    warehouse::execute(conn, &after.sql).await?;
+    Ok(rows)
 }
 
 /// The newest run that put one of `keys`, a SELECT, into the holder's column.
@@ -152,5 +158,5 @@ async fn taker(conn: &mut PgConnection, holder: &KeyHolder, keys: &str) -> Resul
         table.sql(),
         held.of("fact")
     );
-    Ok(warehouse::fetch(conn, &sql).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+    Ok(ask_of_removed(conn, &sql).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
 }

@@ -230,11 +230,10 @@ impl Recipe {
             filter = filter([is_written].into_iter().chain(is_added))
         );
 
-        let mut apply = vec![Action::new(
-            "remove",
-            &format!("Remove the rows that run {run_id} added."),
-            format!("DELETE {removed}"),
-        )];
+        let remove =
+            Action::new("remove", &format!("Remove the rows that run {run_id} added."), format!("DELETE {removed}"));
+        let [avoid, allow] = Revert::around_removed();
+        let mut apply = vec![avoid, remove, allow];
         let changeable =
             kept.iter().filter(|column| !key.contains(column) && Some(&column.name) != self.surrogate.as_ref());
         let set = changeable.map(|column| (column.sql(), column.of("before"))).collect_vec();
@@ -279,4 +278,15 @@ pub struct Revert {
     /// A FROM clause and its conditions: the rows of `target` that the revert removes.
     pub removed: String,
     pub apply: Vec<Action>,
+}
+
+impl Revert {
+    /// What goes before and after a statement that uses `removed`.
+    pub fn around_removed() -> [Action; 2] {
+        let purpose = "Statistics from before the run know none of its rows, so the planner would expect just one.";
+        [
+            Action::define("avoid_loops", purpose, "SET LOCAL enable_nestloop = off".to_owned()),
+            Action::define("allow_loops", "Plan as usual again.", "SET LOCAL enable_nestloop TO DEFAULT".to_owned()),
+        ]
+    }
 }
