@@ -179,3 +179,27 @@ fn a_reader_that_stays_away_is_pruned_past_and_then_reads_everything() {
     });
     case.load("away").counts("inserted: 1").says("pruned");
 }
+
+#[test]
+fn a_value_that_a_transaction_only_passed_through_may_stop_being_valid() {
+    let case = Case::new(
+        "create type stage as enum ('packed', 'passing', 'landed');
+         create table t (id int primary key, stage stage); insert into t values (1, 'packed'), (2, 'packed')",
+    );
+    case.start("d", HISTORY);
+    case.source.exec("update t set stage = 'passing' where id = 1; update t set stage = 'landed' where id = 1");
+    case.change("d", "alter type stage rename value 'passing' to 'afloat'").counts("read: 1, updated: 1");
+}
+
+#[test]
+fn a_row_that_leaves_the_job_is_deleted_then_however_it_changes_afterwards() {
+    for source in ["where: stage <> 'lost'", "deleted_when: stage = 'lost'"] {
+        let case = Case::new(PARCELS);
+        case.source.exec("alter table t add note text");
+        case.start("d", &format!("source: {{{source}}}, {HISTORY}"));
+        case.source.exec("update t set stage = 'lost'");
+        let between = case.source.value("select clock_timestamp()");
+        case.change("d", "update t set note = 'written off'").counts("deleted: 1");
+        case.warehouse.expect(&format!("select dw_valid_to < '{between}' from d"), &["t"]);
+    }
+}

@@ -15,6 +15,7 @@ use crate::spec::{HistoryFidelity, Install, Trigger};
 use crate::sql::render;
 
 const IMAGES: &str = "dw_images";
+const ORDERED: &str = "dw_ordered";
 const STATES: &str = "dw_states";
 
 pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: Trigger) -> Result<Extraction> {
@@ -49,7 +50,7 @@ pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: 
             select = Select { purpose, ..Select::default() };
             scope = if groups.is_empty() { Scope::Keys } else { group_scope(&groups) };
             let mut wanted = Wanted::new(origin, &identity).changed_in(&aliased(origin, IMAGES));
-            match images.by_key.filter(|_| keeps_history && groups.is_empty()) {
+            match images.by_key.filter(|_| groups.is_empty()) {
                 Some(ImagesByKey { keys, repeated }) => {
                     select.with.extend([(ImagesByKey::KEYS, keys), (IMAGES, repeated)]);
                     let changed_once = format!("(SELECT * FROM {} WHERE dw_repeats IS NULL)", ImagesByKey::KEYS);
@@ -66,13 +67,13 @@ pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: 
                 _ => wanted.in_any_spelling().add_to(&mut select, &[]),
             }
             if keeps_history {
-                add_history(origin, &key, &mut select, "dw_transaction <> dw_last_transaction");
+                add_history(origin, &key, &mut select, States::Superseded);
             }
         }
         Some(images) if keeps_history => {
             select.with.push((IMAGES, images.all));
             select.purpose += ", and the states that were captured";
-            add_history(origin, &key, &mut select, "true");
+            add_history(origin, &key, &mut select, States::All);
             truncations = captured.truncations;
         }
         _ => {}
@@ -135,33 +136,45 @@ fn former_rows(origin: &Origin) -> Branch {
     }
 }
 
-/// Adds what each transaction that meets `wanted` left of each key. Where one both ended and began a row, the row stands.
-fn add_history(origin: &Origin, key: &[&Column], select: &mut Select, wanted: &str) {
+#[derive(Clone, Copy)]
+enum States {
+    All,
+    /// All but those of each key's last transaction, for which its live row speaks.
+    Superseded,
+}
+
+/// Adds what transactions left of each key. Where one both ended and began a row, the row stands.
+fn add_history(origin: &Origin, key: &[&Column], select: &mut Select, states: States) {
     let spelling = key.iter().filter_map(|column| origin.syntax.exact(&origin.of(column), column));
     let key = key.iter().map(|column| origin.of(column)).chain(spelling).join(", ");
-    let (ranks, conditions) = if key.is_empty() {
-        ("max(dw_id) OVER (PARTITION BY dw_transaction) AS dw_place".to_owned(), Vec::new())
-    } else {
-        let ranks = render!(
+    let extend = |rows: &str, values: &str, conditions: Vec<String>| {
+        render!(
             "
-            dw_id AS dw_place,
-            first_value(dw_transaction) OVER (PARTITION BY {key} ORDER BY dw_id DESC) AS dw_last_transaction,
-            row_number() OVER (PARTITION BY {key}, dw_transaction ORDER BY dw_sign DESC, dw_id DESC) AS dw_rank",
-            key,
-        );
-        (ranks, vec!["dw_rank = 1".to_owned(), wanted.to_owned()])
+            SELECT {alias}.*,
+                   {values}
+              FROM {rows}
+             {filter}",
+            alias = origin.alias,
+            values,
+            rows = aliased(origin, rows),
+            filter = where_clause(conditions),
+        )
     };
-    let states = render!(
-        "
-        SELECT {alias}.*,
-               {ranks}
-          FROM {images}
-         {holds}",
-        alias = origin.alias,
-        ranks,
-        images = aliased(origin, IMAGES),
-        holds = where_clause(origin.holds()),
-    );
+    let order = format!("PARTITION BY {key}, dw_transaction ORDER BY dw_sign DESC, dw_id DESC");
+    let ranks = format!("dw_id AS dw_place,\nrow_number() OVER ({order}) AS dw_rank");
+    let conditions = Vec::from_iter((!key.is_empty()).then(|| "dw_rank = 1".to_owned()));
+    let states = match states {
+        _ if key.is_empty() => {
+            extend(IMAGES, "max(dw_id) OVER (PARTITION BY dw_transaction) AS dw_place", origin.holds())
+        }
+        States::All => extend(IMAGES, &ranks, origin.holds()),
+        // The live row is dated by the key's last transaction, even if the job's conditions leave its images out.
+        States::Superseded => {
+            let last = format!("first_value(dw_transaction) OVER (PARTITION BY {key} ORDER BY dw_id DESC)");
+            select.with.push((ORDERED, extend(IMAGES, &format!("{last} AS dw_last_transaction"), Vec::new())));
+            extend(ORDERED, &ranks, [origin.holds(), vec!["dw_transaction <> dw_last_transaction".to_owned()]].concat())
+        }
+    };
     select.with.push((STATES, states));
     select.branches.push(Branch {
         gone: Some("dw_sign < 0".to_owned()),

@@ -66,20 +66,28 @@ impl Unread<'_> {
                 rearrangements.push(rearrangement(&part, &fields, &layout.numbers()));
             }
         }
-        let all = self.select(&self.condition, &rearrangements, !truncations.is_empty());
+        let all = self.select(&self.changes(!truncations.is_empty()), &rearrangements);
         // An enum's label may have been renamed since, or a domain's rule tightened.
         let plain = |column: &Column| {
             column.portability == Portability::BuiltIn && ColumnType::new(&column.declared) == column.ty
         };
         let certain = kinds.is_empty() || (!reshaped && shape.columns.iter().all(plain));
-        let readable = certain || parses(link, &all).await?;
         let are_plain = rearrangements.is_empty() && truncations.is_empty() && self.installation.computed.is_empty();
-        let images = Images { all, by_key: are_plain.then(|| self.by_key()).transpose()?.flatten() };
-        Ok(readable.then(|| (images, truncations.into_iter().sorted().collect())))
+        let by_key = match self.by_key()?.filter(|_| are_plain) {
+            // It reads even the images that cancel out, and so all that `all` does.
+            Some(by_key) if certain || parses(link, &by_key.keys).await? => Some(by_key),
+            _ => None,
+        };
+        let readable = certain || by_key.is_some() || parses(link, &all).await?;
+        Ok(readable.then(|| (Images { all, by_key }, truncations.into_iter().sorted().collect())))
     }
 
+    /// It saves netting and ordering, which only a job that keeps every change needs.
     fn by_key(&self) -> Result<Option<ImagesByKey>> {
         let (origin, key) = (self.origin, self.origin.columns(self.origin.request.key, "target.key")?);
+        if key.is_empty() || origin.request.job.history_fidelity() == HistoryFidelity::EachRun {
+            return Ok(None);
+        }
         let value = |column: &&Column| column.of("(dw_row)");
         let spelling = key.iter().filter_map(|column| origin.syntax.exact(&value(column), column));
         let keys = render!(
@@ -98,26 +106,23 @@ impl Unread<'_> {
             unread = self.condition,
             groups = key.iter().map(value).chain(spelling).join(", "),
         );
-        let repeats = format!("ctid = ANY (ARRAY(SELECT unnest(dw_repeats) FROM {}))", ImagesByKey::KEYS);
-        Ok((!key.is_empty()).then(|| ImagesByKey { keys, repeated: self.select(&repeats, &[], false) }))
+        // Planned apart, it goes straight to those rows. Otherwise it might search the array for each change.
+        let repeated = render!(
+            "
+            (SELECT * FROM {changes}
+              WHERE ctid = ANY (ARRAY(SELECT unnest(dw_repeats) FROM {keys}))
+             OFFSET 0) AS changes",
+            changes = self.now.table(),
+            keys = ImagesByKey::KEYS,
+        );
+        Ok(Some(ImagesByKey { keys, repeated: self.select(&repeated, &[]) }))
     }
 
-    /// The images of the changes that meet `wanted`.
-    fn select(&self, wanted: &str, rearrangements: &[String], truncated: bool) -> String {
-        let (origin, changes) = (self.origin, self.now.table());
-        let image = match rearrangements {
-            [] => "image".to_owned(),
-            _ => render!(
-                "
-                (SELECT CASE {cases}
-                             ELSE image END
-                   FROM (SELECT array_agg(found[1]) FROM regexp_matches(image, {field}, 'g') AS found) AS split (f))",
-                cases = rearrangements.join("\n"),
-                field = FIELD,
-            ),
-        };
+    /// The change table, as a FROM item.
+    fn changes(&self, truncated: bool) -> String {
+        let changes = self.now.table();
         // What a transaction did before its TRUNCATE is void, and what it did afterwards counts as part of that.
-        let changes = match truncated {
+        match truncated {
             false => changes,
             true => render!(
                 "
@@ -129,6 +134,22 @@ impl Unread<'_> {
                   WHERE change.id > coalesce(emptied.id, 0)) AS changes",
                 changes,
                 is_truncation = IS_TRUNCATION,
+            ),
+        }
+    }
+
+    /// The images of the unread ones among `changes`.
+    fn select(&self, changes: &str, rearrangements: &[String]) -> String {
+        let origin = self.origin;
+        let image = match rearrangements {
+            [] => "image".to_owned(),
+            _ => render!(
+                "
+                (SELECT CASE {cases}
+                             ELSE image END
+                   FROM (SELECT array_agg(found[1]) FROM regexp_matches(image, {field}, 'g') AS found) AS split (f))",
+                cases = rearrangements.join("\n"),
+                field = FIELD,
             ),
         };
         // Nested triggers fire out of order, so a transaction's outcome is found by cancelling equal images.
@@ -148,14 +169,14 @@ impl Unread<'_> {
                            {facts}
                       FROM {changes},
                            LATERAL (VALUES (old_row, -1), (new_row, 1)) AS side (image, sign)
-                     WHERE {wanted} AND image IS NOT NULL
+                     WHERE {unread} AND image IS NOT NULL
                      {netting}) AS dw_change (dw_transaction, dw_image, dw_sign, dw_id, dw_at),
                    CAST(dw_image AS {table}) AS dw_row",
             columns = match self.installation.computed.is_empty() {
                 true => "dw_row.*".to_owned(),
                 false => crate::sql::wrapped(origin.request.shape.columns.iter().map(column)),
             },
-            wanted,
+            unread = self.condition,
             table = origin.from,
             image,
             facts,
