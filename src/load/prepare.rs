@@ -64,10 +64,10 @@ pub async fn prepare(conn: &mut PgConnection, name: &str, job: &Job, source: &Sh
     let events = if may_remember { introspect::table(conn, &plan::memory::name(&found.name)).await? } else { None };
     let is_same_table = |last: &Checkpoint| last.target.id == fit.table.shape.storage.id;
     let is_new_to_target = edited || !memory.checkpoint.as_ref().is_some_and(is_same_table);
-    let is_decoded = !fit.exists && survey::allows_decoding(conn).await?;
+    let may_be_replicated = !fit.exists && survey::has_logical_wal(conn).await?;
     let (source, target_rows) = (source.clone(), found.rows);
     let design =
-        Design { job, source, context, outputs, fit, target_rows, is_new_to_target, memory: events, is_decoded };
+        Design { job, source, context, outputs, fit, target_rows, is_new_to_target, memory: events, may_be_replicated };
     Ok(Prepared { design, found, memory, definition })
 }
 

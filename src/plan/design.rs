@@ -23,7 +23,7 @@ pub struct Design {
     /// The table that remembers the target's events, unless there is none or the target has started afresh.
     pub memory: Option<Shape>,
     /// The target is new, and logical replication may pass its rows on as they are written.
-    pub is_decoded: bool,
+    pub may_be_replicated: bool,
 }
 
 impl Design {

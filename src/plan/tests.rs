@@ -57,7 +57,7 @@ fn design(target: &str, rows: i64) -> Design {
         target_rows: rows,
         is_new_to_target: false,
         memory: None,
-        is_decoded: false,
+        may_be_replicated: false,
     }
 }
 

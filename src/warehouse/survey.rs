@@ -92,7 +92,7 @@ async fn look_inside(conn: &mut PgConnection, spec: &Target, shape: &Shape, foun
     Ok(())
 }
 
-pub async fn allows_decoding(conn: &mut PgConnection) -> Result<bool> {
+pub async fn has_logical_wal(conn: &mut PgConnection) -> Result<bool> {
     Ok(sqlx::query_scalar("SELECT current_setting('wal_level') = 'logical'").fetch_one(conn).await?)
 }
 

@@ -24,7 +24,7 @@ pub fn stream(plan: &mut Plan, design: &Design, run: &Run) -> Result<()> {
     // A column that is added afterwards takes no room in the rows, but nor would a subscriber be sent its value.
     let [add, drop_defaults] = add_constants(table, &constants, run);
     let mut intake = [copy(table, run)].into_iter().chain(add).collect_vec();
-    if design.is_decoded {
+    if design.may_be_replicated {
         intake.reverse();
     }
     plan.stage.extend(intake);
