@@ -1,9 +1,10 @@
-//! The least SQL that keeps an scd2 table, through psql: no checkpoint, undo, counts, guards or deletes.
+//! An scd2 table kept by plain SQL through psql, as a DBA would write it: no checkpoint, undo, counts, guards or deletes.
 
 use itertools::Itertools;
 
 use crate::workload::{Workload, digest, pipe};
 
+pub const EVERYTHING: &str = "t";
 const TABLE: &str = "by_hand";
 
 /// Makes the table anew, with the columns and indexes that siltline's has.
@@ -30,9 +31,9 @@ pub fn changes(workload: &Workload, rows: &str) -> f64 {
     let [staged, held] =
         ["staged", "held"].map(|alias| workload.names().map(|name| format!("{alias}.{name}")).join(", "));
     // Left to itself, the planner reads the whole table to find 1% of it.
+    let costs = if rows == EVERYTHING { "" } else { "set random_page_cost = 1; set cpu_tuple_cost = 0.1;" };
     let create = format!(
-        "set jit = off; set random_page_cost = 1; set cpu_tuple_cost = 0.1; set temp_buffers = '64MB';
-         create temporary table staged ({})",
+        "set jit = off; set temp_buffers = '64MB'; {costs} create temporary table staged ({})",
         workload.columns
     );
     let merge = format!(
@@ -50,6 +51,13 @@ pub fn changes(workload: &Workload, rows: &str) -> f64 {
         workload,
         pipe(&workload.source, rows, &workload.warehouse, &[&create, "copy staged from stdin binary", &merge]),
     )
+}
+
+/// Asserts that the target of `job` has the same versions, closed ones too.
+pub fn assert_same_history(workload: &Workload, job: &str) {
+    let columns = format!("{}, dw_version, dw_current, dw_valid_to is null", workload.names().join(", "));
+    let [ours, by_hand] = [job, TABLE].map(|table| digest(&workload.warehouse, &columns, table));
+    assert_eq!(ours, by_hand, "{job} and {TABLE} have different histories");
 }
 
 fn checked(workload: &Workload, time: f64) -> f64 {

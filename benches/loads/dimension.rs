@@ -4,8 +4,9 @@ use std::io::Write;
 use std::process::Command;
 
 use crate::profile::Profile;
+use crate::report::seconds;
 use crate::support::postgres_bin;
-use crate::workload::{Workload, day_of};
+use crate::workload::{Workload, day_of, digest};
 use crate::{Bench, by_hand, report};
 
 pub const FULL: &str = "method: full";
@@ -39,8 +40,14 @@ pub fn changes(bench: &Bench, method: &str, extract: &str) {
         let changed = profile.add(&accounts, "d", accounts.time_load("d", &counts));
         let stamped = format!("(select * from t where changed_at >= {})", day_of(round));
         let idle = accounts.time_run("d", NO_CHANGE);
-        [floor, changed, idle, by_hand::changes(&accounts, if extract == FULL { "t" } else { &stamped })]
+        [
+            floor,
+            changed,
+            idle,
+            by_hand::changes(&accounts, if extract == FULL { by_hand::EVERYTHING } else { &stamped }),
+        ]
     });
+    by_hand::assert_same_history(&accounts, "d");
     let case = format!("{method}: 1% changed");
     report::times(&case, changed, "floor", floor);
     report::times(&case, changed, if extract == FULL { "hand-written SQL" } else { "hand-written watermark" }, by_hand);
@@ -64,6 +71,22 @@ pub fn undo_cost(bench: &Bench) {
         });
         report::times(&format!("undo: 1% changed, {method}"), with, "undo: false", without);
     }
+}
+
+/// Straight after the load, while the target's statistics know nothing of it.
+pub fn revert(bench: &Bench) {
+    let accounts = Workload::accounts(bench, bench.rows);
+    accounts.time_first_load("d", WATERMARK, "");
+    let [load, revert] = bench.medians(|round| {
+        let before = digest(&accounts.warehouse, "d.*", "d");
+        let counts = accounts.change_accounts(round, ONE_PERCENT);
+        let load = accounts.time_load("d", &counts);
+        let revert = seconds(|| drop(accounts.revert(accounts.last_run("d")).succeeded()));
+        assert_eq!(digest(&accounts.warehouse, "d.*", "d"), before, "the revert left another table");
+        accounts.time_load("d", &counts);
+        [load, revert]
+    });
+    report::times("revert of 1% changed", revert, "its load", load);
 }
 
 pub fn capture_cost(bench: &Bench) {

@@ -60,6 +60,8 @@ enum Case {
     Capture,
     /// 1% changed, with and without undo
     Undo,
+    /// Reverting 1% changed
+    Revert,
     /// A first load and 1,000 changes, at the row count and at ten times that
     Scale,
     /// Five facts per row with three dated lookups, against hand-written SQL
@@ -70,6 +72,8 @@ enum Case {
     Large,
     /// Keys with 1,000 versions
     Versions,
+    /// Captured history of a source whose key has no index, at two sizes
+    Unindexed,
     /// The first load and the full comparison at PostgreSQL's default work_mem
     WorkMem,
     /// Up to 500 small jobs at once
@@ -103,6 +107,8 @@ fn main() {
             Case::Digests => digests::against_rows(&bench),
             Case::Capture => dimension::capture_cost(&bench),
             Case::Undo => dimension::undo_cost(&bench),
+            Case::Revert => dimension::revert(&bench),
+            Case::Unindexed => shapes::unindexed_key(&bench),
             Case::Scale => shapes::tenfold(&bench),
             Case::Facts => facts::dated_lookups(&bench),
             Case::Wide => shapes::many_columns(&bench),

@@ -20,7 +20,7 @@ pub struct Profile {
 impl Profile {
     /// Adds the last run of `job`, which took `seconds` in all, and gives those back.
     pub fn add(&mut self, workload: &Workload, job: &str, seconds: f64) -> f64 {
-        let run = workload.warehouse.value(&format!("select max(id) from siltline.runs where job = '{job}'"));
+        let run = workload.last_run(job);
         for statement in workload.get(&format!("/v1/runs/{run}/sql")).ok()["statements"].as_array().unwrap() {
             let (name, took) = (statement["name"].as_str().unwrap(), statement["duration_ms"].as_f64().unwrap());
             *self.statements.entry(name.to_owned()).or_default() += took / 1000.0;

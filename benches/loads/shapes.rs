@@ -92,6 +92,18 @@ pub fn many_versions(bench: &Bench) {
     report::times(&format!("{case}: each changed"), deep, "keys of one version", shallow);
 }
 
+pub fn unindexed_key(bench: &Bench) {
+    let [few, many] = [bench.rows / 100, bench.rows / 10].map(|rows| {
+        let counters = Workload::new(bench, rows, "id bigint not null, reading int", "n, 0");
+        counters.time_first_load("d", TRIGGER, "");
+        bench.median(|_| {
+            (0..2).for_each(|_| counters.source.exec("update t set reading = reading + 1"));
+            counters.time_load("d", &format!("updated: {rows}"))
+        })
+    });
+    report::times(&format!("{} unindexed keys, each changed twice", bench.rows / 10), many, "a tenth of them", few);
+}
+
 pub fn small_jobs(bench: &Bench) {
     let accounts = Workload::accounts(bench, 100);
     let jobs = (0..(bench.rows / 2000).clamp(10, 500)).map(|number| format!("small_{number}")).collect_vec();

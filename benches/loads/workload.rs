@@ -104,6 +104,10 @@ impl Workload {
         self.time_load(job, &format!("inserted: {}", self.source.value("select count(*) from t")))
     }
 
+    pub fn last_run(&self, job: &str) -> i64 {
+        self.warehouse.value(&format!("select max(id) from siltline.runs where job = '{job}'")).parse().unwrap()
+    }
+
     pub fn discard(&self, job: &str) {
         self.delete(&format!("/v1/jobs/{job}")).ok();
         self.warehouse.exec(&format!("drop table {job}"));
