@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::process::Command;
 
+use itertools::Itertools;
+
 use crate::profile::Profile;
 use crate::report::seconds;
 use crate::support::postgres_bin;
@@ -96,28 +98,38 @@ pub fn capture_cost(bench: &Bench) {
     accounts.time_first_load("d", TRIGGER, "");
     // Without the wait for the disk, the triggers' own work is all that shows.
     for synchronous_commit in ["on", "off"] {
-        let [plain, captured] =
-            bench.medians(|_| ["plain", "t"].map(|table| updates_per_second(&accounts, table, synchronous_commit)));
+        let [plain, captured] = bench.medians(|_| updates_per_second(&accounts, ["plain", "t"], synchronous_commit));
         let case = format!("captured updates, synchronous_commit {synchronous_commit}");
         report::rates(&case, captured, "no triggers", plain);
     }
     accounts.time_load("d", "inserted: 0");
 }
 
-fn updates_per_second(accounts: &Workload, table: &str, synchronous_commit: &str) -> f64 {
-    let mut script = tempfile::NamedTempFile::new().unwrap();
-    let update = format!("update {table} set balance = balance + 1, changed_at = now() where id = :id");
-    writeln!(script, "\\set id random(1, {})\n{update}", accounts.rows).unwrap();
+/// For each table, from its mean latency in one mixed run, so that both meet the same disk and the same machine.
+fn updates_per_second(accounts: &Workload, tables: [&str; 2], synchronous_commit: &str) -> [f64; 2] {
+    const CLIENTS: f64 = 2.0;
+    let scripts = tables.map(|table| {
+        let mut script = tempfile::NamedTempFile::new().unwrap();
+        let update = format!("update {table} set balance = balance + 1, changed_at = now() where id = :id");
+        writeln!(script, "\\set id random(1, {})\n{update}", accounts.rows).unwrap();
+        script
+    });
     accounts.source.exec("checkpoint");
-    let transactions = (accounts.rows / 50).clamp(200, 20_000).to_string();
+    let transactions = (accounts.rows / 25).clamp(400, 40_000);
     let output = Command::new(postgres_bin().join("pgbench"))
-        .args(["--no-vacuum", "--protocol=prepared", "--client=2", "--transactions", &transactions, "--file"])
-        .arg(script.path())
+        .args([
+            "--no-vacuum",
+            "--protocol=prepared",
+            &format!("--client={CLIENTS}"),
+            &format!("--transactions={transactions}"),
+        ])
+        .args(scripts.iter().map(|script| format!("--file={}", script.path().display())))
         .arg(accounts.source.url())
         .env("PGOPTIONS", format!("-c synchronous_commit={synchronous_commit}"))
         .output()
         .unwrap();
     assert!(output.status.success(), "{output:?}");
     let text = String::from_utf8(output.stdout).unwrap();
-    text.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok()).unwrap()
+    let latency = |line: &str| line.strip_prefix(" - latency average = ")?.strip_suffix(" ms")?.parse::<f64>().ok();
+    text.lines().filter_map(latency).map(|milliseconds| CLIENTS * 1000.0 / milliseconds).collect_array().unwrap()
 }
