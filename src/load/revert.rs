@@ -15,7 +15,7 @@ use crate::model::report::{Phase, Progress};
 use crate::model::task::Task;
 use crate::plan::target::Found;
 use crate::plan::undo::Revert;
-use crate::plan::{Action, Effect, numbering};
+use crate::plan::{Action, Effect};
 use crate::spec::{Bookkeeping, Cleanup, Job};
 use crate::sql::{TableName, find_name, ident};
 use crate::warehouse::lock::{self, Intent};
@@ -99,8 +99,7 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     if !recipe.fits(shape) {
         return Err(refusal(run_id, format!("the columns of {} have changed since", found.name)));
     }
-    let mut revert = recipe.revert(&job.target, shape, run_id)?;
-    revert.apply.splice(0..0, numbering::before_revert(recipe, &job.target, shape));
+    let revert = recipe.revert(&job.target, shape, run_id)?;
     execute(conn, &revert.prepare, progress).await?;
     let rows_removed = number(&ask_of_removed(conn, &format!("SELECT count(*) {}", revert.removed)).await?)?;
     // A table that came from another installation may hold this run's id already.

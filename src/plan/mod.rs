@@ -24,7 +24,7 @@ mod workspace;
 pub use action::{Action, Effect};
 pub use design::Design;
 pub use partitions::Partitions;
-pub use strategy::events::{memory, numbering};
+pub use strategy::events::memory;
 
 use incoming::Incoming;
 use target::{Table, create};

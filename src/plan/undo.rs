@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::action::Action;
 use super::columns::{assignments, choice, equal, filter, names, qualified};
+use super::strategy::events::numbering;
 use super::target::Table;
 use super::workspace::{Workspace, analyze};
 use super::{Load, Plan};
@@ -233,7 +234,8 @@ impl Recipe {
         let remove =
             Action::new("remove", &format!("Remove the rows that run {run_id} added."), format!("DELETE {removed}"));
         let [avoid, allow] = Revert::around_removed();
-        let mut apply = vec![avoid, remove, allow];
+        let mut apply = Vec::from_iter(numbering::before_revert(self, spec, shape));
+        apply.extend([avoid, remove, allow]);
         let changeable =
             kept.iter().filter(|column| !key.contains(column) && Some(&column.name) != self.surrogate.as_ref());
         let set = changeable.map(|column| (column.sql(), column.of("before"))).collect_vec();
