@@ -11,6 +11,9 @@ pub const SEQUENCE: &str = "dw_sequence";
 /// Why a row is set aside. It is neither loaded nor taken for a delete.
 pub const VERDICT: &str = "dw_verdict";
 
+/// A digest of the row's values in `ReadUnit::followed_by`, as 32 hexadecimal digits.
+pub const ROW_ID: &str = "dw_row_id";
+
 /// The verdict on a row whose window has not closed. It is no reject.
 pub const NOT_DUE: &str = "dw_not_due";
 /// The verdict on a row with a value that PostgreSQL cannot hold.

@@ -9,3 +9,4 @@ pub mod row;
 pub mod run;
 pub mod shape;
 pub mod task;
+pub mod unit;

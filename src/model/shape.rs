@@ -160,6 +160,11 @@ impl Shape {
         unique.map(|index| &index.columns[..]).filter(move |key| !key.is_empty() && key.iter().all(never_null))
     }
 
+    /// Whether no two rows can share these columns' values.
+    pub fn is_unique_by(&self, columns: &[String]) -> bool {
+        self.keys().any(|key| key.iter().all(|name| columns.contains(name)))
+    }
+
     pub fn is_indexed_by(&self, column: &str) -> bool {
         self.indexes.iter().any(|index| index.columns.first().is_some_and(|first| first == column))
     }

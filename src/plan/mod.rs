@@ -19,6 +19,7 @@ mod tests;
 pub mod transform;
 pub mod undo;
 mod unfilled;
+mod unit;
 mod workspace;
 
 pub use action::{Action, Effect};

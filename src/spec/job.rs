@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Extract, MethodName, Period, Schedule, Step, Strategy, Target, is_default};
+use super::{Extract, MethodName, Missing, Period, Schedule, Step, Strategy, Target, is_default};
 use crate::sql::TableName;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -45,6 +45,15 @@ impl Job {
 
     pub fn max_rejects(&self) -> u32 {
         self.max_rejects.unwrap_or(10_000)
+    }
+
+    /// Whether the source may have a row that the target is not to hold.
+    pub fn drops_rows(&self) -> bool {
+        let rejects = self.checks.iter().any(|check| check.on_fail == OnFail::Reject)
+            || self.lookups().any(|(_, lookup)| lookup.missing == Some(Missing::Reject))
+            || self.source.on_bad_value == BadValue::Reject;
+        let lapses = self.source.filter.is_some() || self.source.deleted_when.is_some();
+        rejects || lapses || self.transform.iter().any(Step::drops_rows)
     }
 
     pub fn history_fidelity(&self) -> HistoryFidelity {

@@ -54,6 +54,20 @@ impl Step {
         format!("transform[{index}].{}", self.kind())
     }
 
+    /// For each way in which the step looks across rows, the columns that it groups them by.
+    pub fn groupings(&self) -> Vec<Vec<String>> {
+        self.groups_by().map(<[String]>::to_vec).into_iter().chain(self.windows()).collect()
+    }
+
+    pub fn looks_across_rows(&self) -> bool {
+        matches!(self, Self::Sql(sql) if !sql.is_per_row()) || !self.groupings().is_empty()
+    }
+
+    /// Whether a row can go into the step and not come out.
+    pub fn drops_rows(&self) -> bool {
+        matches!(self, Self::Filter(_) | Self::Sql(_) | Self::Join(Join { kind: JoinType::Inner, .. }))
+    }
+
     /// The columns that a step which looks across rows groups by.
     pub fn groups_by(&self) -> Option<&[String]> {
         match self {

@@ -4,12 +4,15 @@ mod column_type;
 pub mod fragment;
 mod layout;
 mod name;
+mod predicate;
 pub mod windows;
 
 pub use column_type::{Axis, ColumnType};
 pub(crate) use layout::render;
 pub use layout::{all_of, any_of, fill, lines, wrapped};
 pub use name::{MAX_NAME_BYTES, TableName, derived_name, find_name, ident};
+pub use predicate::{Predicate, Terms};
+pub(crate) use predicate::{all, any};
 
 /// A string constant that reads the same whatever `standard_conforming_strings` says.
 pub fn literal(text: &str) -> String {

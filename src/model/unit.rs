@@ -1,0 +1,35 @@
+//! Which of a source's rows must be read together. Incremental reads, deletes and retries all go by this.
+
+/// Derived once for a run, from the job's steps and the source's unique keys.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReadUnit {
+    pub kind: UnitKind,
+    /// The source columns whose values name a unit. Empty if nothing does.
+    pub by: Vec<String>,
+    /// A unique key of the source, if rows are followed by it as they move from one unit or key to another.
+    /// The job need not read these columns: only their digest travels, in the mark `ROW_ID`.
+    pub followed_by: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnitKind {
+    /// One row. `by` becomes the target's key, and no other row that matters has those values.
+    Row,
+    /// One row, whose key the steps compute. `by` is a unique key of the source, if it has one.
+    ComputedKey,
+    /// The rows that share `by`, which becomes the target's key. Any one of them may be the one that yields it.
+    Key,
+    /// The rows that share the `regroup` columns. They speak for all of the target's rows with those values.
+    Group,
+    /// The rows that share a value of the window's column.
+    Window,
+}
+
+/// A unit to read again, whatever the position says. Values are as PostgreSQL prints them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pending {
+    /// Its values in the columns `by`.
+    Unit(Vec<Option<String>>),
+    /// For a row that those cannot name: its value in the watermark or window column.
+    Position(String),
+}
