@@ -3,9 +3,11 @@
 pub mod activity;
 pub mod connections;
 pub mod jobs;
+pub mod pending;
 pub mod queue;
 pub mod rejects;
 pub mod runs;
+pub mod stores;
 pub mod targets;
 pub mod tokens;
 pub mod triggers;

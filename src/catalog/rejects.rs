@@ -1,12 +1,12 @@
 //! The rows that runs have set aside. A load's own SQL writes them.
 
-use std::time::Duration;
-
+use chrono::{DateTime, Utc};
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
 use crate::error::Result;
 use crate::model::answers::Reject;
+use crate::model::batch::BAD_VALUE;
 use crate::model::row::ShownRow;
 
 pub async fn list(db: impl PgExecutor<'_>, run_id: i64, after_id: Option<i64>, limit: i64) -> Result<Vec<Reject>> {
@@ -25,28 +25,17 @@ pub async fn counts(conn: &mut PgConnection, run_id: i64) -> Result<Vec<(String,
     Ok(query.bind(run_id).fetch_all(conn).await?)
 }
 
-/// The positions at which the rows without a usable key are to be read again.
-pub async fn revisits(conn: &mut PgConnection, run_id: i64, limit: i64) -> Result<Vec<String>> {
-    let query = sqlx::query_scalar(
-        "SELECT DISTINCT revisit FROM siltline.rejects WHERE run_id = $1 AND revisit IS NOT NULL ORDER BY 1 LIMIT $2",
-    );
-    Ok(query.bind(run_id).bind(limit).fetch_all(conn).await?)
-}
-
-/// The keys or groups by which the other rows are.
-pub async fn retries(conn: &mut PgConnection, run_id: i64, limit: i64) -> Result<Vec<Vec<Option<String>>>> {
-    let query = sqlx::query_scalar(
-        "SELECT DISTINCT retry FROM siltline.rejects WHERE run_id = $1 AND retry IS NOT NULL ORDER BY 1 LIMIT $2",
-    );
-    Ok(query.bind(run_id).bind(limit).fetch_all(conn).await?)
-}
-
-/// Deletes those of the runs that ended more than `keep` ago, or are forgotten.
-pub async fn forget(db: impl PgExecutor<'_>, keep: Duration) -> Result<()> {
+/// A captured state that cannot be decoded is known only by its time. Its text may hold columns that the job excludes.
+pub async fn record_undecodable(
+    conn: &mut PgConnection,
+    run_id: i64,
+    target_id: i64,
+    times: &[DateTime<Utc>],
+) -> Result<()> {
     let query = sqlx::query(
-        "DELETE FROM siltline.rejects AS reject
-          WHERE NOT EXISTS (SELECT FROM siltline.runs WHERE id = reject.run_id AND finished_at >= now() - $1)",
+        "INSERT INTO siltline.rejects (run_id, target_id, check_name, content)
+         SELECT $1, $2, $3, json_build_object('captured_at', at) FROM unnest($4::timestamptz[]) AS at",
     );
-    query.bind(keep).execute(db).await?;
+    query.bind(run_id).bind(target_id).bind(BAD_VALUE).bind(times).execute(conn).await?;
     Ok(())
 }

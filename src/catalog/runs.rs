@@ -10,7 +10,7 @@ use sqlx::{FromRow, PgConnection, PgExecutor, QueryBuilder};
 
 use super::{json, variant};
 use crate::error::{Code, Error, Result};
-use crate::model::report::{Counts, Report, Sample, Statement};
+use crate::model::report::{Counts, Report, Sample, Statement, Warning};
 use crate::model::run::{FailedAttempt, Run, RunError, Status};
 use crate::model::task::{RunRequest, Task};
 
@@ -40,7 +40,7 @@ pub struct Record {
     started_at: Option<DateTime<Utc>>,
     finished_at: Option<DateTime<Utc>>,
     counts: Option<Json<Counts>>,
-    warnings: Json<Vec<String>>,
+    warnings: Json<Vec<Warning>>,
     samples: Json<Vec<Sample>>,
     error: Option<Json<Error>>,
     failed_attempts: Vec<Json<Fault>>,
@@ -81,7 +81,7 @@ impl Record {
             started_at: self.started_at,
             finished_at: self.finished_at,
             rows: self.counts.unwrap_or_default().0,
-            warnings: self.warnings.0,
+            warnings: self.warnings.iter().map(|warning| warning.text(with_values)).collect(),
             samples: if with_values { self.samples.0 } else { Vec::new() },
             error: self.error.map(|Json(error)| RunError::new(error, with_values)),
             failed_attempts: failed_attempts.collect(),

@@ -11,7 +11,9 @@ use crate::model::layout::Layout;
 use crate::sql::TableName;
 
 #[derive(Clone, Default, FromRow)]
-pub struct Memory {
+pub struct TargetState {
+    /// 0 if no run has written the table.
+    pub id: i64,
     #[sqlx(json(nullable))]
     pub layout: Option<Layout>,
     #[sqlx(json(nullable))]
@@ -20,36 +22,68 @@ pub struct Memory {
 }
 
 /// Another job's checkpoint is left out.
-pub async fn find(conn: &mut PgConnection, table: &TableName, job: &str) -> Result<Memory> {
+pub async fn find(conn: &mut PgConnection, table: &TableName, job: &str) -> Result<TargetState> {
     let query = sqlx::query_as(
-        "SELECT layout, CASE WHEN job = $3 THEN checkpoint END AS checkpoint, highest_key
+        "SELECT id, layout, CASE WHEN job = $3 THEN checkpoint END AS checkpoint, highest_key
            FROM siltline.targets WHERE schema_name = $1 AND table_name = $2",
     );
     Ok(query.bind(&table.schema).bind(&table.name).bind(job).fetch_optional(conn).await?.unwrap_or_default())
 }
 
-pub async fn save(conn: &mut PgConnection, table: &TableName, job: &str, run_id: i64, memory: &Memory) -> Result<()> {
+/// Gives a table its id.
+pub async fn register(conn: &mut PgConnection, table: &TableName) -> Result<i64> {
+    let query = sqlx::query_scalar(
+        "INSERT INTO siltline.targets (schema_name, table_name, highest_key, run_id, saved_at)
+         VALUES ($1, $2, 0, 0, clock_timestamp()) RETURNING id",
+    );
+    Ok(query.bind(&table.schema).bind(&table.name).fetch_one(conn).await?)
+}
+
+pub async fn save(conn: &mut PgConnection, job: &str, run_id: i64, state: &TargetState) -> Result<()> {
     // Reading `left_behind` makes the job leave its former target before it takes this one.
     sqlx::query(
-        "WITH left_behind AS (
-             UPDATE siltline.targets SET job = NULL
-              WHERE job = $3 AND (schema_name, table_name) <> ($1, $2) RETURNING 1)
-         INSERT INTO siltline.targets (schema_name, table_name, job, layout, checkpoint, highest_key, run_id, saved_at)
-         SELECT $1, $2, $3, $4::json, $5::json, $6, $7, clock_timestamp() FROM (SELECT count(*) FROM left_behind) AS done
-             ON CONFLICT (schema_name, table_name) DO UPDATE
-            SET job = excluded.job, layout = excluded.layout, checkpoint = excluded.checkpoint,
-                highest_key = excluded.highest_key, run_id = excluded.run_id, saved_at = excluded.saved_at",
+        "WITH left_behind AS (UPDATE siltline.targets SET job = NULL WHERE job = $2 AND id <> $1 RETURNING 1)
+         UPDATE siltline.targets
+            SET job = $2, layout = $3::json, checkpoint = $4::json, highest_key = greatest(highest_key, $5),
+                run_id = $6, saved_at = clock_timestamp(), abandoned_at = NULL
+           FROM (SELECT count(*) FROM left_behind) AS done
+          WHERE id = $1",
     )
-    .bind(&table.schema)
-    .bind(&table.name)
+    .bind(state.id)
     .bind(job)
-    .bind(memory.layout.as_ref().map(json))
-    .bind(memory.checkpoint.as_ref().map(json))
-    .bind(memory.highest_key)
+    .bind(state.layout.as_ref().map(json))
+    .bind(state.checkpoint.as_ref().map(json))
+    .bind(state.highest_key)
     .bind(run_id)
     .execute(conn)
     .await?;
     Ok(())
+}
+
+pub async fn raise_highest_key(conn: &mut PgConnection, id: i64, key: i64) -> Result<()> {
+    let query = sqlx::query("UPDATE siltline.targets SET highest_key = $2 WHERE id = $1 AND highest_key < $2");
+    query.bind(id).bind(key).execute(conn).await?;
+    Ok(())
+}
+
+/// Another job, and its target, if that is a partition of `table` or has it for one.
+pub async fn overlapping(conn: &mut PgConnection, table: &TableName, job: &str) -> Result<Option<(String, String)>> {
+    let query = sqlx::query_as(
+        "WITH RECURSIVE kin (member, is_above) AS (
+             SELECT $1::text::regclass::oid, unnest('{true, false}'::boolean[])
+              UNION
+             SELECT CASE WHEN is_above THEN inhparent ELSE inhrelid END, is_above
+               FROM kin JOIN pg_inherits ON member = CASE WHEN is_above THEN inhrelid ELSE inhparent END)
+         SELECT job, format('%s.%s', schema_name, table_name)
+           FROM kin
+           JOIN pg_class ON pg_class.oid = member
+           JOIN pg_namespace ON pg_namespace.oid = relnamespace
+           JOIN siltline.targets ON (schema_name, table_name) = (nspname::text, relname::text)
+           JOIN siltline.jobs ON name = job
+          WHERE member <> $1::text::regclass AND job <> $2 AND 'loads ' || lower(schema_name || '.' || table_name) = ANY (ties)
+          LIMIT 1",
+    );
+    Ok(query.bind(table.sql()).bind(job).fetch_optional(conn).await?)
 }
 
 /// A job's checkpoint, with the run that saved it and the time.

@@ -1,14 +1,14 @@
 //! The runs that can be reverted.
 
-use std::time::Duration;
-
+use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection};
 
 use super::json;
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::layout::Layout;
-use crate::plan::undo::Recipe;
+use crate::model::position::SourceMark;
+use crate::model::recipe::Recipe;
 
 #[derive(FromRow)]
 pub struct Undo {
@@ -24,10 +24,10 @@ pub struct Undo {
     pub checkpoint: Option<Checkpoint>,
 }
 
-pub async fn save(conn: &mut PgConnection, job: &str, undo: &Undo) -> Result<()> {
+pub async fn save(conn: &mut PgConnection, job: &str, target_id: i64, undo: &Undo) -> Result<()> {
     sqlx::query(
-        "INSERT INTO siltline.undo (run_id, job, recipe, rows_added, layout, checkpoint)
-         VALUES ($1, $2, $3::json, $4, $5::json, $6::json)",
+        "INSERT INTO siltline.undo (run_id, job, recipe, rows_added, layout, checkpoint, target_id)
+         VALUES ($1, $2, $3::json, $4, $5::json, $6::json, $7)",
     )
     .bind(undo.run_id)
     .bind(job)
@@ -35,6 +35,7 @@ pub async fn save(conn: &mut PgConnection, job: &str, undo: &Undo) -> Result<()>
     .bind(undo.rows_added)
     .bind(undo.layout.as_ref().map(json))
     .bind(undo.checkpoint.as_ref().map(json))
+    .bind(target_id)
     .execute(conn)
     .await?;
     Ok(())
@@ -51,26 +52,19 @@ pub async fn exists(conn: &mut PgConnection, run_id: i64) -> Result<bool> {
     Ok(query.bind(run_id).fetch_one(conn).await?)
 }
 
-/// False if it had expired. Its rows follow at the next `forget`.
+/// False if it had expired. Its rows follow at the next `stores::expire`.
 pub async fn take(conn: &mut PgConnection, run_id: i64) -> Result<bool> {
     let query = sqlx::query("DELETE FROM siltline.undo WHERE run_id = $1");
     Ok(query.bind(run_id).execute(conn).await?.rows_affected() > 0)
 }
 
-/// Deletes what is older than `keep`, and the rows that no record needs.
-pub async fn forget(conn: &mut PgConnection, keep: Duration) -> Result<()> {
-    sqlx::query("DELETE FROM siltline.undo WHERE saved_at < now() - $1").bind(keep).execute(&mut *conn).await?;
-    // Hopping from run to run in the index spares a scan of the rows that stay.
-    sqlx::query(
-        "WITH RECURSIVE kept (run_id) AS (
-             SELECT min(run_id) FROM siltline.undo_rows
-              UNION ALL
-             SELECT (SELECT min(run_id) FROM siltline.undo_rows WHERE run_id > kept.run_id)
-               FROM kept WHERE run_id IS NOT NULL)
-         DELETE FROM siltline.undo_rows
-          WHERE run_id = ANY (ARRAY(SELECT run_id FROM kept EXCEPT SELECT run_id FROM siltline.undo))",
-    )
-    .execute(conn)
-    .await?;
-    Ok(())
+/// The earliest position in its source that reverts could take the job back to. A run without a recipe bars the way.
+pub async fn oldest_position(conn: &mut PgConnection, job: &str) -> Result<Option<SourceMark>> {
+    let query = sqlx::query_scalar(
+        "SELECT checkpoint -> 'source' FROM siltline.undo
+          WHERE job = $1 AND checkpoint -> 'source' -> 'position' -> 'capture' IS NOT NULL
+            AND run_id > (SELECT coalesce(max(run_id), 0) FROM siltline.undo WHERE job = $1 AND recipe IS NULL)
+          ORDER BY run_id LIMIT 1",
+    );
+    Ok(query.bind(job).fetch_optional(conn).await?.map(|Json(position)| position))
 }

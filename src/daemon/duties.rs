@@ -31,7 +31,7 @@ pub async fn spawn(service: &Service, settings: &Settings) -> anyhow::Result<Joi
 
     let (keep_runs, keep_undo) = (settings.keep_runs.duration(), settings.keep_undo.duration());
     let pause = HOUSEKEEPING.min(keep_runs).min(keep_undo).max(SECOND);
-    duties.spawn(every(pause, "housekeeping", service.clone(), move |service| tidy(service, keep_runs, keep_undo)));
+    duties.spawn(every(pause, "housekeeping", service.clone(), move |service| tidy(service, keep_runs)));
 
     if let Some(secret) = &settings.webhook_secret {
         let courier = Arc::new(Courier::new(service.clone(), secret.clone())?);
@@ -80,8 +80,8 @@ async fn take_over(service: Service) -> Result<()> {
     Ok(())
 }
 
-async fn tidy(service: Service, keep_runs: Duration, keep_undo: Duration) -> Result<()> {
+async fn tidy(service: Service, keep_runs: Duration) -> Result<()> {
     service.metrics.compact();
     while catalog::runs::forget(&service.pool, keep_runs, FORGET_AT_ONCE).await? > 0 {}
-    service.loader.tidy(keep_undo).await
+    service.loader.tidy().await
 }

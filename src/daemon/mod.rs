@@ -53,7 +53,12 @@ impl Daemon {
             lookups: Arc::new(Lookups::new(&pool, catalog::now(&pool).await?)),
             listens_on_loopback: settings.listen.ip().is_loopback(),
             pool,
-            loader: Loader::new(warehouse.clone(), catalog::pool(warehouse.clone())),
+            loader: Loader::new(
+                warehouse.clone(),
+                catalog::pool(warehouse.clone()),
+                settings.keep_undo.duration(),
+                settings.short_cuts,
+            ),
             signals: Signals::new(),
             metrics: Arc::new(Metrics::new()),
             webhook_hosts: AllowedHosts(settings.webhook_hosts.clone().into()),

@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use crate::model::short_cuts::ShortCuts;
 use crate::spec::Period;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -39,6 +40,9 @@ pub struct Settings {
     /// off, error, warn, info or debug
     #[arg(long, env = "SILTLINE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     pub log_level: LevelFilter,
+    /// For tests, which hold every short cut to the result of the long way
+    #[arg(long, env = "SILTLINE_SHORT_CUTS", default_value = "usual", hide = true)]
+    pub short_cuts: ShortCuts,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

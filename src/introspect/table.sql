@@ -15,7 +15,16 @@ SELECT nspname::text, relname::text, json_build_object(
            'indexes', (
                SELECT coalesce(json_agg(json_build_object(
                           'name', (SELECT relname FROM pg_class WHERE oid = indexrelid),
-                          'unique', indisunique,
+                          'unique', indisunique AND NOT EXISTS (
+                              SELECT FROM unnest(indkey[0:indnkeyatts - 1]) AS number
+                               WHERE number > 0 AND NOT has_column_privilege(indrelid, number, 'SELECT')),
+                          'is_constraint', EXISTS (
+                              SELECT FROM pg_constraint
+                               WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('p', 'u', 'x')),
+                          'over', ARRAY(
+                              SELECT (SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum = number)
+                                FROM unnest(indkey[0:indnkeyatts - 1]) AS number
+                               WHERE indexprs IS NULL),
                           'columns', ARRAY(
                               SELECT (SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum = number)
                                 FROM unnest(indkey[0:indnkeyatts - 1]) AS number

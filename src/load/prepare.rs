@@ -3,13 +3,16 @@
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use crate::catalog::{self, targets::Memory};
+use crate::catalog::{self, targets::TargetState};
 use crate::error::{Code, Error, Result};
 use crate::introspect;
-use crate::model::batch::{GONE, SEEN_AT, SEQUENCE, VERDICT};
-use crate::model::checkpoint::{Checkpoint, Definition};
-use crate::model::layout::Layout;
+use crate::model::batch::{GONE, ROW_ID, SEEN_AT, SEQUENCE, VERDICT};
+use crate::model::checkpoint::Definition;
+use crate::model::layout::{Layout, SourceId};
 use crate::model::shape::{Column, Shape};
+use crate::model::short_cuts::ShortCuts;
+use crate::model::store::Store;
+use crate::model::unit::ReadUnit;
 use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
 use crate::plan::{self, Design};
@@ -22,8 +25,11 @@ pub struct Prepared {
     pub design: Design,
     pub found: Found,
     /// As the last run left it.
-    pub memory: Memory,
+    pub state: TargetState,
     pub definition: Definition,
+    pub unit: ReadUnit,
+    /// What earlier runs wrote is gone from the target.
+    pub starts_afresh: bool,
 }
 
 /// Locks what a run of `job` writes, or takes keys from.
@@ -38,10 +44,19 @@ pub async fn lock(conn: &mut PgConnection, job: &Job) -> Result<()> {
 }
 
 /// `Code::Conflict` means that another job has yet to create a table which this one needs.
-pub async fn prepare(conn: &mut PgConnection, name: &str, job: &Job, source: &Shape) -> Result<Prepared> {
-    let (found, memory) = survey::target(conn, name, &job.target).await?;
-    let definition = Definition::of(job);
-    let edited = memory.checkpoint.as_ref().is_none_or(|last| definition.edited_since(&last.definition).is_some());
+pub async fn prepare(
+    conn: &mut PgConnection,
+    (name, job): (&str, &Job),
+    source: &Shape,
+    short_cuts: ShortCuts,
+    writes: bool,
+) -> Result<Prepared> {
+    let (mut found, state) = survey::target(conn, name, &job.target).await?;
+    if writes && found.id == 0 {
+        found.id = catalog::targets::register(conn, &found.name).await?;
+    }
+    let (definition, last) = (Definition::of(job), state.checkpoint.as_ref());
+    let edited = last.is_none_or(|last| definition.edited_since(last.definition.as_ref()).is_some());
     let excluded = Layout::exclusions(found.layout.as_ref(), &job.source.exclude, source);
     let mut job = found.layout.as_ref().map_or_else(|| job.clone(), |layout| layout.follow_source(job, source));
 
@@ -54,30 +69,43 @@ pub async fn prepare(conn: &mut PgConnection, name: &str, job: &Job, source: &Sh
     let outputs = probe::outputs(conn, &job, &mut context).await?;
     if let Some(layout) = &found.layout {
         let columns = outputs.iter().map(|output| output.column.clone()).collect_vec();
-        layout.follow_outputs(&mut job.target, &source.storage.id, &columns);
+        layout.follow_outputs(&mut job.target, source, &columns);
     }
-    let mut fit = Fit::new(&job, &outputs, &found, &source.storage.id, edited)?;
-    fit.layout.excluded = excluded;
+    let fit = Fit::new(&job, &outputs, &found, (SourceId::of(source), excluded), edited)?;
     survey::check_distribution(conn, &job.target, &found).await?;
+    let is_new_to_target = edited || last.is_none_or(|last| last.target.id != fit.table.shape.storage.id);
+    if is_new_to_target && fit.exists {
+        refuse_overlap(conn, name, &found.name).await?;
+    }
 
-    let may_remember = (edited || job.source.rows == Rows::Events) && !starts_afresh(&found, &memory);
-    let events = if may_remember { introspect::table(conn, &plan::memory::name(&found.name)).await? } else { None };
-    let is_same_table = |last: &Checkpoint| last.target.id == fit.table.shape.storage.id;
-    let is_new_to_target = edited || !memory.checkpoint.as_ref().is_some_and(is_same_table);
-    let may_be_replicated = !fit.exists && survey::has_logical_wal(conn).await?;
-    let (source, target_rows) = (source.clone(), found.rows);
-    let design =
-        Design { job, source, context, outputs, fit, target_rows, is_new_to_target, memory: events, may_be_replicated };
-    Ok(Prepared { design, found, memory, definition })
+    let starts_afresh = starts_afresh(&found, &state);
+    let may_have_events = (edited || job.source.rows == Rows::Events) && !starts_afresh;
+    let design = Design {
+        events: if may_have_events { introspect::table(conn, &Store::Events.table(found.id)).await? } else { None },
+        indexed_by: last.filter(|_| !edited && !starts_afresh).and_then(|last| last.indexed_by.clone()),
+        may_be_replicated: !fit.exists && survey::has_logical_wal(conn).await?,
+        source: source.clone(),
+        target_rows: found.rows,
+        sequence: found.sequence.clone(),
+        job,
+        context,
+        outputs,
+        fit,
+        short_cuts,
+        is_new_to_target,
+    };
+    Ok(Prepared { unit: plan::read_unit(&design)?, design, found, state, definition, starts_afresh })
 }
 
-/// Whether what earlier runs wrote is gone from the target.
-pub fn starts_afresh(found: &Found, memory: &Memory) -> bool {
-    match (&found.shape, &memory.checkpoint) {
-        (None, _) => true,
-        (Some(_), None) => found.rows == 0,
-        (Some(shape), Some(last)) => last.target.id != shape.storage.id || (last.target_has_rows && found.rows == 0),
-    }
+/// Only its rows can tell. A table with another oid may be the same one, restored from a dump.
+pub fn starts_afresh(found: &Found, state: &TargetState) -> bool {
+    found.shape.is_none() || (found.rows == 0 && state.checkpoint.as_ref().is_none_or(|last| last.target_has_rows))
+}
+
+async fn refuse_overlap(conn: &mut PgConnection, name: &str, table: &TableName) -> Result<()> {
+    let Some((job, other)) = catalog::targets::overlapping(conn, table, name).await? else { return Ok(()) };
+    Err(Error::invalid_job("target.table", format!("job `{job}` loads {other}, which shares its rows with {table}"))
+        .hint("A partitioned table and its partitions are one target. Load into another table."))
 }
 
 fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
@@ -94,7 +122,8 @@ fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
         .unique_by(|column| &column.name)
         .cloned()
         .collect_vec();
-    if let Some(column) = read.iter().find(|column| [GONE, SEEN_AT, SEQUENCE, VERDICT].contains(&column.name.as_str()))
+    if let Some(column) =
+        read.iter().find(|column| [GONE, SEEN_AT, SEQUENCE, ROW_ID, VERDICT].contains(&column.name.as_str()))
     {
         return Err(Error::invalid_job(
             "source",

@@ -3,15 +3,15 @@
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use super::Loader;
+use super::loader::Loader;
 use super::prepare::{self, Prepared};
-use super::resume::Order;
+use super::resume::Resumption;
 use crate::catalog;
 use crate::error::Result;
 use crate::model::report::Statement;
 use crate::model::task::RunRequest;
-use crate::plan::{Action, Design, Effect, Plan, Run};
-use crate::source::{Format, Reading, Request, Source};
+use crate::plan::{self, Action, Design, Effect, Plan, Run};
+use crate::source::{Extractor, Format, Reading, Request};
 use crate::spec::Job;
 use crate::warehouse::{self, ddl, explain};
 
@@ -19,7 +19,7 @@ const APPLICATION: &str = "siltline preview";
 
 struct Preview<'a> {
     conn: &'a mut PgConnection,
-    source: &'a mut dyn Source,
+    source: &'a mut dyn Extractor,
     run_id: i64,
     explain: bool,
 }
@@ -27,16 +27,17 @@ struct Preview<'a> {
 impl Loader {
     /// The job need not be saved, and one that does not fit is an error.
     pub async fn preview(&self, name: &str, job: &Job, explain: bool) -> Result<Vec<Statement>> {
-        let mut source = self.open(&job.source.connection).await?;
+        let mut source = self.extractor(&job.source.connection).await?;
         let shape = source.describe(job.source.relation()).await?;
         let mut conn = self.connect().await?;
         let transaction = warehouse::begin(&mut conn, job.extract.zone(), APPLICATION).await?;
-        let prepared = prepare::prepare(&mut conn, name, job, &shape).await?;
-        let (request, reader) = (RunRequest::default(), catalog::targets::reader(&mut conn, name).await?);
-        let order = Order::new(&prepared, &request, &reader, (&transaction, APPLICATION))?;
+        let (prepared, request) =
+            (prepare::prepare(&mut conn, (name, job), &shape, self.short_cuts, false).await?, RunRequest::default());
+        let resumption = Resumption::new(&mut conn, name, &prepared, &request, (&transaction, APPLICATION)).await?;
         let run_id = catalog::runs::next_id(&mut conn).await?;
-        let statements =
-            Preview { conn: &mut conn, source: &mut *source, run_id, explain }.all(&prepared, order.request()).await?;
+        let statements = Preview { conn: &mut conn, source: &mut *source, run_id, explain }
+            .all(&prepared, resumption.request())
+            .await?;
         warehouse::end(conn).await?;
         source.close().await;
         Ok(statements)
@@ -59,8 +60,14 @@ impl Preview<'_> {
         }
 
         let fit = design.fit.clone().created();
-        let design = Design { fit, target_rows: 1, is_new_to_target: false, ..design.clone() };
-        let request = Request { previous: Some(&reading.next), everything: false, retry: &[], revisit: &[], ..request };
+        let design = Design {
+            fit,
+            target_rows: 1,
+            is_new_to_target: false,
+            indexed_by: Some(request.unit.columns()),
+            ..design.clone()
+        };
+        let request = Request { previous: Some(&reading.next), everything: false, pending: &[], ..request };
         let (reading, mut read) = self.source.outline(request, self.explain).await?;
         read.retain(|later| statements.iter().all(|first| first.sql != later.sql));
         let later = Plan { finish: Vec::new(), ..self.plan(&design, request, &reading)? };
@@ -74,7 +81,12 @@ impl Preview<'_> {
 
     fn plan(&self, design: &Design, request: Request, reading: &Reading) -> Result<Plan> {
         let binary = reading.format == Format::Binary;
-        Plan::new(design, Run { id: self.run_id, request: request.run, batch: &reading.batch, binary })
+        let (batch, lists_changes) = (&reading.batch, reading.lists_changes);
+        plan::build(
+            design,
+            request.unit,
+            Run { id: self.run_id, request: &RunRequest::default(), batch, binary, lists_changes },
+        )
     }
 
     /// Those of `actions`, with the source's statements where its rows are taken in.
@@ -90,7 +102,7 @@ impl Preview<'_> {
             actions.iter().zip(plans).map(|(action, plan)| Statement { plan, ..action.statement() }).collect_vec();
         let intake = actions
             .iter()
-            .position(|action| matches!(action.effect, Effect::Stage | Effect::Stream { .. }))
+            .position(|action| matches!(action.effect, Effect::ListChanges | Effect::Stage | Effect::Stream { .. }))
             .unwrap_or(0);
         statements.splice(intake..intake, read);
         Ok(statements)

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::Loader;
+use super::loader::Loader;
 use crate::catalog;
 use crate::error::{Code, Error, Result, state_of};
 use crate::model::answers::{Backlog, CheckpointView, ColumnChange, Reject, Server, SourceTable, Version};
@@ -18,21 +18,21 @@ use crate::warehouse::{self, survey};
 
 impl Loader {
     pub async fn test(&self, connection: &str) -> Result<Server> {
-        let mut source = self.open(connection).await?;
+        let mut source = self.database(connection).await?;
         let server = source.server().await?;
         source.close().await;
         Ok(server)
     }
 
     pub async fn tables(&self, connection: &str) -> Result<Vec<SourceTable>> {
-        let mut source = self.open(connection).await?;
+        let mut source = self.database(connection).await?;
         let tables = source.tables().await?;
         source.close().await;
         Ok(tables)
     }
 
     pub async fn describe(&self, connection: &str, table: &TableName) -> Result<Shape> {
-        let mut source = self.open(connection).await?;
+        let mut source = self.extractor(connection).await?;
         let shape = source.describe(Relation::Table(table)).await?;
         source.close().await;
         Ok(shape)
@@ -57,8 +57,8 @@ impl Loader {
             return Ok(None);
         }
         let Some((checkpoint, ..)) = catalog::targets::checkpoint(&self.pool, name).await? else { return Ok(None) };
-        let mut source = self.open(&job.source.connection).await?;
-        let backlog = source.backlog(job, &checkpoint.source).await?;
+        let mut source = self.database(&job.source.connection).await?;
+        let backlog = source.backlog(&checkpoint.source).await?;
         source.close().await;
         Ok(backlog)
     }

@@ -1,9 +1,24 @@
-//! The run's record of what it executed.
+//! The run's record: what it executed, and that it succeeded.
 
 use std::time::Instant;
 
+use sqlx::PgConnection;
+
 use crate::model::report::{Progress, Statement};
+use crate::model::task::Task;
 use crate::plan::Action;
+use crate::{catalog, warehouse};
+
+/// The run's `application_name`.
+pub fn application(task: &Task) -> String {
+    format!("siltline run {}", task.run_id)
+}
+
+pub async fn commit(conn: &mut PgConnection, task: &Task, progress: &Progress) -> crate::error::Result<()> {
+    catalog::runs::succeed(conn, task, &progress.report()).await?;
+    warehouse::execute(conn, "COMMIT").await?;
+    Ok(())
+}
 
 /// Adds `action` to the run's record, with the time that `work` takes and the rows that it reports.
 pub async fn record<E>(

@@ -1,81 +1,101 @@
-//! Where a run takes up from the last one, and what it leaves for the next.
+//! Where a run takes up from the last one.
 
-use itertools::Itertools;
 use sqlx::PgConnection;
 
 use super::prepare::Prepared;
 use crate::catalog;
-use crate::error::Result;
-use crate::model::checkpoint::{Checkpoint, SourceMark};
-use crate::model::shape::{Column, Storage};
+use crate::error::{Code, Error, Result};
+use crate::model::checkpoint::Checkpoint;
+use crate::model::shape::Column;
 use crate::model::task::{Mode, RunRequest};
-use crate::source::Request;
-use crate::spec::MethodName;
-
-/// Beyond this many rejected keys, reading everything is the simpler way to read them again.
-const MOST_RETRIES: usize = 10_000;
+use crate::model::unit::Pending;
+use crate::plan::target::Fill;
+use crate::source::{Request, TargetKey};
+use crate::spec::{HistoryFidelity, MethodName, Strategy};
 
 /// What a run asks of its source.
-pub struct Order<'a> {
+pub struct Resumption<'a> {
     prepared: &'a Prepared,
     run: &'a RunRequest,
-    reader: &'a str,
+    reader: String,
     own_transaction: (&'a str, &'a str),
     columns: Vec<Column>,
     key: Vec<String>,
-    retry_by: Vec<String>,
+    pending: Vec<Pending>,
     /// Why the checkpoint cannot be trusted.
-    doubt: Option<String>,
+    pub doubt: Option<String>,
 }
 
-/// The target as a run leaves it.
-pub struct Aftermath {
-    pub storage: Storage,
-    pub has_rows: bool,
-}
-
-impl<'a> Order<'a> {
-    pub fn new(
+impl<'a> Resumption<'a> {
+    pub async fn new(
+        conn: &mut PgConnection,
+        name: &str,
         prepared: &'a Prepared,
         run: &'a RunRequest,
-        reader: &'a str,
         own_transaction: (&'a str, &'a str),
     ) -> Result<Self> {
-        let design = &prepared.design;
-        let (columns, key, retry_by) = (design.read(), design.source_key(), design.retry_by()?);
-        Ok(Self { prepared, run, reader, own_transaction, columns, key, retry_by, doubt: doubt(prepared) })
+        let (design, reader) = (&prepared.design, catalog::targets::reader(&mut *conn, name).await?);
+        let (columns, key, doubt) = (design.read(), design.source_key(), doubt(prepared));
+        let mut resumption = Self { prepared, run, reader, own_transaction, columns, key, pending: Vec::new(), doubt };
+        if resumption.is_backfill() && design.fit.edited_key.is_some() {
+            return Err(Error::new(Code::InvalidRequest, "the job's key was edited, which takes a read of everything")
+                .hint("Run the job once without a `window`."));
+        }
+        if !resumption.reads_all() && !resumption.is_backfill() {
+            match catalog::pending::open(conn, prepared.found.id, &prepared.unit).await? {
+                Some(pending) => resumption.pending = pending,
+                None => {
+                    resumption.doubt =
+                        Some("the rows that were rejected could not be picked out in the source".to_owned())
+                }
+            }
+        }
+        Ok(resumption)
     }
 
-    fn last(&self) -> Option<&'a Checkpoint> {
-        self.prepared.memory.checkpoint.as_ref()
+    pub fn last(&self) -> Option<&'a Checkpoint> {
+        self.prepared.state.checkpoint.as_ref()
     }
 
-    fn is_backfill(&self) -> bool {
+    pub fn is_backfill(&self) -> bool {
         self.run.window.is_some()
     }
 
-    fn is_incremental(&self) -> bool {
+    pub fn is_incremental(&self) -> bool {
         self.prepared.design.job.extract.method != MethodName::Full
     }
 
+    /// Whether the run reads all that the job ever reads, before the source has had its say.
+    pub fn reads_all(&self) -> bool {
+        !self.is_backfill() && (self.request().everything || self.last().is_none() || !self.is_incremental())
+    }
+
+    /// Whether it may settle units that were pending.
+    pub fn reads_pending(&self) -> bool {
+        self.reads_all() || !self.pending.is_empty()
+    }
+
     pub fn request(&self) -> Request<'_> {
-        let design = &self.prepared.design;
+        let (design, job) = (&self.prepared.design, &self.prepared.design.job);
         let everything = !self.is_backfill() && (self.run.mode != Mode::Load || self.doubt.is_some());
-        let retried = self.last().filter(|_| !everything && !self.is_backfill());
         Request {
-            reader: self.reader,
-            job: &design.job,
-            run: self.run,
+            reader: &self.reader,
+            source: &job.source,
+            extract: &job.extract,
             shape: &design.source,
             columns: &self.columns,
-            key: &self.key,
-            retry_by: &self.retry_by,
-            retry: retried.map_or(&[], |last| &last.retry),
-            revisit: retried.map_or(&[], |last| &last.revisit),
+            unit: &self.prepared.unit,
+            pending: if everything { &[] } else { &self.pending },
             previous: self.last().map(|last| &last.source),
             everything,
-            own_transaction: self.own_transaction,
+            backfill: self.run.window,
+            writes: self.run.writes(),
+            every_state: job.history_fidelity() == HistoryFidelity::EveryChange,
+            replaces: job.target.strategy == Strategy::Replace,
+            target_key: TargetKey { names: &job.target.key, copied_from: &self.key },
             sorted: design.may_sift(),
+            short_cuts: design.short_cuts.allowed(),
+            own_transaction: self.own_transaction,
         }
     }
 
@@ -84,50 +104,10 @@ impl<'a> Order<'a> {
         let unasked = self.is_incremental() && self.run.mode == Mode::Load && !self.is_backfill();
         self.doubt.as_ref().filter(|_| unasked).map(|reason| format!("{reason}, so this run read everything"))
     }
-
-    /// Whether the run read all that the job ever reads.
-    pub fn reads_all(&self) -> bool {
-        !self.is_backfill() && (self.request().everything || self.last().is_none() || !self.is_incremental())
-    }
-
-    /// `rejecting_run` is the run's id, if it set rows aside.
-    pub async fn next_checkpoint(
-        &self,
-        conn: &mut PgConnection,
-        source: SourceMark,
-        target: Aftermath,
-        rejecting_run: Option<i64>,
-    ) -> Result<Option<Checkpoint>> {
-        let (mut retry, mut revisit) = (Vec::new(), Vec::new());
-        if let Some(run_id) = rejecting_run.filter(|_| self.is_incremental()) {
-            retry = catalog::rejects::retries(conn, run_id, MOST_RETRIES as i64 + 1).await?;
-            revisit = catalog::rejects::revisits(conn, run_id, MOST_RETRIES as i64 + 1).await?;
-        }
-        let (mut definition, mut source, mut void) = (self.prepared.definition.clone(), source, None);
-        if self.is_backfill() {
-            let Some(last) = self.last().cloned() else { return Ok(None) };
-            retry = retry.into_iter().chain(last.retry).unique().collect();
-            revisit = revisit.into_iter().chain(last.revisit).unique().collect();
-            (definition, source, void) = (last.definition, last.source, self.doubt.clone());
-        }
-        if retry.len() + revisit.len() > MOST_RETRIES || retry.iter().any(Vec::is_empty) {
-            (retry, revisit) = Default::default();
-            void = Some("the rows that the last run rejected could not be picked out in the source".to_owned());
-        }
-        Ok(Some(Checkpoint {
-            definition,
-            target: target.storage,
-            target_has_rows: target.has_rows,
-            source,
-            retry,
-            revisit,
-            void,
-        }))
-    }
 }
 
 fn doubt(prepared: &Prepared) -> Option<String> {
-    let (found, last) = (&prepared.found, prepared.memory.checkpoint.as_ref()?);
+    let (found, last, fit) = (&prepared.found, prepared.state.checkpoint.as_ref()?, &prepared.design.fit);
     let Some(shape) = &found.shape else { return Some(format!("the target {} was dropped", found.name)) };
     if !shape.storage.continues(&last.target) {
         return Some(format!("the target {} was replaced, truncated or rewritten", found.name));
@@ -135,9 +115,12 @@ fn doubt(prepared: &Prepared) -> Option<String> {
     if last.target_has_rows && found.rows == 0 {
         return Some(format!("the target {} was emptied", found.name));
     }
-    if let Some(part) = prepared.definition.edited_since(&last.definition) {
+    if let Some(part) = prepared.definition.edited_since(last.definition.as_ref()) {
         return Some(format!("the job's `{part}` was edited"));
     }
-    let unfilled = prepared.design.fit.layout.owes_fill();
-    last.void.clone().or_else(|| unfilled.then(|| "a column has to be filled".to_owned()))
+    if fit.edited_key.is_some() {
+        return Some("the key is now another column".to_owned());
+    }
+    let is_unfilled = fit.table.fields.iter().any(|field| field.fill == Fill::Due || field.is_newly_overwritten());
+    last.void.clone().or_else(|| is_unfilled.then(|| "a column has to be filled".to_owned()))
 }

@@ -3,21 +3,23 @@
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
+use super::loader::Loader;
 use super::prepare::starts_afresh;
-use super::record::record;
-use super::{Loader, run};
-use crate::catalog::targets::{KeyHolder, Memory};
+use super::record::{application, commit, record};
+use crate::catalog::targets::{KeyHolder, TargetState};
 use crate::catalog::undo::Undo;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::RevertEffect;
 use crate::model::checkpoint::Checkpoint;
+use crate::model::layout::Layout;
+use crate::model::recipe::{Recipe, Written};
 use crate::model::report::{Phase, Progress};
 use crate::model::task::Task;
+use crate::plan::revert::{KeyColumn, Revert};
 use crate::plan::target::Found;
-use crate::plan::undo::Revert;
 use crate::plan::{Action, Effect};
 use crate::spec::{Bookkeeping, Cleanup, Job};
-use crate::sql::{TableName, find_name, ident};
+use crate::sql::{TableName, find_name};
 use crate::warehouse::lock::{self, Intent};
 use crate::warehouse::{self, number, survey};
 use crate::{catalog, introspect};
@@ -43,34 +45,36 @@ impl Loader {
         warehouse::end(conn).await?;
         Ok(reversal?.effect)
     }
+}
 
-    pub(super) async fn revert(
-        &self,
-        conn: &mut PgConnection,
-        task: &Task,
-        run_id: i64,
-        progress: &Progress,
-    ) -> Result<()> {
-        let (name, job) = (&task.job_name, &task.job);
-        warehouse::begin(conn, job.extract.zone(), &run::application(task)).await?;
-        lock::take(conn, &[(&job.target.table, Intent::Write), (&job.target.table, Intent::RemoveKeys)]).await?;
-        let Reversal { undo, found, revert, effect } = examine(conn, name, job, run_id, progress).await?;
-        if !catalog::undo::take(conn, run_id).await? {
-            return Err(refusal(run_id, "its undo record has just expired"));
-        }
-        progress.enter(Phase::Writing);
-        execute(conn, &revert.apply, progress).await?;
-        progress
-            .update(|report| (report.rows.deleted, report.rows.updated) = (effect.rows_removed, effect.rows_restored));
-
-        let erased = job.extract.cleanup == Some(Cleanup::Delete);
-        let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
-        let checkpoint = undo.checkpoint.map(|earlier| Checkpoint { void: earlier.void.clone().or(void), ..earlier });
-        catalog::unfilled::revert(conn, undo.layout.as_ref(), run_id).await?;
-        let memory = Memory { layout: undo.layout, checkpoint, highest_key: found.highest_key };
-        catalog::targets::save(conn, &found.name, name, task.run_id, &memory).await?;
-        run::commit(conn, task, progress).await
+pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress: &Progress) -> Result<()> {
+    let (name, job) = (&task.job_name, &task.job);
+    warehouse::begin(conn, job.extract.zone(), &application(task)).await?;
+    lock::take(conn, &[(&job.target.table, Intent::Write), (&job.target.table, Intent::RemoveKeys)]).await?;
+    let Reversal { undo, found, revert, effect } = examine(conn, name, job, run_id, progress).await?;
+    if !catalog::undo::take(conn, run_id).await? {
+        return Err(refusal(run_id, "its undo record has just expired"));
     }
+    progress.enter(Phase::Writing);
+    execute(conn, &revert.apply, progress).await?;
+    progress.update(|report| (report.rows.deleted, report.rows.updated) = (effect.rows_removed, effect.rows_restored));
+
+    let erased = job.extract.cleanup == Some(Cleanup::Delete);
+    let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
+    // The row index has no undo, so it no longer tells of the rows as of the checkpoint.
+    let checkpoint =
+        undo.checkpoint.map(|earlier| Checkpoint { void: earlier.void.clone().or(void), indexed_by: None, ..earlier });
+    // A column that was excluded under a name that it has had since stays out.
+    let layout = match (undo.layout, found.layout) {
+        (Some(earlier), Some(now)) if earlier.source == now.source => {
+            Some(Layout { excluded: now.excluded, ..earlier })
+        }
+        (earlier, now) => earlier.or(now),
+    };
+    catalog::stores::revert(conn, found.id, run_id).await?;
+    let state = TargetState { id: found.id, layout, checkpoint, highest_key: found.highest_key };
+    catalog::targets::save(conn, name, task.run_id, &state).await?;
+    commit(conn, task, progress).await
 }
 
 async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progress) -> Result<()> {
@@ -89,34 +93,34 @@ async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progres
 async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, progress: &Progress) -> Result<Reversal> {
     let undo = newest(conn, name, run_id).await?;
     let Some(recipe) = &undo.recipe else { return Err(refusal(run_id, "its job had `target.undo` off")) };
-    let (found, memory) = survey::target(conn, name, &job.target).await?;
+    let (found, state) = survey::target(conn, name, &job.target).await?;
     if recipe.table != found.name {
         return Err(refusal(run_id, format!("it loaded {}, which is no longer the job's target", recipe.table)));
     }
-    let Some(shape) = found.shape.as_ref().filter(|_| !starts_afresh(&found, &memory)) else {
+    let Some(shape) = found.shape.as_ref().filter(|_| !starts_afresh(&found, &state)) else {
         return Err(refusal(run_id, format!("{} has been dropped or emptied since", found.name)));
     };
-    if !recipe.fits(shape) {
+    if recipe.columns != Recipe::definitions(shape) {
         return Err(refusal(run_id, format!("the columns of {} have changed since", found.name)));
     }
-    let revert = recipe.revert(&job.target, shape, run_id)?;
+    let key = found.layout.as_ref().and_then(|layout| layout.key.as_ref());
+    if key.is_some_and(|key| key.len() != recipe.key.len() || key.iter().any(|name| !recipe.key.contains(name))) {
+        return Err(refusal(run_id, format!("the key of {} has changed since", found.name)));
+    }
+    let revert = Revert::new(recipe, &job.target, shape, run_id)?;
     execute(conn, &revert.prepare, progress).await?;
-    let rows_removed = number(&ask_of_removed(conn, &format!("SELECT count(*) {}", revert.removed)).await?)?;
+    let rows_removed = number(&ask_of_added(conn, &revert.count_removed()).await?)?;
     // A table that came from another installation may hold this run's id already.
-    if recipe.is_stamped() && rows_removed > undo.rows_added {
+    if recipe.written != Written::OfKeys && rows_removed > undo.rows_added {
         return Err(refusal(run_id, format!("{} holds rows with its id that it did not write", found.name)));
     }
-    if let Some(surrogate) = &recipe.surrogate {
-        let removed = format!("SELECT target.{} {}", ident(surrogate), revert.removed);
-        for holder in catalog::targets::key_holders(conn, name).await? {
-            if let Some(taker) = taker(conn, &holder, &removed).await? {
-                let reason =
-                    format!("run {taker} of `{}` took surrogate keys that the revert would remove", holder.job);
-                return Err(refusal(run_id, reason).hint(format!("Revert run {taker} first.")));
-            }
+    for holder in catalog::targets::key_holders(conn, name).await? {
+        if let Some(taker) = taker(conn, &holder, &revert).await? {
+            let reason = format!("run {taker} of `{}` took surrogate keys that the revert would remove", holder.job);
+            return Err(refusal(run_id, reason).hint(format!("Revert run {taker} first.")));
         }
     }
-    let rows_restored = number(&warehouse::fetch(conn, "SELECT count(*) FROM dw_before").await?)?;
+    let rows_restored = number(&warehouse::fetch(conn, &revert.count_restored).await?)?;
     let effect = RevertEffect { rows_removed, rows_restored };
     Ok(Reversal { undo, found, revert, effect })
 }
@@ -134,28 +138,25 @@ async fn newest(conn: &mut PgConnection, name: &str, run_id: i64) -> Result<Undo
     }
 }
 
-async fn ask_of_removed(conn: &mut PgConnection, sql: &str) -> Result<Vec<PgRow>> {
-    let [before, after] = Revert::around_removed();
+async fn ask_of_added(conn: &mut PgConnection, sql: &str) -> Result<Vec<PgRow>> {
+    let [before, after] = Revert::around_added();
     warehouse::execute(conn, &before.sql).await?;
     let rows = warehouse::fetch(conn, sql).await?;
     warehouse::execute(conn, &after.sql).await?;
     Ok(rows)
 }
 
-/// The newest run that put one of `keys`, a SELECT, into the holder's column.
-async fn taker(conn: &mut PgConnection, holder: &KeyHolder, keys: &str) -> Result<Option<i64>> {
+/// The newest run that put a key which the revert would remove into the holder's column.
+async fn taker(conn: &mut PgConnection, holder: &KeyHolder, revert: &Revert) -> Result<Option<i64>> {
     let table = TableName::new(&holder.schema_name, &holder.table_name);
     let Some(shape) = introspect::table(conn, &table).await? else { return Ok(None) };
     let column = |name: &str| find_name(name, &shape.columns, |column| &column.name);
     let Some(held) = column(&holder.column_name) else { return Ok(None) };
     let job = catalog::jobs::definition(conn, &holder.job).await?;
     let stamp = job.and_then(|job| job.target.name_of(Bookkeeping::RunId)).and_then(|name| column(&name));
-    let run_id = stamp.map_or_else(|| "NULL::bigint".to_owned(), |stamp| stamp.of("fact"));
-    let sql = format!(
-        "SELECT max(coalesce({run_id}, {}))::bigint FROM {} AS fact WHERE {} IN ({keys})",
-        holder.run_id,
-        table.sql(),
-        held.of("fact")
-    );
-    Ok(ask_of_removed(conn, &sql).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+    let Some(sql) = revert.newest_taker(&KeyColumn { table: &table, column: held, stamp, last_run_id: holder.run_id })
+    else {
+        return Ok(None);
+    };
+    Ok(ask_of_added(conn, &sql).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
 }

@@ -2,23 +2,24 @@
 
 use sqlx::{Connection, PgConnection};
 
-use super::Loader;
-use super::perform::{Learnt, Outcome, Performance};
+use super::executor::{Executor, Halt};
+use super::loader::Loader;
 use super::prepare::{self, Prepared};
-use super::record::record;
-use super::resume::{Aftermath, Order};
-use crate::catalog::targets::Memory;
-use crate::catalog::undo::Undo;
+use super::record::{application, commit, record};
+use super::remember::{self, Loaded};
+use super::resume::Resumption;
+use super::{revert, verdict};
+use crate::catalog;
+use crate::catalog::targets::TargetState;
 use crate::error::{Code, Error, Result};
-use crate::model::checkpoint::SourceMark;
-use crate::model::report::Progress;
+use crate::model::report::{Counts, Progress};
 use crate::model::shape::Shape;
+use crate::model::short_cuts::ShortCuts;
 use crate::model::task::{RunRequest, Task};
-use crate::plan::{self, Plan};
-use crate::source::Format;
-use crate::spec::{Job, Strategy};
-use crate::warehouse::{self, ddl, survey};
-use crate::{catalog, introspect};
+use crate::plan;
+use crate::source::{Extractor, Format};
+use crate::spec::{Job, MethodName, Strategy};
+use crate::warehouse::{self, ddl};
 
 /// No run has this id, so nothing is recorded under it.
 const REHEARSAL: i64 = 0;
@@ -28,7 +29,7 @@ impl Loader {
     /// Dropping the future stops the query in the source.
     pub async fn run(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
         if let Some(run_id) = task.reverts {
-            return self.revert(conn, task, run_id, progress).await;
+            return revert::revert(conn, task, run_id, progress).await;
         }
         self.load(conn, task, progress).await.map_err(|error| match error.code {
             Code::Conflict => Error { code: Code::InvalidJob, ..error },
@@ -46,51 +47,93 @@ impl Loader {
         Ok(conn.close().await?)
     }
 
+    /// An incremental read may show that it cannot settle the target. The run then starts over, and reads everything.
     async fn load(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
-        let mut source = self.open(&task.job.source.connection).await?;
+        let mut doubt = None;
+        loop {
+            let mut source = self.extractor(&task.job.source.connection).await?;
+            match self.load_from(conn, &mut *source, task, doubt, progress).await {
+                Ok(true) => return Ok(source.close().await),
+                Ok(false) => return Ok(()),
+                Err(Halt::Failed(error)) => return Err(error),
+                Err(Halt::Doubt(reason)) if doubt.is_some() => return Err(Error::new(Code::Internal, reason)),
+                Err(Halt::Doubt(reason)) => doubt = Some(reason),
+            }
+            warehouse::execute(conn, "ROLLBACK").await?;
+            source.close().await;
+        }
+    }
+
+    /// Says whether the source's connection is fit for another run.
+    async fn load_from(
+        &self,
+        conn: &mut PgConnection,
+        source: &mut dyn Extractor,
+        task: &Task,
+        doubt: Option<&str>,
+        progress: &Progress,
+    ) -> Result<bool, Halt> {
         let shape = source.describe(task.job.source.relation()).await?;
-        let reader = catalog::targets::reader(&mut *conn, &task.job_name).await?;
-        let (transaction, prepared) = begin(conn, task, &shape, progress).await?;
-        let application = application(task);
-        let order = Order::new(&prepared, &task.request, &reader, (&transaction, &application))?;
-        order.warning().into_iter().chain(advice(&prepared)).for_each(|warning| progress.warn(warning));
+        let (transaction, prepared) = begin(conn, task, &shape, self.short_cuts, progress).await?;
+        let (application, writes) = (application(task), task.request.writes());
+        let mut resumption =
+            Resumption::new(conn, &task.job_name, &prepared, &task.request, (&transaction, &application)).await?;
+        resumption.doubt = resumption.doubt.take().or(doubt.map(str::to_owned));
+        let warned = progress.update(|report| report.warnings.len());
+        let Prepared { design, unit, .. } = &prepared;
+        design
+            .fit
+            .notes
+            .iter()
+            .cloned()
+            .chain(resumption.warning())
+            .chain(advice(&prepared))
+            .for_each(|note| progress.warn(note));
+        if writes {
+            remember::clear_stale(conn, &prepared).await?;
+        }
 
-        let reading = source.begin(order.request(), progress).await?;
-        let binary = reading.format == Format::Binary;
-        let run = plan::Run { id: task.run_id, request: &task.request, batch: &reading.batch, binary };
-        let plan = Plan::new(&prepared.design, run)?;
-        let (design, learnt) = (&prepared.design, Learnt::default());
-        let performance =
-            Performance { loader: self, conn, source: &mut *source, design, run, plan: &plan, progress, learnt };
-        let outcome = performance.perform().await?;
+        let reading = source.read(resumption.request(), progress).await?;
+        if !reading.undecodable.is_empty() {
+            catalog::rejects::record_undecodable(conn, task.run_id, prepared.found.id, &reading.undecodable).await?;
+            let states = reading.undecodable.len() as i64;
+            progress.update(|report| report.rows.rejected += states);
+            progress.warn(format!(
+                "{} could no longer be decoded, and were rejected",
+                verdict::counted(states, "captured state")
+            ));
+        }
+        let (binary, lists_changes) = (reading.format == Format::Binary, reading.lists_changes);
+        let run = plan::Run { id: task.run_id, request: &task.request, batch: &reading.batch, binary, lists_changes };
+        let plan = plan::build(design, unit, run)?;
+        let outcome = Executor::new(self, (conn, source), design, run, &plan, progress).run().await;
+        if let Err(Halt::Doubt(_)) = outcome {
+            progress.update(|report| {
+                report.rows = Counts::default();
+                report.warnings.truncate(warned);
+            });
+        }
+        let outcome = outcome?;
 
-        if task.request.writes() {
-            remember(conn, task, &prepared, &order, reading.next, Done { plan, outcome }).await?;
+        let mut revertible_from = None;
+        if writes {
+            let loaded =
+                Loaded { prepared: &prepared, resumption: &resumption, reading: &reading, plan: &plan, outcome };
+            remember::remember(conn, task, loaded).await?;
+            if task.job.extract.method == MethodName::Trigger {
+                revertible_from = catalog::undo::oldest_position(conn, &task.job_name).await?;
+            }
         }
         if task.run_id == REHEARSAL {
-            warehouse::execute(conn, "ROLLBACK").await?;
+            warehouse::execute(conn, "ROLLBACK").await.map_err(Error::from)?;
         } else {
             commit(conn, task, progress).await?;
         }
         // The load stands. What the source has yet to clean up, the next run does.
-        match source.committed(order.request(), outcome.changed).await {
-            Ok(()) => source.close().await,
-            Err(error) => {
-                tracing::warn!(run_id = task.run_id, job = task.job_name, %error, "the source was not cleaned up")
-            }
-        }
-        Ok(())
+        let keep = revertible_from.as_ref().map(|position| (position, self.keep_undo));
+        let acknowledged = source.acknowledge(resumption.request(), keep).await;
+        Ok(acknowledged.inspect_err(|error| tracing::warn!(%error, "the source was not cleaned up")).is_ok())
     }
-}
-
-pub fn application(task: &Task) -> String {
-    format!("siltline run {}", task.run_id)
-}
-
-pub async fn commit(conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
-    catalog::runs::succeed(conn, task, &progress.report()).await?;
-    warehouse::execute(conn, "COMMIT").await?;
-    Ok(())
 }
 
 /// Starts the load's transaction, having committed the DDL that must go first.
@@ -98,6 +141,7 @@ async fn begin(
     conn: &mut PgConnection,
     task: &Task,
     source: &Shape,
+    short_cuts: ShortCuts,
     progress: &Progress,
 ) -> Result<(String, Prepared)> {
     let writes = task.request.writes();
@@ -106,12 +150,11 @@ async fn begin(
         if writes {
             prepare::lock(conn, &task.job).await?;
         }
-        let prepared = prepare::prepare(conn, &task.job_name, &task.job, source).await?;
-        let Prepared { design, found, memory, .. } = &prepared;
+        let prepared = prepare::prepare(conn, (&task.job_name, &task.job), source, short_cuts, writes).await?;
+        let Prepared { design, found, state, .. } = &prepared;
         ddl::check_widenings(conn, design, found).await?;
         let due = ddl::due(design, found);
         if due.is_empty() || !writes {
-            design.fit.notes.iter().for_each(|note| progress.warn(note));
             return Ok((transaction, prepared));
         }
         if !found.schema_exists {
@@ -126,8 +169,8 @@ async fn begin(
         }
         if found.shape.is_some() {
             // The layout notes which columns are still to be filled, in case the load fails.
-            let memory = Memory { layout: Some(design.fit.layout.clone()), ..memory.clone() };
-            catalog::targets::save(conn, &found.name, &task.job_name, task.run_id, &memory).await?;
+            let state = TargetState { id: found.id, layout: Some(design.fit.layout.clone()), ..state.clone() };
+            catalog::targets::save(conn, &task.job_name, task.run_id, &state).await?;
             design.fit.notes.iter().for_each(|note| progress.warn(note));
         }
         warehouse::execute(conn, "COMMIT").await?;
@@ -139,49 +182,8 @@ fn advice(prepared: &Prepared) -> Option<String> {
     let (design, table) = (&prepared.design, &prepared.design.fit.table);
     let is_indexed = table.key.iter().any(|column| table.shape.is_indexed_by(&column.name));
     let merges = table.spec.strategy != Strategy::Replace && table.spec.indexes.is_empty();
-    (design.is_new_to_target && design.target_rows >= plan::target::Found::MANY && merges && !is_indexed).then(|| {
+    let is_large = design.target_rows >= ShortCuts::MANY_ROWS;
+    (design.is_new_to_target && is_large && merges && !is_indexed && design.fit.edited_key.is_none()).then(|| {
         format!("{} has no index on ({}), so each load reads all of it", table.name, table.key_names().join(", "))
     })
-}
-
-struct Done {
-    plan: Plan,
-    outcome: Outcome,
-}
-
-/// Saves the checkpoint, and the way back to the one before.
-async fn remember(
-    conn: &mut PgConnection,
-    task: &Task,
-    prepared: &Prepared,
-    order: &Order<'_>,
-    next: SourceMark,
-    done: Done,
-) -> Result<()> {
-    let (Prepared { design, found, memory, .. }, Done { plan, outcome }) = (prepared, done);
-    let aftermath = match found.shape.as_ref().filter(|_| !outcome.changed) {
-        Some(shape) => Aftermath { storage: shape.storage.clone(), has_rows: found.rows > 0 },
-        None => {
-            let shape = introspect::table(conn, &found.name).await?.ok_or(sqlx::Error::RowNotFound)?;
-            Aftermath { has_rows: survey::has_rows(conn, &design.job.target, &shape).await?, storage: shape.storage }
-        }
-    };
-    let layout = design.fit.layout.clone();
-    if outcome.changed {
-        let checkpoint = memory.checkpoint.clone();
-        let undo = Undo {
-            run_id: task.run_id,
-            recipe: plan.undo,
-            rows_added: outcome.rows_added,
-            layout: Some(layout.clone()),
-            checkpoint,
-        };
-        catalog::undo::save(conn, &task.job_name, &undo).await?;
-    }
-    let memory = Memory {
-        layout: Some(if order.reads_all() { layout.filled(task.run_id) } else { layout }),
-        checkpoint: order.next_checkpoint(conn, next, aftermath, outcome.rejected.then_some(task.run_id)).await?,
-        highest_key: found.highest_key,
-    };
-    catalog::targets::save(conn, &found.name, &task.job_name, task.run_id, &memory).await
 }

@@ -11,7 +11,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
-use super::copy::{BinaryRows, HEADER, TRAILER, binary_rows, fields};
+use super::binary::{BinaryRows, HEADER, TRAILER, binary_rows, fields};
 use crate::error::{Error, Result};
 use crate::model::report::{Progress, Statement};
 use crate::plan::Action;

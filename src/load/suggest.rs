@@ -6,7 +6,7 @@ mod takeover;
 use serde_json::json;
 use sqlx::PgConnection;
 
-use super::Loader;
+use super::loader::Loader;
 use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::shape::{Column, Kind, Shape};

@@ -1,10 +1,8 @@
 //! Letting go of what loads keep, in the catalog and in sources.
 
-use std::time::Duration;
-
 use itertools::Itertools;
 
-use super::Loader;
+use super::loader::Loader;
 use crate::catalog;
 use crate::error::Result;
 use crate::spec::{Job, MethodName};
@@ -20,21 +18,18 @@ impl Loader {
             let tables = next.source.table.as_ref().zip(job.source.table.as_ref());
             next.source.connection == job.source.connection && tables.is_some_and(|(next, last)| next.resembles(last))
         };
-        if !captures(job) || successor.is_some_and(|next| captures(next) && is_same_table(next)) {
-            return Ok(());
-        }
-        let mut source = self.open(&job.source.connection).await?;
-        source.release(&catalog::targets::reader(&self.pool, name).await?, job).await?;
+        let is_given_up = captures(job) && !successor.is_some_and(|next| captures(next) && is_same_table(next));
+        let Some(table) = job.source.table.as_ref().filter(|_| is_given_up) else { return Ok(()) };
+        let mut source = self.database(&job.source.connection).await?;
+        source.release(&catalog::targets::reader(&self.pool, name).await?, table).await?;
         source.close().await;
         Ok(())
     }
 
-    /// Drops the undo records and rejected rows that are older than `keep`, and prunes abandoned change tables.
-    pub async fn tidy(&self, keep: Duration) -> Result<()> {
+    /// Lets the stores forget what has expired, and prunes abandoned change tables.
+    pub async fn tidy(&self) -> Result<()> {
         let mut conn = self.pool.acquire().await?;
-        catalog::undo::forget(&mut conn, keep).await?;
-        catalog::unfilled::forget(&mut conn).await?;
-        catalog::rejects::forget(&mut *conn, keep).await?;
+        catalog::stores::expire(&mut conn, self.keep_undo).await?;
         let jobs = catalog::jobs::definitions(&mut conn).await?;
         drop(conn);
         for connection in
@@ -48,7 +43,7 @@ impl Loader {
     }
 
     async fn prune(&self, connection: &str) -> Result<()> {
-        let mut source = self.open(connection).await?;
+        let mut source = self.database(connection).await?;
         source.prune().await?;
         source.close().await;
         Ok(())

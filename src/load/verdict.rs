@@ -6,8 +6,8 @@ use sqlx::FromRow;
 use crate::error::{Code, Error, Result};
 use crate::model::report::{Counts, Report, Sample};
 use crate::model::task::Mode;
-use crate::plan::target::Table;
-use crate::plan::{Design, Partitions, Run};
+use crate::plan::target::{Partitions, Table};
+use crate::plan::{Design, Run};
 use crate::spec::Job;
 
 /// The delete guard lets this many rows go, whatever their share.

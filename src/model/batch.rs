@@ -11,7 +11,7 @@ pub const SEQUENCE: &str = "dw_sequence";
 /// Why a row is set aside. It is neither loaded nor taken for a delete.
 pub const VERDICT: &str = "dw_verdict";
 
-/// A digest of the row's values in `ReadUnit::followed_by`, as 32 hexadecimal digits.
+/// A digest of the row's values in `ReadUnit::followed_by`, staged as a `uuid`.
 pub const ROW_ID: &str = "dw_row_id";
 
 /// The verdict on a row whose window has not closed. It is no reject.
@@ -30,6 +30,9 @@ pub struct Batch {
     pub truncations: Vec<(i64, DateTime<Utc>)>,
     /// Whether the rows read stand for all that the target should hold.
     pub complete: bool,
+    /// The rows with a `SEQUENCE` are row images that have yet to be netted: one that is `GONE` is what a row was
+    /// before a transaction, and any other is what a row was after it. A transaction's images share their `SEQUENCE`.
+    pub signed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -37,6 +40,7 @@ pub struct Marks {
     pub gone: bool,
     pub seen_at: bool,
     pub sequence: bool,
+    pub row_id: bool,
     pub verdict: bool,
 }
 
@@ -47,6 +51,7 @@ impl Marks {
             (self.gone, GONE, "boolean"),
             (self.seen_at, SEEN_AT, "timestamptz"),
             (self.sequence, SEQUENCE, "bigint"),
+            (self.row_id, ROW_ID, "uuid"),
             (self.verdict, VERDICT, "text"),
         ];
         all.into_iter().filter(|(present, ..)| *present).map(|(_, name, ty)| (name, ty)).collect()

@@ -1,24 +1,39 @@
 //! The columns that a job last loaded, by which the next run tells what changed. Stored as JSON.
 
-use std::collections::BTreeMap;
-
+use chrono_tz::Tz;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::shape::{Column, Shape};
-use crate::spec::{Job, Target};
+use crate::spec::{Job, Step, Target};
 use crate::sql::{ColumnType, find_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
-    /// The source table that the columns' numbers belong to.
-    pub source_id: String,
+    pub source: SourceId,
     /// The target holds several versions of a key.
     pub versioned: bool,
+    /// The business key that the target's rows and indexes go by, if that is known.
+    pub key: Option<Vec<String>>,
     pub columns: Vec<KnownColumn>,
     /// Columns that the source once had, which the job may go on naming.
     pub dropped: Vec<String>,
-    /// The number of the column that each name in `source.exclude` meant, so that a rename lets none in.
-    pub excluded: BTreeMap<String, i16>,
+    pub excluded: Vec<Exclusion>,
+    /// For a job that reads events: how the remembered ones got their keys and dates.
+    pub dating: Option<Dating>,
+}
+
+/// One table on one server. Column numbers mean nothing outside it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SourceId {
+    pub server: String,
+    pub table: String,
+}
+
+impl SourceId {
+    pub fn of(source: &Shape) -> Self {
+        Self { server: source.server.clone(), table: source.storage.id.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,19 +42,41 @@ pub struct KnownColumn {
     pub ty: ColumnType,
     /// The number of the source column that it copies.
     pub number: Option<i16>,
-    /// Every name that that column has had. The job may go on using any of them.
+    /// Every name that that column has had, the latest last. The job may go on using any of them.
     pub source_names: Vec<String>,
     /// The job whose surrogate keys it holds.
     pub keys_of: Option<String>,
-    /// Whether the target's current rows hold its latest values, so that a difference is a change.
-    pub compared: bool,
-    /// Added to the target, but not yet filled by a read of everything.
-    pub fill_owed: bool,
+    /// Its role in the last read of everything. It has none until such a read has filled it.
+    pub role: Option<Role>,
     /// The run that last filled it.
-    #[serde(default)]
     pub filled_by: Option<i64>,
-    #[serde(default)]
-    pub overwritten: bool,
+}
+
+/// What a change in a column means.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Key,
+    Tracked,
+    Overwritten,
+    Fixed,
+    Carried,
+}
+
+/// The column that a name in `source.exclude` means, which stays out under any other name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exclusion {
+    pub given: String,
+    /// As it was called at the last run.
+    pub name: String,
+    pub number: Option<i16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dating {
+    pub effective: String,
+    pub timezone: Tz,
+    pub transform: Vec<Step>,
 }
 
 impl Layout {
@@ -56,31 +93,14 @@ impl Layout {
         self.once_named(name).map(|column| column.name.clone())
     }
 
-    pub fn owes_fill(&self) -> bool {
-        self.columns.iter().any(|column| column.fill_owed)
-    }
-
-    pub fn filled(mut self, run_id: i64) -> Self {
-        for column in self.columns.iter_mut().filter(|column| column.fill_owed) {
-            (column.fill_owed, column.filled_by) = (false, Some(run_id));
-        }
-        self
-    }
-
     /// `job` as it would be written for the source of today: renamed columns by their new names, dropped ones unread.
     pub fn follow_source(&self, job: &Job, source: &Shape) -> Job {
         let mut job = job.clone();
         let Job { source: read, extract, .. } = &mut job;
         let names = read.columns.iter_mut().flatten().chain(&mut extract.regroup).chain(&mut extract.column);
-        self.rename(names, &source.storage.id, &source.columns);
-        let renamed = self.still_excluded(&read.exclude, source);
-        read.exclude.extend(
-            source
-                .columns
-                .iter()
-                .filter(|column| renamed.values().any(|number| column.number == Some(*number)))
-                .map(|column| column.name.clone()),
-        );
+        self.rename(names, source, &source.columns, |known| known.source_names.last());
+        let excluded = Self::exclusions(Some(self), &read.exclude, source);
+        read.exclude.extend(excluded.into_iter().map(|exclusion| exclusion.name));
         let is_there = |name: &str| find_name(name, &source.columns, |column| &column.name).is_some();
         let was_there =
             |name: &str| self.once_named(name).is_some() || find_name(name, &self.dropped, |name| name).is_some();
@@ -88,42 +108,60 @@ impl Layout {
         job
     }
 
-    fn still_excluded(&self, names: &[String], source: &Shape) -> BTreeMap<String, i16> {
-        let known =
-            self.excluded.iter().filter(|(name, _)| names.contains(name) && self.source_id == source.storage.id);
-        known.map(|(name, number)| (name.clone(), *number)).collect()
-    }
-
-    /// What `excluded` becomes after a read of `source`.
-    pub fn exclusions(earlier: Option<&Self>, names: &[String], source: &Shape) -> BTreeMap<String, i16> {
-        let number =
-            |name: &String| Some((name.clone(), find_name(name, &source.columns, |column| &column.name)?.number?));
-        names
-            .iter()
-            .filter_map(number)
-            .chain(earlier.into_iter().flat_map(|layout| layout.still_excluded(names, source)))
-            .collect()
+    /// The columns of `source` that `names` mean now, or have meant before.
+    pub fn exclusions(earlier: Option<&Self>, names: &[String], source: &Shape) -> Vec<Exclusion> {
+        let named = |name: &str| find_name(name, &source.columns, |column| &column.name);
+        let mut found = names.iter().filter_map(|given| Some((given, named(given)?))).collect_vec();
+        let mut absent = Vec::new();
+        if let Some(layout) = earlier {
+            for was in layout.excluded.iter().filter(|was| names.contains(&was.given)) {
+                match layout.numbered(was.number, source, &source.columns).or_else(|| named(&was.name)) {
+                    Some(column) => found.push((&was.given, column)),
+                    // A table that is being rebuilt may lack it for a while.
+                    None => absent.push(Exclusion { number: None, ..was.clone() }),
+                }
+            }
+        }
+        let exclusion = |(given, column): (&String, &Column)| Exclusion {
+            given: given.clone(),
+            name: column.name.clone(),
+            number: column.number,
+        };
+        found.into_iter().unique_by(|(given, column)| (*given, &column.name)).map(exclusion).chain(absent).collect()
     }
 
     /// As `follow_source`, for the names in `target`, which are those of `outputs`.
-    pub fn follow_outputs(&self, target: &mut Target, source_id: &str, outputs: &[Column]) {
+    pub fn follow_outputs(&self, target: &mut Target, source: &Shape, outputs: &[Column]) {
         let lists = [&mut target.key, &mut target.overwrite, &mut target.fixed].into_iter().chain(&mut target.track);
         let partition = target.partition.as_mut().map(|partition| &mut partition.column);
         let singles = target.effective.iter_mut().chain(partition).chain(&mut target.distribute_by);
-        self.rename(lists.flatten().chain(singles), source_id, outputs);
+        self.rename(lists.flatten().chain(singles), source, outputs, |known| Some(&known.name));
         if let Some(member) = &mut target.unknown_member {
             let mut names: Vec<String> = member.keys().cloned().collect();
-            self.rename(names.iter_mut(), source_id, outputs);
+            self.rename(names.iter_mut(), source, outputs, |known| Some(&known.name));
             *member = names.into_iter().zip(std::mem::take(member).into_values()).collect();
         }
     }
 
-    fn rename<'a>(&self, names: impl Iterator<Item = &'a mut String>, source_id: &str, columns: &[Column]) {
-        for name in names.filter(|name| find_name(name, columns, |column| &column.name).is_none()) {
-            let number = self.once_named(name).and_then(|known| known.number).filter(|_| self.source_id == source_id);
-            if let Some(column) = columns.iter().find(|column| number.is_some() && column.number == number) {
+    /// Where numbers tell nothing, as in a table that was rebuilt or moved, a column goes by its `last_name`.
+    fn rename<'a>(
+        &self,
+        names: impl Iterator<Item = &'a mut String>,
+        source: &Shape,
+        columns: &[Column],
+        last_name: fn(&KnownColumn) -> Option<&String>,
+    ) {
+        let named = |name: &str| find_name(name, columns, |column| &column.name);
+        for name in names.filter(|name| named(name).is_none()) {
+            let Some(known) = self.once_named(name) else { continue };
+            if let Some(column) = self.numbered(known.number, source, columns).or_else(|| named(last_name(known)?)) {
                 name.clone_from(&column.name);
             }
         }
+    }
+
+    fn numbered<'c>(&self, number: Option<i16>, source: &Shape, columns: &'c [Column]) -> Option<&'c Column> {
+        let number = number.filter(|_| self.source == SourceId::of(source))?;
+        columns.iter().find(|column| column.number == Some(number))
     }
 }

@@ -10,11 +10,30 @@ use utoipa::ToSchema;
 pub struct Report {
     pub phase: Phase,
     pub rows: Counts,
-    /// Free of row values.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub statements: Vec<Statement>,
     /// Dry runs and `verify`: some of the rows that would change.
     pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Warning {
+    /// Free of row values, so any role may see it.
+    Plain(String),
+    Quoting {
+        message: String,
+        values: String,
+    },
+}
+
+impl Warning {
+    pub fn text(&self, with_values: bool) -> String {
+        match self {
+            Self::Quoting { message, values } if with_values => format!("{message}: {values}"),
+            Self::Plain(message) | Self::Quoting { message, .. } => message.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +53,8 @@ impl Progress {
     }
 
     pub fn warn(&self, warning: impl Into<String>) {
-        self.update(|report| report.warnings.push(warning.into()));
+        let warning = Warning::Plain(warning.into());
+        self.update(|report| report.warnings.extend((!report.warnings.contains(&warning)).then_some(warning)));
     }
 }
 

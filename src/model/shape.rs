@@ -98,6 +98,9 @@ pub struct Shape {
     /// As the database spells it, with its schema. A query has none.
     #[serde(skip)]
     pub name: Option<TableName>,
+    /// Which server and database a source lies in. A failover keeps it where the database can tell. Empty for a target.
+    #[serde(skip)]
+    pub server: String,
     pub kind: Kind,
     pub columns: Vec<Column>,
     /// The primary key comes first.
@@ -121,7 +124,12 @@ pub struct IndexShape {
     pub name: String,
     /// Empty for an index that is partial, invalid or on an expression.
     pub columns: Vec<String>,
+    /// Its key columns, even if it is partial or invalid. Empty for an index on an expression.
+    pub over: Vec<String>,
+    /// False also where the login may not read one of the columns.
     pub unique: bool,
+    /// It belongs to a primary key, or to a unique or exclusion constraint.
+    pub is_constraint: bool,
 }
 
 /// Where a table's rows lie. It changes when the table is recreated, truncated or rewritten.

@@ -11,6 +11,17 @@ pub struct ReadUnit {
     pub followed_by: Vec<String>,
 }
 
+impl ReadUnit {
+    pub fn follows_rows(&self) -> bool {
+        !self.followed_by.is_empty()
+    }
+
+    /// All that the meaning of a row index depends on, but for the job's definition.
+    pub fn columns(&self) -> Vec<String> {
+        [&self.followed_by[..], &self.by].concat()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UnitKind {
     /// One row. `by` becomes the target's key, and no other row that matters has those values.
@@ -24,6 +35,9 @@ pub enum UnitKind {
     /// The rows that share a value of the window's column.
     Window,
 }
+
+/// Beyond this many, reading everything is the simpler way to read some units again.
+pub const MOST_UNITS: usize = 10_000;
 
 /// A unit to read again, whatever the position says. Values are as PostgreSQL prints them.
 #[derive(Clone, Debug, PartialEq)]

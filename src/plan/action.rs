@@ -1,6 +1,5 @@
 //! One named statement, and what its outcome means to the run.
 
-use super::partitions::Partitions;
 use crate::error::Error;
 use crate::model::report::{RunsOn, Statement};
 use crate::sql::comment;
@@ -28,11 +27,15 @@ pub enum Effect {
     Execute,
     /// Writes the rows of a query to a new table.
     Settle,
+    /// Takes the source's list of changed rows, which comes ahead of the rows themselves.
+    ListChanges,
+    /// Returns the units that those rows have left, which the next `Stage` reads as well.
+    FormerUnits,
     /// Takes the source's rows into the stage.
     Stage,
-    /// Takes the source's rows straight into the target, each after its number if they are `numbered`.
+    /// Takes the source's rows straight into the target, numbering them from `first_key` if it has a surrogate key.
     Stream {
-        numbered: bool,
+        first_key: Option<i64>,
     },
     /// Reads the target's live rows, on a connection of its own, for the next `Stage` to sift the source's by.
     Sieve(Vec<usize>),
@@ -44,10 +47,16 @@ pub enum Effect {
     Reject,
     /// Any row returned fails the run with this error, and is quoted in it.
     Refuse(Error),
-    /// Returns a count of rows, of which this is said.
-    Warn(String),
+    /// If it returns a row, or fails on a value, this read cannot settle the target, for this reason.
+    /// The run starts over and reads everything.
+    Doubt(&'static str),
+    /// Returns a count of these things, of which this is said, and perhaps some of their values.
+    Warn {
+        noun: &'static str,
+        fault: String,
+    },
     /// Returns the start, end and name of each partition to create.
-    Partition(Partitions),
+    Partition,
     /// Returns a `Tally`.
     Tally,
     /// Returns the number of live rows. It runs only when the delete guard needs that.
@@ -80,6 +89,11 @@ impl Action {
 
     pub fn with(self, effect: Effect) -> Self {
         Self { effect, ..self }
+    }
+
+    /// Fails the run with `error` if `sql` returns a row.
+    pub fn refuse(name: &str, purpose: &str, sql: String, error: Error) -> Self {
+        Self::new(name, purpose, sql).with(Effect::Refuse(error))
     }
 
     pub fn blaming(self, field: String) -> Self {

@@ -3,12 +3,12 @@
 use chrono::{DateTime, Utc};
 
 use super::action::{Action, Effect, SHOWN_KEYS};
-use super::columns::{choice, filter, names, qualified, quoted};
+use super::columns::{choice, names, none_null, qualified, quoted};
 use super::target::Table;
 use crate::error::{Code, Error, Result};
 use crate::spec::Bookkeeping::{Current, ValidFrom, ValidTo, Version};
 use crate::spec::Strategy;
-use crate::sql::{literal, render};
+use crate::sql::{Predicate, all, literal, render};
 
 /// Versions that are dated by the clock would start after their end.
 pub(super) fn refuse_past_end(table: &Table, now: DateTime<Utc>) -> Result<()> {
@@ -27,10 +27,12 @@ pub(super) fn open_end(table: &Table) -> Option<Action> {
         SELECT coalesce({end}::text, 'NULL')
           FROM {table} AS target
          WHERE ({end} < '2199-01-01' OR {is_open}) IS NOT TRUE
+           AND {is_member}
          LIMIT 1",
         end,
         table = table.sql,
         is_open = table.is_open("target"),
+        is_member = table.is_member("target"),
     );
     // Where changes are dated by the source, a far date may be a true end.
     let sql = if table.effective.is_some() {
@@ -38,7 +40,7 @@ pub(super) fn open_end(table: &Table) -> Option<Action> {
             "SELECT * FROM ({sql}) AS odd\n WHERE NOT EXISTS (SELECT 1 FROM {table} AS target {open})",
             sql,
             table = table.sql,
-            open = filter([table.is_open("target"), table.is_member("target")])
+            open = all![table.is_open("target"), table.is_member("target")].clause()
         )
     } else {
         sql
@@ -54,37 +56,59 @@ pub(super) fn open_end(table: &Table) -> Option<Action> {
     )
 }
 
+/// The faults that would make two rows of one key stand for the same time.
+fn clashes(table: &Table) -> Vec<(String, &'static str)> {
+    let (start, end) = (table.book_of(ValidFrom, "target"), table.end_of("target"));
+    let is_ended = table.book(ValidTo).or(table.book(Current)).is_some();
+    let is_current = if is_ended { table.is_current("target") } else { Predicate::TRUE };
+    let faults = [
+        (is_ended || !table.is_versioned())
+            .then(|| (format!("count(*) FILTER (WHERE {is_current}) OVER whole > 1"), "several current rows")),
+        table
+            .book(ValidTo)
+            .map(|_| (format!("coalesce({end}, 'infinity') > lead({start}) OVER history"), "an overlap")),
+    ];
+    faults.into_iter().flatten().collect()
+}
+
+fn misnumbered(table: &Table) -> Option<(String, &'static str)> {
+    let number = table.book(Version)?.of("target");
+    Some((format!("{number} <= lag({number}) OVER history"), "versions numbered out of order"))
+}
+
 pub fn history(table: &Table) -> Option<Action> {
     if table.spec.strategy == Strategy::Replace {
         return None;
     }
     let (start, end) = (table.book_of(ValidFrom, "target"), table.end_of("target"));
-    let currents = format!(
-        "count(*) FILTER (WHERE {}) OVER whole > 1",
-        if table.book(ValidTo).or(table.book(Current)).is_some() {
-            table.is_current("target")
-        } else {
-            "true".to_owned()
-        }
-    );
-    let only_numbered = table.is_versioned() && table.book(ValidTo).or(table.book(Current)).is_none();
-    let faults = [
-        (!only_numbered).then_some((currents, "several current rows")),
-        table.book(ValidTo).map(|_| (format!("{end} <= {start}"), "an empty interval")),
-        table
-            .book(ValidTo)
-            .map(|_| (format!("coalesce({end}, 'infinity') > lead({start}) OVER history"), "an overlap")),
+    // A key that is deleted on the day that its version began leaves that version no day.
+    let too_early = if table.is_dated_by_day() { "<" } else { "<=" };
+    let others = [
+        table.book(ValidTo).map(|_| (format!("{end} {too_early} {start}"), "an empty interval")),
         table.book(ValidTo).and(table.book(Current)).map(|_| {
-            (
-                format!("({}) <> ({end} IS NULL)", table.flagged(Current, "target")),
-                "a flag that disagrees with its dates",
-            )
+            let flag = table.flagged(Current, "target").operand();
+            (format!("{flag} <> ({end} IS NULL)"), "a flag that disagrees with its dates")
         }),
-        table.book(Version).map(|version| {
-            (format!("{0} <= lag({0}) OVER history", version.of("target")), "versions numbered out of order")
-        }),
+        misnumbered(table),
     ];
-    let sql = render!(
+    let sql = faulty_keys(table, clashes(table).into_iter().chain(others.into_iter().flatten()));
+    let error = Error::new(Code::Drift, format!("the history in {} is broken", table.name))
+        .hint("No load mends this. `siltline history` shows a key's versions.");
+    Some(Action::refuse("check_history", "Look for overlaps, and for keys with two current rows.", sql, error))
+}
+
+/// After an edit of the key, rows that had different keys may have the same.
+pub(super) fn shared_keys(table: &Table) -> Action {
+    let undated = misnumbered(table).filter(|_| table.book(ValidFrom).is_none());
+    let sql = faulty_keys(table, clashes(table).into_iter().chain(undated));
+    let shared = format!("rows of {} would share the new key ({})", table.name, table.key_names().join(", "));
+    let error = Error::new(Code::DuplicateKey, shared)
+        .hint("Keep the old `target.key`, delete the rows that the new one cannot tell apart, or load a new table.");
+    Action::refuse("check_shared_keys", "Stop if rows that the old key told apart share the new one.", sql, error)
+}
+
+fn faulty_keys(table: &Table, faults: impl Iterator<Item = (String, &'static str)>) -> String {
+    render!(
         "
         SELECT DISTINCT {shown} || ' has ' || dw_change
           FROM (SELECT {columns},
@@ -96,17 +120,11 @@ pub fn history(table: &Table) -> Option<Action> {
          LIMIT {SHOWN_KEYS}",
         shown = quoted(&table.key_names()),
         columns = names(&table.key),
-        fault = choice(faults.into_iter().flatten().map(|(condition, fault)| (condition, literal(fault))), "NULL"),
+        fault = choice(faults.map(|(condition, fault)| (condition.into(), literal(fault))), "NULL"),
         table = table.sql,
-        members = filter([table.is_member("target")]),
+        members = all![none_null(&table.key, "target"), table.is_ordinary("target")].clause(),
         key = qualified(&table.key, "target"),
         order = table.version_order("target"),
         SHOWN_KEYS,
-    );
-    let error = Error::new(Code::Drift, format!("the history in {} is broken", table.name))
-        .hint("No load mends this. `siltline history` shows a key's versions.");
-    Some(
-        Action::new("check_history", "Look for overlaps, and for keys with two current rows.", sql)
-            .with(Effect::Refuse(error)),
     )
 }

@@ -1,12 +1,9 @@
 //! One key's versions.
 
-use itertools::Itertools;
-
-use super::columns::filter;
 use super::target::Table;
 use crate::model::shape::Column;
 use crate::spec::Bookkeeping::{self, Deleted, Key, RunId, ValidFrom, ValidTo};
-use crate::sql::{literal, render, wrapped};
+use crate::sql::{Predicate, literal, render, wrapped};
 
 /// The row's own columns.
 pub fn own_columns(table: &Table) -> Vec<&Column> {
@@ -39,14 +36,12 @@ pub fn versions(table: &Table, key: &[String]) -> String {
         run_id = number(RunId),
         values = wrapped(own_columns(table).iter().map(|column| format!("{}::text", column.of("target")))),
         table = table.sql,
-        filter = filter(
-            table
-                .key
-                .iter()
-                .zip(key)
-                .map(|(column, value)| format!("{} = {}", column.of("target"), literal(value)))
-                .collect_vec()
-        ),
+        filter = Predicate::all(table.key.iter().zip(key).map(|(column, value)| format!(
+            "{} = {}",
+            column.of("target"),
+            literal(value)
+        )))
+        .clause(),
         order = table.version_order("target"),
     )
 }

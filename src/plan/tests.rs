@@ -5,89 +5,169 @@ use std::collections::HashMap;
 use chrono::DateTime;
 use itertools::Itertools;
 
+use super::build::build;
+use super::design::Design;
+use super::output::Output;
+use super::run::Run;
 use super::target::{Fit, Found};
-use super::transform::{Context, Origin, Output};
-use super::{Design, Plan, Run};
+use super::transform::{self, Chain, ChainColumn, Context, Purpose};
+use super::unit::read_unit;
 use crate::model::batch::{Batch, Marks, Scope};
 use crate::model::shape::{Column, IndexShape, Kind, Shape, Storage};
+use crate::model::short_cuts::ShortCuts;
 use crate::model::task::RunRequest;
+use crate::model::unit::UnitKind;
 use crate::spec::Job;
 use crate::sql::{ColumnType, TableName};
 
-fn customers() -> Shape {
-    let column = |(name, ty): (&str, &str)| Column { not_null: name == "id", ..Column::new(name, ColumnType::new(ty)) };
+fn column(name: &str) -> Column {
+    let ty = match name {
+        "id" | "customers" => "bigint",
+        "changed" => "timestamp with time zone",
+        _ => "text",
+    };
+    Column { not_null: name == "id", ..Column::new(name, ColumnType::new(ty)) }
+}
+
+fn table(name: &str, columns: &[&str]) -> Shape {
+    let key = vec![columns[0].to_owned()];
     Shape {
-        name: Some(TableName::new("public", "customers")),
+        name: Some(TableName::new("public", name)),
+        server: String::new(),
         kind: Kind::Table,
-        columns: [("id", "bigint"), ("city", "text"), ("email", "text")].map(column).into(),
-        indexes: vec![IndexShape { name: "customers_pkey".into(), columns: vec!["id".into()], unique: true }],
+        columns: columns.iter().copied().map(column).collect(),
+        indexes: vec![IndexShape {
+            name: format!("{name}_pkey"),
+            columns: key.clone(),
+            over: key,
+            unique: true,
+            is_constraint: true,
+        }],
         storage: Storage::default(),
     }
 }
 
-fn design(target: &str, rows: i64) -> Design {
-    let job = format!(
-        "{{source: {{connection: shop, table: customers}}, target: {{table: dw.customers, key: [id], {target}}}}}"
-    );
-    let (job, source): (Job, _) = (serde_saphyr::from_str(&job).unwrap(), customers());
-    let output =
-        |column: &Column| Output { column: column.clone(), origin: Origin::Source(column.name.clone()), keys_of: None };
-    let outputs = source.columns.iter().map(output).collect_vec();
-    let name = job.target.table.clone();
+/// `job` is all but the source's connection and table. A target with `rows` has been loaded by it before.
+fn design(source: &str, job: &str, rows: i64) -> Design {
+    let job: Job =
+        serde_saphyr::from_str(&format!("{{source: {{connection: shop, table: customers, {source}}}, {job}}}"))
+            .unwrap();
+    let is_dated = job.target.effective.is_some() || job.extract.column.is_some();
+    let source = table("customers", &["id", "city", "email", "changed"][..if is_dated { 4 } else { 3 }]);
+    let context = Context {
+        read: source.columns.iter().map(|column| (column.clone(), column.ty.clone())).collect(),
+        joined: (0..job.transform.len()).map(|at| (at, table("cities", &["name", "region"]))).collect(),
+        ..Context::default()
+    };
+    let chain =
+        transform::steps(Chain::new(&job, &context, Purpose::Describe, "", Marks::default()), job.transform.len());
+    let output = |ChainColumn { name, lineage }| Output {
+        column: Column { not_null: false, ..column(&name) },
+        lineage,
+        keys_of: None,
+    };
+    let outputs = chain.unwrap().columns.into_iter().map(output).collect_vec();
     let found = Found {
-        name,
+        id: 7,
+        name: job.target.table.clone(),
         schema_exists: true,
         shape: None,
         rows,
         layout: None,
         unfinished_fills: Vec::new(),
         highest_key: 0,
+        sequence: None,
+        has_negative_keys: false,
         spellings: HashMap::new(),
     };
-    let fit = Fit::new(&job, &outputs, &found, "", false).unwrap();
-    let fit = if rows > 0 { fit.created() } else { fit };
-    let read = source.columns.iter().map(|column| (column.clone(), column.ty.clone())).collect();
-    let context = Context { read, ..Context::default() };
+    let fit = Fit::new(&job, &outputs, &found, Default::default(), false).unwrap();
     Design {
+        fit: if rows > 0 { fit.created() } else { fit },
         job,
         source,
         context,
         outputs,
-        fit,
+        short_cuts: ShortCuts::Usual,
         target_rows: rows,
+        sequence: None,
         is_new_to_target: false,
-        memory: None,
+        events: None,
+        indexed_by: None,
         may_be_replicated: false,
     }
 }
 
-fn script(target: &str, rows: i64, scope: Scope, marks: Marks) -> String {
-    let read_at = DateTime::from_timestamp(1_700_000_000, 0).unwrap();
-    let batch = Batch { complete: scope == Scope::Everything, scope, marks, read_at, truncations: Vec::new() };
-    let run = Run { id: 41, request: &RunRequest::default(), batch: &batch, binary: true };
-    Plan::new(&design(target, rows), run).unwrap().actions().map(|action| format!("{};", action.sql)).join("\n\n")
+fn script(design: Design, scope: Scope, marks: Marks) -> String {
+    let unit = read_unit(&design).unwrap();
+    let design = Design { indexed_by: Some(unit.columns()), ..design };
+    let batch = Batch {
+        complete: scope == Scope::Everything,
+        scope,
+        marks: Marks { row_id: unit.follows_rows(), ..marks },
+        read_at: DateTime::from_timestamp(1_700_000_000, 0).unwrap(),
+        truncations: Vec::new(),
+        signed: marks.sequence && unit.kind != UnitKind::Row,
+    };
+    let lists_changes = unit.follows_rows() && unit.kind != UnitKind::ComputedKey;
+    let run = Run { id: 41, request: &RunRequest::default(), batch: &batch, binary: true, lists_changes };
+    build(&design, &unit, run).unwrap().actions().map(|action| format!("{};", action.sql)).join("\n\n")
+}
+
+fn plain(target: &str, rows: i64) -> Design {
+    design("", &format!("target: {{table: dw.customers, key: [id], {target}}}"), rows)
 }
 
 fn full(target: &str, rows: i64) -> String {
-    script(target, rows, Scope::Everything, Marks::default())
+    script(plain(target, rows), Scope::Everything, Marks::default())
 }
 
 const SCD2: &str = "strategy: scd2, overwrite: [email], on_delete: close";
+const GONE: Marks = Marks { gone: true, seen_at: false, sequence: false, row_id: false, verdict: false };
+const CAPTURED: Marks = Marks { seen_at: true, sequence: true, ..GONE };
 
 #[test]
 fn on_one_server() {
     insta::assert_snapshot!("scd2_first_load", full(SCD2, 0));
-    insta::assert_snapshot!("scd2_full_compare", full(SCD2, Found::MANY));
-    let captured = Marks { gone: true, seen_at: true, sequence: true, verdict: false };
-    insta::assert_snapshot!("scd2_captured", script(SCD2, 1, Scope::Keys, captured));
-    insta::assert_snapshot!("scd2_watermark", script("strategy: scd2", 1, Scope::Keys, Marks::default()));
-    insta::assert_snapshot!("scd3_watermark", script("strategy: scd3", 1, Scope::Keys, Marks::default()));
+    insta::assert_snapshot!("scd2_full_compare", full(SCD2, ShortCuts::MANY_ROWS));
+    insta::assert_snapshot!("scd2_captured", script(plain(SCD2, 1), Scope::Keys, CAPTURED));
+    insta::assert_snapshot!("scd2_watermark", script(plain("strategy: scd2", 1), Scope::Keys, Marks::default()));
+    insta::assert_snapshot!("scd3_watermark", script(plain("strategy: scd3", 1), Scope::Keys, Marks::default()));
+}
+
+#[test]
+fn with_steps() {
+    let computed = "extract: {method: trigger}, checks: [{name: placed, sql: region IS NOT NULL}],
+         transform: [{filter: \"email <> ''\"}, {derive: {email: lower(email)}},
+                     {join: {table: cities, match: {city: name}, take: {region: region}}}],
+         target: {table: dw.customers, strategy: scd2, key: [email], on_delete: close}";
+    insta::assert_snapshot!("steps_computed_key", script(design("", computed, 1), Scope::Keys, CAPTURED));
+    let summary = "extract: {method: watermark, column: changed, regroup: [city]},
+         transform: [{aggregate: {by: [city], measures: {customers: count(*)}}}],
+         target: {table: dw.cities, strategy: scd1, key: [city], on_delete: delete}";
+    insta::assert_snapshot!("steps_summary", script(design("", summary, 1), Scope::Groups(vec!["city".into()]), GONE));
+}
+
+#[test]
+fn of_events() {
+    let job = "target: {table: dw.customers, strategy: scd2, key: [id], effective: changed, on_delete: close}";
+    let design = design("rows: events, deleted_when: city IS NULL", job, 1);
+    let events = Some(design.fit.table.shape.clone());
+    insta::assert_snapshot!("events", script(Design { events, ..design }, Scope::Keys, GONE));
+}
+
+#[test]
+fn of_replace() {
+    let job = "extract: {method: window, column: changed, every: 1d},
+         target: {table: dw.customers, strategy: replace, key: [id], undo: true, partition: {column: changed, every: 1mo}}";
+    let (from, to) = (Some("2023-11-13 00:00:00+00".into()), "2023-11-14 00:00:00+00".into());
+    let scope = Scope::Range { column: "changed".into(), from, to, revisits: false };
+    insta::assert_snapshot!("replace_window", script(design("", job, 1), scope, Marks::default()));
 }
 
 #[test]
 fn on_citus() {
     let distributed = format!("{SCD2}, distribute_by: id");
     insta::assert_snapshot!("distributed_first_load", full(&distributed, 0));
-    insta::assert_snapshot!("distributed_full_compare", full(&distributed, Found::MANY));
+    insta::assert_snapshot!("distributed_full_compare", full(&distributed, ShortCuts::MANY_ROWS));
     insta::assert_snapshot!("reference_scd1", full("strategy: scd1, on_delete: delete, distribute_by: reference", 1));
 }

@@ -19,8 +19,21 @@ pub enum Workspace {
 }
 
 /// Every table that a plan may put on the workers.
-const STEMS: [&str; 10] =
-    ["stage", "incoming", "states", "looked", "groups", "changes", "news", "held", "before", "unfilled"];
+const STEMS: [&str; 13] = [
+    "stage",
+    "incoming",
+    "states",
+    "read_keys",
+    "history",
+    "rejected",
+    "groups",
+    "unfilled",
+    "new_keys",
+    "changes",
+    "news",
+    "moves",
+    "before",
+];
 
 impl Workspace {
     /// `exists` says whether the target does by the time that the scratch tables are made.
@@ -107,6 +120,12 @@ impl Workspace {
         table
     }
 
+    /// As `adopt`, for the rows of a query, which is run once.
+    pub fn settle(&self, stem: &str, purpose: &str, query: &str, actions: &mut Vec<Action>) -> String {
+        actions.extend(temporary(stem, purpose, query));
+        self.adopt(stem, &format!("dw_{stem}"), actions)
+    }
+
     /// Reference tables are small, and Citus will not analyse one that the transaction has written.
     pub fn analyze(&self, table: &str) -> Option<Action> {
         (!matches!(self, Self::Copies { .. })).then(|| analyze(table))
@@ -117,6 +136,12 @@ impl Workspace {
         let sql = render!("DROP TABLE IF EXISTS {tables} CASCADE", tables = wrapped(STEMS.map(|stem| self.name(stem))));
         (*self != Self::Session).then(|| Action::define("drop_scratch", "Drop the scratch tables.", sql))
     }
+}
+
+/// Writes the rows of a query to `dw_<stem>`.
+pub fn temporary(stem: &str, purpose: &str, query: &str) -> [Action; 2] {
+    let sql = render!("CREATE TEMPORARY TABLE dw_{stem} ON COMMIT DROP AS\n{query}", stem, query);
+    [Action::new(stem, purpose, sql).with(Effect::Settle), analyze(&format!("dw_{stem}"))]
 }
 
 /// A view over scratch tables, which goes with them.

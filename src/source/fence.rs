@@ -7,18 +7,18 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 
-use super::Request;
+use super::extractor::Request;
 use super::point::Point;
 use super::session::{Open, SESSION, Session, TRANSACTION};
 use crate::error::Result;
-use crate::model::checkpoint::{Fence, Pending};
+use crate::model::position::{Fence, PendingPosition};
 use crate::model::report::Progress;
 
 /// Waiting this long for short transactions is cheaper than reading their rows again.
 const PAUSES_MS: [u64; 5] = [1, 3, 6, 15, 35];
 
-/// What was learnt before the snapshot.
-pub struct Survey {
+/// A position that may become the checkpoint, and the open transactions that stand in its way.
+pub struct FenceProbe {
     pub candidate: Option<Point>,
     /// What the candidate waits for. `None` if that is unknown.
     blockers: Option<Vec<String>>,
@@ -27,7 +27,7 @@ pub struct Survey {
     at: DateTime<Utc>,
 }
 
-impl Survey {
+impl FenceProbe {
     /// Leaves a fence where it is.
     pub fn skipped(at: DateTime<Utc>) -> Self {
         Self { candidate: None, blockers: None, earlier_blockers: None, at }
@@ -51,8 +51,8 @@ impl Survey {
         };
         let pending = earlier.and_then(|fence| fence.pending.as_ref());
         let earlier_blockers = pending.map(|pending| still_open(&pending.transactions, &blockers));
-        let held = earlier_blockers.as_ref().is_some_and(|open| !open.is_empty());
-        if !held && candidate > Point::stored(earlier.and_then(|fence| fence.safe.as_ref())) {
+        let is_blocked = earlier_blockers.as_ref().is_some_and(|open| !open.is_empty());
+        if !is_blocked && candidate > Point::stored(earlier.and_then(|fence| fence.safe.as_ref())) {
             for pause in PAUSES_MS {
                 if blockers.is_empty() {
                     break;
@@ -66,7 +66,7 @@ impl Survey {
         Ok(Self { candidate, blockers: Some(blockers), earlier_blockers, at })
     }
 
-    /// The fence that holds once the rows of the snapshot that followed this survey are loaded.
+    /// The fence that holds once the rows of the snapshot that followed this probe are loaded.
     pub fn advance(&self, mut fence: Fence, progress: &Progress) -> Fence {
         if let (Some(pending), Some(open)) = (&mut fence.pending, &self.earlier_blockers) {
             pending.transactions.clone_from(open);
@@ -87,7 +87,8 @@ impl Survey {
         if Some(candidate) <= Point::stored(fence.safe.as_ref()) || self.blockers.as_ref().is_some_and(Vec::is_empty) {
             return Fence { safe: Some(position), pending: None, ..fence };
         }
-        let pending = self.blockers.clone().map(|transactions| Pending { position, transactions, since: self.at });
+        let pending =
+            self.blockers.clone().map(|transactions| PendingPosition { position, transactions, since: self.at });
         Fence { pending: fence.pending.or(pending), ..fence }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
-use super::session::Session;
+use super::capture::Driver;
 
 const KEPT_FOR: Duration = Duration::from_secs(10);
 /// A link that was cut in silence never answers.
@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 struct Parked {
     /// `None` is the warehouse.
     url: Option<Url>,
-    session: Box<dyn Session>,
+    session: Box<dyn Driver>,
     since: Instant,
 }
 
@@ -23,7 +23,7 @@ struct Parked {
 pub struct Idle(Arc<Mutex<Vec<Parked>>>);
 
 impl Idle {
-    pub fn park(&self, url: Option<Url>, session: Box<dyn Session>) {
+    pub fn park(&self, url: Option<Url>, session: Box<dyn Driver>) {
         self.parked().push(Parked { url, session, since: Instant::now() });
         let idle = self.clone();
         tokio::spawn(async move {
@@ -36,7 +36,7 @@ impl Idle {
     }
 
     /// The most recently used connection, if it still works.
-    pub async fn take(&self, url: &Option<Url>) -> Option<Box<dyn Session>> {
+    pub async fn take(&self, url: &Option<Url>) -> Option<Box<dyn Driver>> {
         let mut session = {
             let mut parked = self.parked();
             let place = parked.iter().rposition(|parked| parked.url == *url)?;

@@ -7,11 +7,18 @@ use std::time::Duration;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, SubsecRound, TimeDelta, Utc};
 use chrono_tz::Tz;
 
-use super::session::Clock;
 use crate::sql::{Axis, ColumnType};
 
 /// No zone puts its clocks back by more than this.
 const LONGEST_REPEAT: TimeDelta = TimeDelta::hours(3);
+
+/// A source's time.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub now: DateTime<Utc>,
+    /// Commits before this are visible. On a standby it lags behind `now`.
+    pub replayed: DateTime<Utc>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Point {

@@ -8,31 +8,27 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use futures_util::stream::BoxStream;
 
-use super::Request;
-use super::origin::Origin;
-use super::select::where_clause;
-use super::syntax::Syntax;
+use super::point::Clock;
+use super::syntax::{Row, Syntax};
 use crate::error::{Code, Error, Result};
-use crate::model::answers::{Backlog, Server, SourceTable};
+use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
-use crate::model::checkpoint::{CaptureMark, SourceMark};
+use crate::model::position::SourceMark;
 use crate::model::report::{Progress, RunsOn, Statement};
-use crate::model::shape::{Shape, Storage};
-use crate::spec::Trigger;
-use crate::sql::{TableName, render};
+use crate::model::shape::{Column, Shape, Storage};
+use crate::spec::BadValue;
+use crate::sql::{Predicate, TableName, render};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long the changes of a run that may be reverted are kept.
-pub const REVERTIBLE_FOR: Duration = Duration::from_secs(24 * 3600);
 /// Rows are passed on in pieces of about this size.
 pub const CHUNK_BYTES: usize = 128 * 1024;
 
-/// A row of a small answer, as the server prints it.
-pub type Row = Vec<Option<String>>;
-
 #[async_trait]
-pub trait Session: Capture + Send {
+pub trait Session: Send {
     fn syntax(&self) -> &'static dyn Syntax;
+
+    /// See [`Shape::server`].
+    fn server_name(&self) -> &str;
 
     /// Restores the settings of a connection that has served before. False if it must not serve again.
     async fn refresh(&mut self) -> Result<bool>;
@@ -74,11 +70,11 @@ pub trait Session: Capture + Send {
     /// Ends the transaction, if there is one.
     async fn finish(&mut self) -> Result<()>;
 
-    /// Readies `copy` for a SELECT that has these marks, and says which marks its rows will come with.
-    fn frame(&mut self, request: Request<'_>, marks: Marks, progress: &Progress) -> Marks;
+    /// The marks that `copy` sends, which may be more than the SELECT gives.
+    fn marks(&self, frame: &Frame) -> Marks;
 
     /// The rows of an exported SELECT, after which the transaction ends unless `hold` is set.
-    fn copy<'a>(&'a mut self, sql: &'a str, hold: bool) -> BoxStream<'a, Result<Bytes>>;
+    fn copy(&mut self, sql: String, frame: Frame, hold: bool) -> BoxStream<'_, Result<Bytes>>;
 
     /// Refuses a log that `clean_up` could not serve.
     fn check_cleanup(&self, log: &Shape) -> Result<()>;
@@ -87,76 +83,25 @@ pub trait Session: Capture + Send {
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()>;
 }
 
-/// A change table that triggers fill.
-#[async_trait]
-pub trait Capture {
-    /// Takes the read's snapshot, and says what was captured since the request's position.
-    /// With `writes`, first installs the triggers and registers the reader, if need be.
-    async fn captured(
-        &mut self,
-        origin: &Origin<'_>,
-        trigger: Trigger,
-        writes: bool,
-        progress: &Progress,
-    ) -> Result<Captured>;
-
-    /// Records that the reader has committed up to `read`, and prunes what no reader needs.
-    /// The changes that a `revertible` run read stay for a while.
-    async fn acknowledge(&mut self, reader: &str, trigger: Trigger, read: &CaptureMark, revertible: bool)
-    -> Result<()>;
-
-    async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>>;
-
-    async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()>;
-
-    async fn prune(&mut self) -> Result<()>;
+/// What a SELECT's rows hold, for a database whose values must be checked on their way to `COPY`.
+#[derive(Clone)]
+pub struct Frame {
+    pub columns: Vec<Column>,
+    pub marks: Marks,
+    /// The columns that name a row in a message.
+    pub key: Vec<String>,
+    /// The columns in which an altered value would speak for other rows.
+    pub identifying: Vec<String>,
+    /// `None` for rows that are not loaded, where a bad value just becomes NULL.
+    pub on_bad_value: Option<BadValue>,
+    pub progress: Progress,
 }
 
-/// Those rows of a table that meet a condition, if there is one.
+/// Those rows of a table that meet a condition.
 #[derive(Clone, Copy)]
 pub struct RowsOf<'a> {
     pub from: &'a str,
-    pub condition: Option<&'a str>,
-}
-
-pub struct Captured {
-    pub snapshot: Snapshot,
-    /// `None` while nothing is installed.
-    pub mark: Option<CaptureMark>,
-    /// What would install or mend the triggers, where that is still to be done.
-    pub script: Option<String>,
-    /// Why the changes do not tell the whole story.
-    pub gap: Option<String>,
-    /// The unread row images, if they can be had.
-    pub images: Option<Images>,
-    pub truncations: Vec<(i64, DateTime<Utc>)>,
-}
-
-pub struct Images {
-    /// The table's columns, then `dw_transaction`, `dw_sign` (positive after a change, negative before it),
-    /// `dw_id` (rising for any one row) and `dw_at`.
-    pub all: String,
-    /// Where that is less work, the same in two parts.
-    pub by_key: Option<ImagesByKey>,
-}
-
-/// Most keys change once between two runs, and of those a read needs no more than the key and the time.
-pub struct ImagesByKey {
-    /// Each changed key, with `dw_at`, and `dw_repeats`, which is NULL if it changed only once.
-    pub keys: String,
-    /// The images of the other keys. It reads the query above under the name `KEYS`.
-    pub repeated: String,
-}
-
-impl ImagesByKey {
-    pub const KEYS: &str = "dw_keys";
-}
-
-#[derive(Clone, Copy)]
-pub struct Clock {
-    pub now: DateTime<Utc>,
-    /// Commits before this are visible. On a standby it lags behind `now`.
-    pub replayed: DateTime<Utc>,
+    pub condition: &'a Predicate,
 }
 
 pub enum Open {
@@ -209,7 +154,7 @@ pub struct LogCleanup {
     pub zoneless_mark: bool,
     pub zone: Tz,
     /// The rows that are still to be cleaned up.
-    pub condition: String,
+    pub condition: Predicate,
 }
 
 impl LogCleanup {
@@ -218,7 +163,7 @@ impl LogCleanup {
             Some(assignment) => format!("UPDATE {} SET {assignment}", self.from),
             None => format!("DELETE FROM {}", self.from),
         };
-        render!("{action}\n {filter}", action, filter = where_clause([self.condition.clone()]))
+        render!("{action}\n {filter}", action, filter = self.condition.clause())
     }
 }
 

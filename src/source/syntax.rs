@@ -2,12 +2,19 @@
 
 use itertools::Itertools;
 
-use super::Format;
+use super::extractor::Format;
 use super::point::Point;
-use super::session::Row;
 use crate::model::shape::Column;
 use crate::sql::fragment::Dialect;
-use crate::sql::{Axis, ColumnType, TableName};
+use crate::sql::{Axis, ColumnType, Predicate, TableName};
+
+/// A row of a small answer, as the server prints it.
+pub type Row = Vec<Option<String>>;
+
+/// What a query of wanted values calls its nth column.
+pub fn value_name(nth: usize) -> String {
+    format!("dw_value_{nth}")
+}
 
 /// The condition that an integer or text type, if it has limits, can hold `value`.
 pub fn fits(value: &str, ty: &ColumnType) -> Option<String> {
@@ -43,6 +50,13 @@ pub trait Syntax: Sync {
     /// For a column whose `=` takes different values for equal: `expression` in a form that tells them apart.
     fn exact(&self, expression: &str, column: &Column) -> Option<String>;
 
+    /// A digest of these values of these columns, which PostgreSQL takes for a `uuid`. Stored digests depend on it,
+    /// so it must never change.
+    fn row_id(&self, values: &[(String, &Column)]) -> String;
+
+    /// A value of `column`, given as PostgreSQL prints it.
+    fn constant(&self, value: Option<&str>, column: &Column) -> String;
+
     /// A query, on one line, that gives these rows under `value_name`s. Values are as PostgreSQL prints them.
     fn constants(&self, columns: &[&Column], rows: &[Row]) -> String;
 
@@ -51,9 +65,9 @@ pub trait Syntax: Sync {
     /// `expression` as text that [`Point`] reads.
     fn point_text(&self, expression: &str, axis: Axis) -> String;
 
-    /// Whether `expression`, a value of a rising column, holds no position. `None` if it always does.
-    fn unset(&self, expression: &str, column: &Column) -> Option<String> {
-        (!column.not_null).then(|| format!("{expression} IS NULL"))
+    /// Whether `expression`, a value of a rising column, holds no position.
+    fn unset(&self, expression: &str, column: &Column) -> Predicate {
+        Predicate::any((!column.not_null).then(|| format!("{expression} IS NULL")))
     }
 
     /// A NULL that a UNION takes for this PostgreSQL type.

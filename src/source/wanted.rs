@@ -2,48 +2,72 @@
 
 use itertools::Itertools;
 
-use super::origin::Origin;
-use super::select::{Branch, Select, where_clause};
-use crate::model::shape::{Column, Kind};
-use crate::sql::{all_of, any_of, render, wrapped};
+use super::scan::Scan;
+use super::select::{Branch, GIVEN_UNITS, Select};
+use super::syntax::value_name;
+use crate::model::shape::Column;
+use crate::sql::{Predicate, all, any, render, wrapped};
 
 const WANTED: &str = "dw_wanted";
 
 /// Values of the columns `by`, gathered from several queries.
 pub struct Wanted<'a> {
-    origin: &'a Origin<'a>,
+    scan: &'a Scan<'a>,
     by: &'a [&'a Column],
     queries: Vec<String>,
     /// The queries also give `dw_at`, when the key changed.
     dated: bool,
     /// A value with no row is sent as gone.
     reports_missing: bool,
+    among: Predicate,
 }
 
 impl<'a> Wanted<'a> {
-    pub fn new(origin: &'a Origin<'a>, by: &'a [&'a Column]) -> Self {
+    pub fn new(scan: &'a Scan<'a>, by: &'a [&'a Column]) -> Self {
         // An event's absence ends nothing.
-        Self { origin, by, queries: Vec::new(), dated: false, reports_missing: !origin.has_events() }
+        Self {
+            scan,
+            by,
+            queries: Vec::new(),
+            dated: false,
+            reports_missing: !scan.has_events(),
+            among: Predicate::TRUE,
+        }
     }
 
     /// Wants the values that changed rows had or have, dated by their last change.
     pub fn changed_in(mut self, images: &str) -> Self {
-        let values = self.named(self.by.iter().map(|column| self.origin.of(column)));
+        let values = self.named(self.by.iter().map(|column| self.scan.of(column)));
         self.queries.push(format!("SELECT {values}, dw_at FROM {images}"));
         Self { dated: true, ..self }
     }
 
-    pub fn without_missing(self) -> Self {
-        Self { reports_missing: false, ..self }
+    /// Says whether a value with no row is sent as gone.
+    pub fn reporting_missing(self, reports_missing: bool) -> Self {
+        Self { reports_missing, ..self }
     }
 
-    /// Wants the values of the source's rows that meet `conditions`.
-    pub fn rows_where(self, conditions: impl IntoIterator<Item = String>) -> Self {
-        let (values, from) = (self.by.iter().map(|column| self.origin.of(column)).collect(), &self.origin.from);
-        self.values(values, from, conditions)
+    /// Takes the rows that fail `condition` not to exist.
+    pub fn among(self, condition: Predicate) -> Self {
+        Self { among: condition, ..self }
     }
 
-    pub fn values(mut self, values: Vec<String>, from: &str, conditions: impl IntoIterator<Item = String>) -> Self {
+    /// Wants the values of the source's rows that meet `condition`.
+    pub fn rows_where(self, condition: &Predicate) -> Self {
+        let (values, from) = (self.by.iter().map(|column| self.scan.of(column)).collect(), &self.scan.from);
+        self.values(values, from, condition)
+    }
+
+    /// Wants the pending units, and any further ones that the warehouse will name.
+    pub fn and_given(self) -> Self {
+        if self.scan.request.pending_units().is_empty() && !self.scan.takes_further_units() {
+            return self;
+        }
+        let names = self.names().collect();
+        self.values(names, &format!("({GIVEN_UNITS}) AS dw_given"), &Predicate::TRUE)
+    }
+
+    pub fn values(mut self, values: Vec<String>, from: &str, condition: &Predicate) -> Self {
         self.queries.push(render!(
             "
             SELECT {values}{undated}
@@ -52,14 +76,14 @@ impl<'a> Wanted<'a> {
             values = self.named(values),
             undated = if self.dated { ", NULL" } else { "" },
             from,
-            filter = where_clause(conditions),
+            filter = condition.clause(),
         ));
         self
     }
 
     /// Also wants the source's own spelling of each value so far, where its `=` takes several for one.
     pub fn in_any_spelling(self) -> Self {
-        if self.queries.is_empty() || self.by.iter().all(|column| self.origin.syntax.exact("", column).is_none()) {
+        if self.queries.is_empty() || self.by.iter().all(|column| self.scan.syntax.exact("", column).is_none()) {
             return self;
         }
         let condition = render!(
@@ -67,31 +91,23 @@ impl<'a> Wanted<'a> {
             ({values}) IN (
                 SELECT {names}
                   FROM ({queries}) AS dw_named)",
-            values = self.by.iter().map(|column| self.origin.of(column)).join(", "),
+            values = self.by.iter().map(|column| self.scan.of(column)).join(", "),
             names = self.names().join(", "),
             queries = self.queries.join("\n UNION ALL\n"),
         );
-        self.rows_where([condition])
+        self.rows_where(&condition.into())
     }
 
-    /// Adds the branches that read the wanted rows, and the rejected ones, as far as they meet `conditions`.
-    pub fn add_to(mut self, select: &mut Select, conditions: &[String]) {
-        if let Some(retry) = self.origin.retry(self.by) {
-            let constants = self.origin.syntax.constants(self.by, retry);
-            select.secret = Some(constants.clone());
-            let names = self.names().collect();
-            self = self.values(names, &format!("({constants}) AS dw_rejected"), []);
-        }
+    /// Adds the branches that read the wanted rows, as far as they meet `condition`.
+    pub fn add_to(self, select: &mut Select, condition: &Predicate) {
         if self.queries.is_empty() {
             return;
         }
-        let shape = self.origin.request.shape;
-        select.lacks_index = matches!(shape.kind, Kind::Table | Kind::Partitioned)
-            && !self.by.iter().any(|column| shape.is_indexed_by(&column.name));
+        select.lacks_index = self.scan.lacks_index(self.by);
         select.with.push((WANTED, self.distinct()));
-        select.branches.push(self.matches(conditions));
+        select.branches.push(self.matches(condition));
         if self.by.iter().any(|column| !column.not_null) {
-            select.branches.push(self.matches_with_nulls(conditions));
+            select.branches.push(self.matches_with_nulls(condition));
         }
     }
 
@@ -106,15 +122,13 @@ impl<'a> Wanted<'a> {
 
     /// Each column, with its value in the source's row and its wanted value.
     fn pairs(&self) -> impl Iterator<Item = (&Column, String, String)> {
-        let pair =
-            |(column, name): (&&'a Column, String)| (*column, self.origin.of(column), format!("{WANTED}.{name}"));
+        let pair = |(column, name): (&&'a Column, String)| (*column, self.scan.of(column), format!("{WANTED}.{name}"));
         self.by.iter().zip(self.names()).map(pair)
     }
 
     /// Sorted, so that the lookups here and in the warehouse each walk along an index.
     fn distinct(&self) -> String {
-        let exact =
-            self.by.iter().zip(self.names()).filter_map(|(column, name)| self.origin.syntax.exact(&name, column));
+        let exact = self.by.iter().zip(self.names()).filter_map(|(column, name)| self.scan.syntax.exact(&name, column));
         render!(
             "
             SELECT {names}{last_change}
@@ -129,14 +143,15 @@ impl<'a> Wanted<'a> {
     }
 
     fn equal(&self, (column, ours, wanted): &(&Column, String, String)) -> String {
-        let exact = |value| self.origin.syntax.exact(value, column);
+        let exact = |value| self.scan.syntax.exact(value, column);
         let spelling = exact(ours).zip(exact(wanted)).map(|(ours, wanted)| format!(" AND {ours} = {wanted}"));
         format!("{ours} = {wanted}{}", spelling.unwrap_or_default())
     }
 
-    fn matches(&self, conditions: &[String]) -> Branch {
-        let missing = format!("{} IS NULL", self.origin.of(self.by[0]));
-        let mut branch = Branch::marked_rows(self.origin, conditions.to_vec());
+    fn matches(&self, condition: &Predicate) -> Branch {
+        let scan = self.scan;
+        let missing = all![self.reports_missing, format!("{} IS NULL", scan.of(self.by[0]))];
+        let mut branch = Branch::marked_rows(scan, any![&missing, condition]);
         branch.seen_at = self.dated.then(|| format!("{WANTED}.dw_at"));
         branch.from = render!(
             "
@@ -145,42 +160,46 @@ impl<'a> Wanted<'a> {
               ON {equal}",
             wanted = WANTED,
             join = if self.reports_missing { "LEFT JOIN" } else { "JOIN" },
-            source = self.origin.from,
-            equal = all_of(self.pairs().map(|pair| self.equal(&pair))),
+            source = scan.from,
+            equal = all![self.pairs().map(|pair| self.equal(&pair)).collect_vec(), &self.among],
         );
-        if self.reports_missing {
-            let either = |(column, ours, wanted): (&Column, String, String)| {
-                let [ours, wanted] = [ours, wanted].map(|value| self.origin.syntax.wire(&value, column));
-                (column.name.clone(), format!("coalesce({ours}, {wanted})"))
-            };
-            branch.instead = self.pairs().map(either).collect();
-            branch.gone = Some(any_of([missing.clone()].into_iter().chain(self.origin.lapses())));
-            branch.conditions =
-                conditions.iter().map(|condition| any_of([missing.clone(), condition.clone()])).collect();
+        if !self.reports_missing {
+            return branch;
         }
-        branch
+        let either = |(column, ours, wanted): (&Column, String, String)| {
+            let [ours, wanted] = [ours, wanted].map(|value| scan.syntax.wire(&value, column));
+            (column.name.clone(), format!("coalesce({ours}, {wanted})"))
+        };
+        // The wanted values identify a missing row only if they include those by which rows are followed.
+        let wanted = |column: &Column| self.pairs().find(|pair| pair.0 == column).map(|(.., wanted)| wanted);
+        let row_id = |own: String| {
+            let absent = scan.row_id(wanted).unwrap_or_else(|| "NULL".to_owned());
+            render!("CASE WHEN {missing}\n     THEN {absent}\n     ELSE {own} END", missing, absent, own)
+        };
+        Branch {
+            instead: self.pairs().map(either).collect(),
+            gone: any![&missing, &branch.gone],
+            row_id: scan.own_row_id().map(row_id),
+            ..branch
+        }
     }
 
     /// `=` finds no NULL, and a join that does can use no index. This one is skipped unless a NULL is wanted.
-    fn matches_with_nulls(&self, conditions: &[String]) -> Branch {
+    fn matches_with_nulls(&self, condition: &Predicate) -> Branch {
         let nullable = || self.pairs().filter(|(column, ..)| !column.not_null);
-        let null_wanted = any_of(nullable().map(|(_, _, wanted)| format!("{wanted} IS NULL")));
+        let null_wanted = Predicate::any(nullable().map(|(_, _, wanted)| format!("{wanted} IS NULL")));
         let same = |pair: (&Column, String, String)| {
             format!("({} OR {} IS NULL AND {} IS NULL)", self.equal(&pair), pair.1, pair.2)
         };
-        let exists = |condition: String| {
-            render!("EXISTS (SELECT 1 FROM {wanted}\n         WHERE {condition})", wanted = WANTED, condition)
+        // MySQL takes no empty list of columns.
+        let exists = |condition: &Predicate| {
+            render!("EXISTS (SELECT 1 FROM {wanted}\n         {filter})", wanted = WANTED, filter = condition.clause())
         };
-        let own = [
-            exists(null_wanted.clone()),
-            any_of(nullable().map(|(_, ours, _)| format!("{ours} IS NULL"))),
-            exists(all_of([null_wanted].into_iter().chain(self.pairs().map(same)))),
+        let is_wanted = all![
+            exists(&null_wanted),
+            Predicate::any(nullable().map(|(_, ours, _)| format!("{ours} IS NULL"))),
+            exists(&all![&null_wanted, self.pairs().map(same).collect_vec()]),
         ];
-        Branch::marked_rows(self.origin, own.into_iter().chain(conditions.to_vec()))
+        Branch::marked_rows(self.scan, all![is_wanted, &self.among, condition])
     }
-}
-
-/// What a query of wanted values calls its nth column.
-pub fn value_name(nth: usize) -> String {
-    format!("dw_value_{nth}")
 }

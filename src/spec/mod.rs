@@ -2,6 +2,7 @@
 
 mod connection;
 mod extract;
+mod formula;
 mod job;
 mod period;
 mod project_rules;
@@ -15,6 +16,7 @@ mod text_schemas;
 
 pub use connection::{Connection, WAREHOUSE};
 pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Trigger, Watermark, Window};
+pub use formula::formula;
 pub use job::{BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Source};
 pub use period::{Moment, Period, Unit};
 pub use roster::{Named, Roster, Tie};

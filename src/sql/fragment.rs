@@ -63,6 +63,11 @@ pub(super) fn words(text: &str) -> Vec<&str> {
     tokens.filter(|(kind, token)| *kind != Kind::Comment && !token.trim().is_empty()).map(|(_, token)| token).collect()
 }
 
+/// Whatever in a PostgreSQL fragment could be a column's name.
+pub fn names_in(text: &str) -> impl Iterator<Item = String> {
+    words(text).into_iter().map(|word| word.trim_matches('"').replace("\"\"", "\""))
+}
+
 fn bare(text: &str, dialect: Dialect) -> Result<String, String> {
     let mut tokens = tokens(text.trim_start(), dialect)?;
     while tokens.pop_if(|(kind, token)| *kind == Kind::Comment || matches!(token.trim(), "" | ";")).is_some() {}

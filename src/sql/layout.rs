@@ -53,21 +53,6 @@ pub fn wrapped(items: impl IntoIterator<Item = String>) -> String {
     lines(rows)
 }
 
-/// `true` if there are no conditions.
-pub fn all_of(conditions: impl IntoIterator<Item = String>) -> String {
-    let conditions = conditions.into_iter().filter(|condition| condition != "true").collect_vec();
-    if conditions.is_empty() { "true".to_owned() } else { conditions.join("\nAND ") }
-}
-
-/// `false` if there are no conditions.
-pub fn any_of(conditions: impl IntoIterator<Item = String>) -> String {
-    match &conditions.into_iter().filter(|condition| condition != "false").collect_vec()[..] {
-        [] => "false".to_owned(),
-        [only] => only.clone(),
-        several => render!("({any})", any = several.join("\nOR ")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     #[test]

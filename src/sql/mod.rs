@@ -9,7 +9,7 @@ pub mod windows;
 
 pub use column_type::{Axis, ColumnType};
 pub(crate) use layout::render;
-pub use layout::{all_of, any_of, fill, lines, wrapped};
+pub use layout::{fill, lines, wrapped};
 pub use name::{MAX_NAME_BYTES, TableName, derived_name, find_name, ident};
 pub use predicate::{Predicate, Terms};
 pub(crate) use predicate::{all, any};

@@ -6,7 +6,7 @@ use sqlx::postgres::PgDatabaseError;
 
 use crate::error::{Code, Error, Result, state_of};
 use crate::plan::target::Found;
-use crate::plan::{Action, Design, memory};
+use crate::plan::{Action, Design, alter_store};
 use crate::sql::{TableName, ident};
 
 /// A waiting `ALTER TABLE` holds up every reader behind it.
@@ -23,7 +23,7 @@ pub fn due(design: &Design, found: &Found) -> Vec<Action> {
         let sql = format!("ALTER TABLE {} {clause}", found.name.sql());
         Action::define("alter_target", "Follow the source's columns.", sql)
     };
-    schema.into_iter().chain(design.fit.alterations.iter().map(alter)).chain(memory::alterations(design)).collect()
+    schema.into_iter().chain(design.fit.alterations.iter().map(alter)).chain(alter_store(design)).collect()
 }
 
 /// Refuses a widening that PostgreSQL would, without the lock that trying it takes. So a dry run can ask too.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
-use super::{attempt, execute, glance};
+use super::session::{attempt, execute, glance};
 use crate::error::Result;
 use crate::plan::{Action, Effect};
 
@@ -17,7 +17,13 @@ pub async fn plans(conn: &mut PgConnection, setting: &[&Action], actions: &[&Act
     for action in actions {
         let has_plan = !matches!(
             action.effect,
-            Effect::Define | Effect::Index | Effect::Analyze | Effect::Stage | Effect::Stream { .. } | Effect::Sieve(_)
+            Effect::Define
+                | Effect::Index
+                | Effect::Analyze
+                | Effect::ListChanges
+                | Effect::Stage
+                | Effect::Stream { .. }
+                | Effect::Sieve(_)
         );
         // A statement that needs a column which is still to be added has no plan yet.
         let rows = if has_plan { glance(conn, &format!("EXPLAIN\n{}", action.sql)).await.ok() } else { None };

@@ -25,6 +25,6 @@ pub async fn take(conn: &mut PgConnection, wanted: &[(&TableName, Intent)]) -> R
         format!("SELECT pg_advisory_xact_lock{mode}(hashtext('{class}'), hashtext({}))", literal(&table))
     };
     let sql = wanted.iter().map(|(table, intent)| (table.folded(), *intent)).sorted().dedup().map(statement).join("; ");
-    super::execute(conn, &sql).await?;
+    super::session::execute(conn, &sql).await?;
     Ok(())
 }

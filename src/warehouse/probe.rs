@@ -4,17 +4,18 @@ use itertools::Itertools;
 use sqlx::postgres::types::Oid;
 use sqlx::{Column as _, PgConnection, Row};
 
-use super::{attempt, execute, glance};
+use super::session::{attempt, execute, glance};
 use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::batch::Marks;
 use crate::model::shape::Column;
-use crate::plan::transform::{Chain, Context, Origin, Output, Purpose};
+use crate::plan::transform::{self, Chain, Context, Purpose};
+use crate::plan::{Lineage, Output};
 use crate::spec::{Job, Step};
 use crate::sql::TableName;
 
 fn chain<'a>(job: &'a Job, context: &'a Context, steps: usize) -> Result<Chain<'a>> {
-    Chain::new(job, context, Purpose::Describe, "", Marks::default()).steps(steps)
+    transform::steps(Chain::new(job, context, Purpose::Describe, "", Marks::default()), steps)
 }
 
 fn view_of(query: &str) -> String {
@@ -30,17 +31,17 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
         false => describe(conn, job, context, &chain.query()).await?,
     };
     for (at, check) in job.checks.iter().enumerate() {
-        glance(conn, &view_of(&chain.trial_of(check)))
+        glance(conn, &view_of(&transform::trial_of(&chain, check)))
             .await
             .map_err(|cause| misfit(cause, &format!("checks[{at}]")))?;
     }
-    let output = |(column, origin): (Column, Origin)| {
-        let (number, keys_of) = match &origin {
-            Origin::Source(name) => {
+    let output = |(column, lineage): (Column, Lineage)| {
+        let (number, keys_of) = match &lineage {
+            Lineage::Source(name) => {
                 (context.read.iter().find(|(read, _)| read.name == *name).and_then(|(read, _)| read.number), None)
             }
             // A later step that keeps the name, as `defaults` and `rollup` do, is taken to keep the keys.
-            Origin::Step(at, name) => (
+            Lineage::Step(at, name) => (
                 None,
                 job.transform[..=*at].iter().rev().find_map(|step| match step {
                     Step::Lookup(lookup)
@@ -52,9 +53,9 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
                 }),
             ),
         };
-        Output { column: Column { number, ..Column::new(column.name, column.ty) }, origin, keys_of }
+        Output { column: Column { number, ..Column::new(column.name, column.ty) }, lineage, keys_of }
     };
-    Ok(columns.into_iter().zip(chain.columns.iter().map(|strand| strand.origin.clone())).map(output).collect())
+    Ok(columns.into_iter().zip(chain.columns.iter().map(|column| column.lineage.clone())).map(output).collect())
 }
 
 async fn describe(conn: &mut PgConnection, job: &Job, context: &Context, query: &str) -> Result<Vec<Column>> {
@@ -75,7 +76,7 @@ async fn answer_sql_steps(conn: &mut PgConnection, job: &Job, context: &mut Cont
         let probe = format!(
             "{};\nSELECT 'dw_probe'::regclass::oid, answer.* FROM (SELECT) AS one LEFT JOIN ({}) AS answer ON false",
             view_of(&chain(job, context, at)?.query()),
-            Chain::over(sql, "SELECT * FROM dw_probe"),
+            transform::over(sql, "SELECT * FROM dw_probe"),
         );
         let row = match glance(conn, &probe).await {
             Ok(mut rows) => rows.pop().ok_or(sqlx::Error::RowNotFound)?,

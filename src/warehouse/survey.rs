@@ -5,17 +5,18 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
-use super::{fetch, glance, number};
-use crate::catalog::{self, targets::Memory};
+use super::session::glance;
+use crate::catalog::{self, targets::TargetState};
 use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::shape::{Column, Portability, Shape};
-use crate::plan::target::Found;
+use crate::model::short_cuts::ShortCuts;
+use crate::plan::target::{Found, Sequence};
 use crate::spec::{Bookkeeping, Target};
-use crate::sql::{ColumnType, TableName, find_name, literal};
+use crate::sql::{ColumnType, TableName, all, find_name, literal};
 
 /// A target as it is, and as the job `name` left it.
-pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Result<(Found, Memory)> {
+pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Result<(Found, TargetState)> {
     let schema = spec.table.schema.as_deref().unwrap_or("public");
     let shape = introspect::table(conn, &TableName::new(schema, &spec.table.name)).await?;
     let (table, schema_exists) = match shape.as_ref().and_then(|shape| shape.name.clone()) {
@@ -27,69 +28,85 @@ pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Resul
             (TableName::new(existing.map_or(schema, String::as_str), &spec.table.name), existing.is_some())
         }
     };
-    let memory = catalog::targets::find(conn, &table, name).await?;
-    let mut found = Found {
+    let state = catalog::targets::find(conn, &table, name).await?;
+    let contents = match &shape {
+        Some(shape) => contents(conn, spec, shape, ShortCuts::MANY_ROWS).await?,
+        None => Contents::default(),
+    };
+    let found = Found {
+        id: state.id,
         name: table,
         schema_exists,
         shape,
-        rows: 0,
-        layout: memory.layout.clone(),
-        unfinished_fills: catalog::unfilled::unfinished(conn, memory.layout.as_ref()).await?,
-        highest_key: 0,
-        spellings: HashMap::new(),
+        rows: contents.rows,
+        layout: state.layout.clone(),
+        unfinished_fills: catalog::unfilled::unfinished(conn, state.layout.as_ref()).await?,
+        highest_key: contents.highest_key.max(state.highest_key),
+        sequence: contents.sequence,
+        has_negative_keys: contents.has_negative_keys,
+        spellings: contents.spellings,
     };
-    if let Some(shape) = found.shape.clone() {
-        look_inside(conn, spec, &shape, &mut found).await?;
-        found.highest_key = found.highest_key.max(memory.highest_key);
-    }
-    Ok((found, memory))
+    Ok((found, state))
 }
 
-fn book<'a>(spec: &Target, shape: &'a Shape, book: Bookkeeping) -> Option<&'a Column> {
-    find_name(&spec.name_of(book)?, &shape.columns, |column| &column.name)
+/// What a look inside a table shows. The fields are those of `Found`.
+#[derive(Default)]
+pub struct Contents {
+    pub rows: i64,
+    pub highest_key: i64,
+    sequence: Option<Sequence>,
+    has_negative_keys: bool,
+    spellings: HashMap<String, String>,
 }
 
-fn surrogate<'a>(spec: &Target, shape: &'a Shape) -> Option<&'a Column> {
-    book(spec, shape, Bookkeeping::Key).filter(|key| key.ty.is_number())
-}
-
-/// An expression that counts up to `most` rows, leaving out the unknown member.
-fn count_members(spec: &Target, shape: &Shape, most: i64) -> String {
+/// Rows are counted as far as `most`.
+pub async fn contents(conn: &mut PgConnection, spec: &Target, shape: &Shape, most: i64) -> Result<Contents> {
     let table = shape.name.as_ref().map(TableName::sql).unwrap_or_default();
-    let members =
-        surrogate(spec, shape).map(|key| format!("WHERE {} IS DISTINCT FROM -1", key.sql())).unwrap_or_default();
-    format!("(SELECT count(*) FROM (SELECT 1 FROM {table} {members} LIMIT {most}) AS members)")
-}
-
-pub async fn has_rows(conn: &mut PgConnection, spec: &Target, shape: &Shape) -> Result<bool> {
-    Ok(number(&fetch(conn, &format!("SELECT {}", count_members(spec, shape, 1))).await?)? > 0)
-}
-
-async fn look_inside(conn: &mut PgConnection, spec: &Target, shape: &Shape, found: &mut Found) -> Result<()> {
-    let table = found.name.sql();
+    let book = |book| find_name(&spec.name_of(book)?, &shape.columns, |column| &column.name);
+    let surrogate = book(Bookkeeping::Key).filter(|key| key.ty.is_number());
+    let members = all![surrogate.map(|key| format!("({} < 0) IS NOT TRUE", key.sql()))].clause();
+    let count = |most| format!("(SELECT count(*) FROM (SELECT 1 FROM {table} {members} LIMIT {most}) AS members)");
+    let oid = literal(&shape.storage.id);
     let rows = format!(
-        "CASE WHEN (SELECT reltuples FROM pg_class WHERE oid = {oid}) >= {many} THEN {many} * {} ELSE {} END",
-        count_members(spec, shape, 1),
-        count_members(spec, shape, Found::MANY),
-        oid = literal(&shape.storage.id),
-        many = Found::MANY,
+        "CASE WHEN (SELECT reltuples FROM pg_class WHERE oid = {oid}) >= {most} THEN {most} * {} ELSE {} END",
+        count(1),
+        count(most)
     );
-    let counted = surrogate(spec, shape).filter(|key| spec.key_step.is_some() || !key.has_default);
-    let highest = counted.map_or_else(|| "0".to_owned(), |key| format!("(SELECT max({}) FROM {table})", key.sql()));
-    let flags = [Bookkeeping::Current, Bookkeeping::Deleted, Bookkeeping::Inferred]
-        .into_iter()
-        .filter_map(|flag| book(spec, shape, flag));
+
+    // A column with no index is scanned only where siltline has to count on from its highest value.
+    let is_counted = |key: &&Column| spec.key_step.is_some() || !key.has_default;
+    let scanned = surrogate.filter(|key| is_counted(key) || shape.is_indexed_by(&key.name));
+    let range = scanned.map_or_else(
+        || "-1, 0".to_owned(),
+        |key| format!("(SELECT min({0}) FROM {table}), (SELECT max({0}) FROM {table})", key.sql()),
+    );
+    let fed = surrogate.filter(|key| !is_counted(key));
+    let sequence = fed.map_or_else(
+        || "NULL".to_owned(),
+        |key| format!("pg_get_serial_sequence({}, {})", literal(&table), literal(&key.name)),
+    );
+    let flags = [Bookkeeping::Current, Bookkeeping::Deleted, Bookkeeping::Inferred].into_iter().filter_map(book);
     let flags = flags.filter(|flag| flag.ty.is_text()).collect_vec();
     let spelling =
         |flag: &&Column| format!(", (SELECT {0}::text FROM {table} WHERE {0} IS NOT NULL LIMIT 1)", flag.sql());
-    let sql = format!("SELECT {rows}, greatest({highest}, 0)::bigint{}", flags.iter().map(spelling).join(""));
-    for row in glance(conn, &sql).await? {
-        (found.rows, found.highest_key) = (row.try_get(0)?, row.try_get(1)?);
-        for (at, flag) in flags.iter().enumerate() {
-            found.spellings.extend(row.try_get::<Option<String>, _>(at + 2)?.map(|value| (flag.name.clone(), value)));
-        }
+    // Two statements, since Citus would send one that names a distributed table to workers that lack the sequence.
+    let sql = format!(
+        "SELECT {rows}, (lowest < 0) IS TRUE, greatest(highest, 0)::bigint{spellings} FROM (SELECT {range}) AS keys (lowest, highest);
+         SELECT name, coalesce(pg_sequence_last_value(name), 0) FROM CAST({sequence} AS text) AS name
+          WHERE has_sequence_privilege(name, 'SELECT') AND has_sequence_privilege(name, 'UPDATE')",
+        spellings = flags.iter().map(spelling).join(""),
+    );
+    let answers = glance(conn, &sql).await?;
+    let row = answers.first().ok_or(sqlx::Error::RowNotFound)?;
+    let sequence =
+        answers.get(1).map(|row| Ok::<_, sqlx::Error>(Sequence { name: row.try_get(0)?, last_value: row.try_get(1)? }));
+    let sequence: Option<Sequence> = sequence.transpose()?;
+    let mut spellings = HashMap::new();
+    for (at, flag) in flags.iter().enumerate() {
+        spellings.extend(row.try_get::<Option<String>, _>(at + 3)?.map(|value| (flag.name.clone(), value)));
     }
-    Ok(())
+    let highest_key = sequence.iter().map(|sequence| sequence.last_value).fold(row.try_get(2)?, i64::max);
+    Ok(Contents { rows: row.try_get(0)?, has_negative_keys: row.try_get(1)?, highest_key, sequence, spellings })
 }
 
 pub async fn has_logical_wal(conn: &mut PgConnection) -> Result<bool> {

@@ -104,3 +104,16 @@ fn a_standby_cannot_see_open_transactions_so_lookback_covers_them() {
     replica.promote();
     case.idle("d").says("failed over");
 }
+
+#[test]
+fn rows_are_not_followed_by_a_key_that_the_login_may_not_read() {
+    let case =
+        Case::new("create table t (id serial primary key, name text, seq serial); insert into t (name) values ('Ada')");
+    log_in_with(&case, "grant select (name, seq) on t to {role}");
+    case.start(
+        "d",
+        "source: {columns: [name, seq]}, extract: {method: watermark, column: seq}, \
+         target: {strategy: scd1, key: [name], on_delete: delete}",
+    );
+    case.change("d", "insert into t (name) values ('Bo')").counts("inserted: 1");
+}

@@ -101,7 +101,7 @@ fn partitions_may_be_added_written_directly_and_detached() {
     case.change("d", "alter table t detach partition north").counts("deleted: 2");
     case.source.exec("create table west (depot text, id int); insert into west values ('west', 5)");
     case.change("d", "alter table t attach partition west for values in ('west')").counts("inserted: 1");
-    case.change("d", "update west set id = 6").counts("read: 2, inserted: 1, deleted: 1");
+    case.change("d", "update west set id = 6").counts("read: 4, inserted: 1, deleted: 1");
     case.change("d", "truncate west").counts("deleted: 1");
 }
 
@@ -202,4 +202,64 @@ fn a_row_that_leaves_the_job_is_deleted_then_however_it_changes_afterwards() {
         case.change("d", "update t set note = 'written off'").counts("deleted: 1");
         case.warehouse.expect(&format!("select dw_valid_to < '{between}' from d"), &["t"]);
     }
+}
+
+#[test]
+fn captured_states_outlast_several_reverts() {
+    let case = Case::new(PARCELS);
+    case.start("d", HISTORY);
+    let runs = [["loaded", "shipped"], ["landed", "cleared"], ["sorted", "handed"]].map(|stages| {
+        for stage in stages {
+            case.source.exec(&format!("update t set stage = '{stage}'"));
+        }
+        case.load("d").id()
+    });
+    case.idle("d");
+    for run in runs.into_iter().rev() {
+        case.revert(run).succeeded();
+    }
+    assert_eq!(case.load("d")["warnings"], serde_json::json!([]));
+    case.warehouse.expect(
+        "select string_agg(stage, ' ' order by dw_version) from d",
+        &["packed loaded shipped landed cleared sorted handed"],
+    );
+}
+
+#[test]
+fn a_state_that_no_longer_decodes_is_left_out_and_its_row_is_not_deleted() {
+    for (ty, change) in [
+        ("stage", "alter type stage rename value 'passing' to 'afloat'"),
+        ("word", "alter domain word add check (value <> 'passing')"),
+        ("varchar(9)", "alter table t alter stage type varchar(6)"),
+    ] {
+        let case = Case::new(&format!(
+            "create type stage as enum ('packed', 'loaded', 'held', 'passing', 'landed'); create domain word as text;
+             create table t (id int primary key, stage {ty}); insert into t values (1, 'packed'), (2, 'packed')"
+        ));
+        case.start("d", &format!("transform: [{{derive: {{stage: 'stage::text'}}}}], {HISTORY}"));
+        for transaction in [
+            "update t set stage = 'loaded'",
+            "update t set stage = 'held'; update t set stage = 'passing' where id = 1",
+            "update t set stage = 'landed'",
+            change,
+        ] {
+            case.source.exec(transaction);
+        }
+        case.load("d").counts("deleted: 0").says("everything is read");
+        case.warehouse.expect(
+            "select string_agg(stage, ' ' order by dw_version) from d group by id order by id",
+            &["packed loaded landed", "packed loaded held landed"],
+        );
+    }
+}
+
+#[test]
+fn a_state_that_a_narrowed_column_would_round_is_left_out() {
+    let case = Case::new("create table t (id int primary key, kilos numeric(6,2)); insert into t values (1, 1)");
+    case.start("d", &format!("transform: [{{derive: {{kilos: 'kilos::float8'}}}}], {HISTORY}"));
+    for kilos in ["2.5", "3.25", "4"] {
+        case.source.exec(&format!("update t set kilos = {kilos}"));
+    }
+    case.change("d", "alter table t alter kilos type numeric(5,1)");
+    case.warehouse.expect("select kilos from d order by dw_version", &["1", "2.5", "4"]);
 }

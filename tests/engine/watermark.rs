@@ -209,3 +209,17 @@ fn old_rows_in_an_attached_partition_are_read_and_a_routine_partition_costs_noth
         case.same(&format!("select id, stamp from {job}"), "table t");
     }
 }
+
+#[test]
+fn a_key_is_deleted_only_when_none_of_its_rows_is_left() {
+    let case = Case::new(
+        "create table t (id int primary key, berth text, sailed boolean, seq serial); create index on t (seq);
+         insert into t values (1, 'A', false), (2, 'A', true), (3, 'B', false)",
+    );
+    let job = "source: {deleted_when: sailed}, extract: {method: watermark, column: seq}, \
+               target: {strategy: scd1, key: [berth], on_delete: delete, max_delete_ratio: 1}";
+    case.start("d", job).says("no index on `berth`");
+    case.change("d", "update t set seq = default where id = 2").quiet();
+    case.change("d", "update t set sailed = true, seq = default where id = 1").counts("deleted: 1");
+    case.same("select id from d", "select id from t where not sailed");
+}

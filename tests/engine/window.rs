@@ -60,3 +60,36 @@ pub fn a_keyed_row_that_moves_to_a_reloaded_window_leaves_its_old_one() {
     case.load_with("d", "window: {from: '2022-01-09', to: '2022-01-10'}").counts("inserted: 1, deleted: 1");
     case.same("select id, day from d", "table t");
 }
+
+#[test]
+fn a_row_that_is_not_yet_due_holds_its_key_without_being_loaded() {
+    let case = Case::new(
+        "create table t (berth text, day date, sailed boolean);
+         insert into t values ('A', '2022-01-05', false), ('B', '2022-01-05', false), ('C', '2022-01-05', false)",
+    );
+    case.start(
+        "d",
+        "source: {deleted_when: sailed}, extract: {method: window, column: day, every: 1d}, \
+         target: {strategy: scd1, key: [berth], on_delete: delete, max_delete_ratio: 1}",
+    );
+    case.source.exec("update t set sailed = berth <> 'C'; insert into t values ('A', current_date + 2, false)");
+    case.load_with("d", "window: {from: '2022-01-05', to: '2022-01-06'}").counts("updated: 0, deleted: 1");
+    case.warehouse.expect("select berth, day from d order by 1", &["A|2022-01-05", "C|2022-01-05"]);
+    case.untouched("d", "mode: full").quiet();
+}
+
+#[test]
+fn a_rejected_row_is_read_again_with_all_that_share_its_time() {
+    let case = Case::new(
+        "create table t (day date, kilos int);
+         insert into t values ('2022-01-05', 1), ('2022-01-05', -2), ('2022-01-06', 4)",
+    );
+    case.start(
+        "d",
+        "extract: {method: window, column: day, every: 1d}, \
+         checks: [{name: weighed, sql: kilos > 0}], target: {strategy: replace}",
+    )
+    .counts("rejected: 1");
+    case.change("d", "update t set kilos = 2 where kilos < 0").counts("read: 2, rejected: 0");
+    case.same("select day, kilos from d", "table t");
+}

@@ -1,10 +1,10 @@
 //! Reading and writing the columns that siltline keeps, whatever types an existing table gave them.
 
-use super::Table;
+use super::table::Table;
 use crate::model::shape::Column;
-use crate::plan::columns::equal;
+use crate::plan::columns::{Values, alike, any_null, choice, equal, exists, names, none_null, qualified, taken};
 use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo};
-use crate::sql::{ColumnType, all_of, literal, render};
+use crate::sql::{ColumnType, Predicate, all, literal, render};
 
 const SPELLINGS: [(&str, &str); 10] = [
     ("Y", "N"),
@@ -19,16 +19,6 @@ const SPELLINGS: [(&str, &str); 10] = [
     ("YES", "NO"),
 ];
 
-pub(super) fn fits(book: Bookkeeping, column: &Column) -> bool {
-    let ty = &column.ty;
-    match book {
-        Key => ty.is_number() || column.has_default,
-        Bookkeeping::Version | RunId => ty.is_number(),
-        ValidFrom | ValidTo => ty.is_time(),
-        Current | Deleted | Inferred => ty.is("boolean") || ty.is_number() || ty.is_text(),
-    }
-}
-
 /// The SQL for each bookkeeping value of a row about to be written.
 pub struct Version {
     /// `None` leaves it to the column's default.
@@ -37,7 +27,7 @@ pub struct Version {
     /// `None` for a row that is certain to be current. It may be NULL.
     pub to: Option<String>,
     pub number: String,
-    pub deleted: String,
+    pub deleted: Predicate,
     pub inferred: bool,
     pub run_id: i64,
 }
@@ -45,15 +35,11 @@ pub struct Version {
 impl Version {
     /// The first version of a key.
     pub fn first(key: Option<String>, from: String, run_id: i64) -> Self {
-        Self { key, from, to: None, number: "0".into(), deleted: "false".into(), inferred: false, run_id }
+        Self { key, from, to: None, number: "0".into(), deleted: Predicate::FALSE, inferred: false, run_id }
     }
 }
 
 impl Table {
-    pub fn book(&self, book: Bookkeeping) -> Option<&Column> {
-        self.books.get(&book)
-    }
-
     /// The bookkeeping column of the row `alias`, or NULL if the table has none.
     pub fn book_of(&self, book: Bookkeeping, alias: &str) -> String {
         self.book(book).map_or_else(|| "NULL".to_owned(), |column| column.of(alias))
@@ -65,29 +51,25 @@ impl Table {
     }
 
     /// Whether a flag is set. It is never NULL.
-    pub fn flagged(&self, book: Bookkeeping, alias: &str) -> String {
-        let Some(column) = self.book(book) else { return "false".to_owned() };
-        match (column.ty.is("boolean"), column.not_null) {
+    pub fn flagged(&self, book: Bookkeeping, alias: &str) -> Predicate {
+        let Some(column) = self.book(book) else { return Predicate::FALSE };
+        Predicate::from(match (column.ty.is("boolean"), column.not_null) {
             (true, true) => column.of(alias),
             (true, false) => format!("{} IS TRUE", column.of(alias)),
-            (false, _) => format!("({} = {}) IS TRUE", column.of(alias), self.flag(column, "true")),
-        }
+            (false, _) => format!("({} = {}) IS TRUE", column.of(alias), self.spelt(column, Predicate::TRUE)),
+        })
     }
 
     /// `condition` as the flag column spells it.
-    fn flag(&self, column: &Column, condition: &str) -> String {
+    fn spelt(&self, column: &Column, condition: Predicate) -> String {
         if column.ty.is("boolean") {
-            return condition.to_owned();
+            return condition.to_string();
         }
         let seen = self.spellings.get(&column.name).map(String::as_str);
         let (yes, no) =
             SPELLINGS.into_iter().find(|(yes, no)| [Some(*yes), Some(*no)].contains(&seen)).unwrap_or(SPELLINGS[0]);
         let (yes, no) = if column.ty.is_number() { ("1".into(), "0".into()) } else { (literal(yes), literal(no)) };
-        match condition {
-            "true" => yes,
-            "false" => no,
-            _ => format!("CASE WHEN {condition} THEN {yes} ELSE {no} END"),
-        }
+        choice([(condition, yes)], &no)
     }
 
     /// The type in which changes are dated.
@@ -100,10 +82,14 @@ impl Table {
         self.date_type().cast(instant, &ColumnType::instant())
     }
 
-    /// The smallest step from one date to the next, as something to add.
-    pub fn tick(&self) -> String {
-        let ty = self.date_type();
-        if ty.is("date") { "1".to_owned() } else { ty.tick() }
+    /// Whether it has room for only one version of a key each day.
+    pub fn is_dated_by_day(&self) -> bool {
+        self.date_type().is("date")
+    }
+
+    /// The least time by which a version follows the one before, as something to add. A day's changes make one version.
+    pub fn tick(&self) -> Option<String> {
+        (!self.is_dated_by_day()).then(|| self.date_type().tick())
     }
 
     pub fn open_end(&self) -> Option<String> {
@@ -114,9 +100,9 @@ impl Table {
         Some(literal(&if zoneless { format!("{end}{time}+00") } else { end }))
     }
 
-    pub fn is_open(&self, alias: &str) -> String {
+    pub fn is_open(&self, alias: &str) -> Predicate {
         let end = self.book_of(ValidTo, alias);
-        self.open_end().map_or_else(|| format!("{end} IS NULL"), |open| format!("{end} = {open}"))
+        self.open_end().map_or_else(|| format!("{end} IS NULL"), |open| format!("{end} = {open}")).into()
     }
 
     /// The end of the row `alias`, NULL while it is open.
@@ -125,42 +111,85 @@ impl Table {
         self.open_end().map_or_else(|| end.clone(), |open| format!("nullif({end}, {open})"))
     }
 
-    pub fn is_current(&self, alias: &str) -> String {
+    pub fn is_current(&self, alias: &str) -> Predicate {
         match (self.book(ValidTo), self.book(Current), self.book(Bookkeeping::Version)) {
             (Some(_), ..) => self.is_open(alias),
             (_, Some(_), _) => self.flagged(Current, alias),
-            (.., Some(version)) => render!(
-                "
-                NOT EXISTS (SELECT FROM {table} AS later
-                             WHERE {same_key}
-                               AND {later} > {own})",
-                table = self.sql,
-                same_key = equal(&self.key, "later", alias),
-                later = version.of("later"),
-                own = version.of(alias),
-            ),
-            _ => "true".to_owned(),
+            (.., Some(version)) => {
+                let is_later = format!("{} > {}", version.of("later"), version.of(alias));
+                !exists(&self.sql, "later", all![self.same_rows_key("later", alias), is_later])
+            }
+            _ => Predicate::TRUE,
         }
     }
 
-    /// Any row but the unknown member.
-    pub fn is_member(&self, alias: &str) -> String {
-        let key = self.key.first().filter(|_| self.spec.calls_for(Key));
-        key.map_or_else(|| "true".to_owned(), |column| format!("{} IS NOT NULL", column.of(alias)))
+    pub fn has_own_members(&self) -> bool {
+        self.has_negative_keys && self.book(Key).is_some_and(|key| key.ty.is_number())
+    }
+
+    /// Any row but those with a negative surrogate key, which are unknown members whatever their business key.
+    pub fn is_ordinary(&self, alias: &str) -> Predicate {
+        let key = self.book(Key).filter(|_| self.has_own_members());
+        all![key.map(|key| match key.not_null {
+            true => format!("{} >= 0", key.of(alias)),
+            false => format!("({} < 0) IS NOT TRUE", key.of(alias)),
+        })]
+    }
+
+    /// A row that loads may touch.
+    pub fn is_member(&self, alias: &str) -> Predicate {
+        let key = if self.former_key.is_empty() { &self.key } else { &self.former_key };
+        all![self.spec.calls_for(Key).then(|| none_null(key, alias)), self.is_ordinary(alias)]
     }
 
     /// A row that stands for one which the source has now.
-    pub fn is_live(&self, alias: &str) -> String {
-        let unflagged = [Deleted, Inferred].into_iter().filter(|book| self.book(*book).is_some());
-        let unflagged = unflagged.map(|book| format!("NOT {}", self.flagged(book, alias)));
-        all_of([self.is_current(alias), self.is_member(alias)].into_iter().chain(unflagged))
+    pub fn is_live(&self, alias: &str) -> Predicate {
+        all![
+            self.is_current(alias),
+            self.is_member(alias),
+            !self.flagged(Deleted, alias),
+            !self.flagged(Inferred, alias)
+        ]
+    }
+
+    /// That the row `target` has the key of `other`, a row that was read.
+    pub fn has_key_of(&self, other: &str) -> Predicate {
+        all![equal(&self.key, "target", other), self.is_ordinary("target")]
+    }
+
+    /// That the row `target` has the key of a row of `changes`.
+    pub fn has_change(&self) -> Predicate {
+        all![self.same_rows_key("target", "changes"), self.is_ordinary("target")]
+    }
+
+    /// What to group rows by that may have come from the target, to have a group for each key. See `same_rows_key`.
+    pub fn grouping_key(&self) -> String {
+        let former = (!self.former_key.is_empty()).then(|| {
+            let is_keyless = Predicate::any(self.key.iter().map(|column| format!("{} IS NULL", column.sql())));
+            choice([(is_keyless, format!("ROW({})::text", names(&self.former_key)))], "''")
+        });
+        crate::sql::wrapped(self.key.iter().map(Column::sql).chain(former))
+    }
+
+    /// That two rows have one key, where both may have come from the target. In the run that changes the key, a row
+    /// that the source no longer has gets no new key, and goes by its former one.
+    fn same_rows_key(&self, left: &str, right: &str) -> Predicate {
+        if self.former_key.is_empty() {
+            return equal(&self.key, left, right);
+        }
+        let (kept, gained): (Vec<_>, Vec<_>) = self.key.iter().cloned().partition(|key| self.former_key.contains(key));
+        let former = |alias| {
+            let text = format!("ROW({})::text", qualified(&self.former_key, alias));
+            choice([(any_null(&gained, alias), text)], "''")
+        };
+        all![equal(&kept, left, right), alike(&gained, left, right), format!("{} = {}", former(left), former(right))]
     }
 
     /// Sorts a key's versions, oldest first.
     pub fn version_order(&self, alias: &str) -> String {
         let order = [ValidFrom, Bookkeeping::Version, Current, Key].into_iter().find(|book| self.book(*book).is_some());
         match (order, self.book(Key)) {
-            (Some(Current), None) => self.flagged(Current, alias),
+            (Some(Current), None) => self.flagged(Current, alias).to_string(),
             (Some(Current), Some(key)) => format!("({}, {})", self.flagged(Current, alias), key.of(alias)),
             (Some(book), _) => self.book_of(book, alias),
             (None, _) => self.key[0].of(alias),
@@ -187,29 +216,46 @@ impl Table {
     }
 
     /// Columns and values that say what `version` says.
-    pub fn stamp(&self, version: &Version) -> Vec<(String, String)> {
-        let to = match (&version.to, self.open_end()) {
-            (Some(to), Some(open)) => format!("coalesce({to}, {open})"),
-            (to, open) => to.clone().or(open).unwrap_or_else(|| "NULL".to_owned()),
-        };
-        let values = [
-            (Key, version.key.clone()),
-            (ValidFrom, Some(version.from.clone())),
-            (ValidTo, Some(to)),
-            (Current, Some(version.to.as_ref().map_or_else(|| "true".to_owned(), |to| format!("{to} IS NULL")))),
-            (Bookkeeping::Version, Some(version.number.clone())),
-            (Deleted, Some(version.deleted.clone())),
-            (Inferred, Some(version.inferred.to_string())),
-            (RunId, Some(version.run_id.to_string())),
-        ];
-        values.into_iter().filter_map(|(book, value)| self.set(book, &value?)).collect()
+    pub fn stamp(&self, version: &Version) -> Values {
+        let before = [version.key.as_ref().and_then(|key| self.set(Key, key)), self.set(ValidFrom, &version.from)];
+        let after = [self.set(Bookkeeping::Version, &version.number), self.set(RunId, &version.run_id.to_string())];
+        before.into_iter().flatten().chain(self.state(version)).chain(after.into_iter().flatten()).collect()
     }
 
-    /// The column and value that set one bookkeeping column, if the table has it. A flag takes a condition.
+    /// Those of them that say whether it has ended, and what it stands for.
+    pub fn state(&self, version: &Version) -> Values {
+        let values = [
+            self.set_end(version.to.as_deref()),
+            self.set_flag(Current, all![version.to.as_ref().map(|to| format!("{to} IS NULL"))]),
+            self.set_flag(Deleted, &version.deleted),
+            self.set_flag(Inferred, version.inferred),
+        ];
+        values.into_iter().flatten().collect()
+    }
+
+    /// The column and value that set one bookkeeping column, if the table has it.
     pub fn set(&self, book: Bookkeeping, value: &str) -> Option<(String, String)> {
-        let column = self.book(book)?;
-        let is_flag = matches!(book, Current | Deleted | Inferred);
-        Some((column.sql(), if is_flag { self.flag(column, value) } else { value.to_owned() }))
+        self.book(book).map(|column| (column.sql(), value.to_owned()))
+    }
+
+    pub fn set_flag(&self, book: Bookkeeping, condition: impl Into<Predicate>) -> Option<(String, String)> {
+        self.book(book).map(|column| (column.sql(), self.spelt(column, condition.into())))
+    }
+
+    /// `to` is missing, or NULL, for a version that is open.
+    fn set_end(&self, to: Option<&str>) -> Option<(String, String)> {
+        let end = match (to, self.open_end()) {
+            (Some(to), Some(open)) => format!("coalesce({to}, {open})"),
+            (to, open) => to.map(str::to_owned).or(open).unwrap_or_else(|| "NULL".to_owned()),
+        };
+        self.set(ValidTo, &end)
+    }
+
+    /// `INSERT` of those of `rows`, called `alias`, that meet `condition`. They have the loaded columns.
+    pub fn insert_from(&self, (rows, alias): (&str, &str), condition: Predicate, version: &Version) -> String {
+        let rest =
+            render!("{from} {rows} AS {alias}\n {filter}", from = "  FROM", rows, alias, filter = condition.clause());
+        self.insert(&[taken(self.columns(), alias), self.stamp(version)].concat(), &rest)
     }
 
     /// `INSERT` of `values`, pairs of column and SQL, for each row of `rest`: a FROM clause and what follows.

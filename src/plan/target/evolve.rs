@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use crate::error::{Code, Error, Result};
-use crate::model::layout::{KnownColumn, Layout};
+use crate::model::layout::{KnownColumn, Layout, SourceId};
 use crate::model::shape::{Column, Shape};
-use crate::plan::transform::Output;
+use crate::plan::output::Output;
 use crate::sql::{ColumnType, find_name, ident};
 
 /// The target's columns as they will be, and how they get there.
@@ -32,6 +32,12 @@ impl Evolution {
         self.shape.columns.iter().position(|column| column.name == found.name)
     }
 
+    /// The column that had this name before the renames.
+    pub fn column_once_named(&self, name: &str) -> Option<&Column> {
+        let now = self.renames.iter().fold(name, |name, (old, new)| if old == name { new } else { name });
+        self.place(now).map(|at| &self.shape.columns[at])
+    }
+
     pub fn add(&mut self, column: Column) {
         let constraint = if column.not_null { " NOT NULL DEFAULT false" } else { "" };
         self.alterations.push(format!("ADD COLUMN {}{constraint}", column.definition()));
@@ -44,12 +50,18 @@ impl Evolution {
         &mut self,
         layout: &'a Layout,
         outputs: &[Output],
-        source_id: &str,
+        key: &[usize],
+        source: &SourceId,
     ) -> Result<Vec<Option<&'a KnownColumn>>> {
+        // A key goes by its name. Following a swap for a twin would leave old versions with the twin's NULLs.
+        let is_key = |name: &String| {
+            let was_key = layout.key.iter().flatten().any(|was| was.to_lowercase() == name.to_lowercase());
+            was_key && key.iter().any(|at| outputs[*at].column.name == *name)
+        };
         let by_number = |output: &Output| {
-            let number = output.column.number.filter(|_| layout.source_id == source_id)?;
-            let namesake = layout.column(&output.column.name).filter(|known| known.number == Some(number));
-            namesake.or_else(|| layout.columns.iter().find(|known| known.number == Some(number)))
+            let number = output.column.number.filter(|_| layout.source == *source && !is_key(&output.column.name))?;
+            let is_same = |known: &&KnownColumn| known.number == Some(number) && !is_key(&known.name);
+            layout.column(&output.column.name).filter(is_same).or_else(|| layout.columns.iter().find(is_same))
         };
         let mut known = outputs.iter().map(by_number).collect_vec();
         for at in 0..outputs.len() {
@@ -94,10 +106,11 @@ impl Evolution {
     /// Follows the column at `at`, whose values were of type `was`, to the type that they have now.
     pub fn retype(&mut self, at: usize, was: &ColumnType, now: &ColumnType) -> Result<()> {
         let Column { name, ty, .. } = self.shape.columns[at].clone();
-        if was == now || ty == *now {
+        let is_widened = was.widens_to(now);
+        if was == now || ty == *now || !is_widened && (now.widens_to(&ty) || now.widens_to(was)) {
             return Ok(());
         }
-        if !was.widens_to(now) {
+        if !is_widened {
             return Err(Error::new(Code::SchemaChange, format!("column `{name}` changed from {was} to {now}")).hint(
                 format!(
                     "Alter the column of {} to {now} yourself, or cast it back in a `derive` step.",

@@ -1,42 +1,22 @@
 //! Fitting a job's output to its target: the table that results, and the DDL that it takes.
 
-use std::collections::HashMap;
+use itertools::{Itertools, izip};
 
-use itertools::Itertools;
-
+use super::create;
 use super::evolve::Evolution;
-use super::roles::{self, Roles};
-use super::{Field, Role, Table, create};
+use super::field::{Field, Fill};
+use super::found::Found;
+use super::roles;
+use super::table::Table;
 use crate::error::{Code, Error, Result};
-use crate::model::layout::{KnownColumn, Layout};
+use crate::model::layout::{Dating, Exclusion, KnownColumn, Layout, Role, SourceId};
 use crate::model::shape::{Column, Kind, Shape};
 use crate::plan::action::Action;
 use crate::plan::columns::named;
-use crate::plan::transform::Output;
+use crate::plan::output::Output;
 use crate::plan::workspace::view;
 use crate::spec::{Bookkeeping, Job, OnSchemaChange, Rows, Strategy};
-use crate::sql::{TableName, lines, render};
-
-/// What the warehouse knows of a target.
-#[derive(Clone)]
-pub struct Found {
-    /// As the warehouse spells it, with its schema.
-    pub name: TableName,
-    pub schema_exists: bool,
-    pub shape: Option<Shape>,
-    /// Counted only as far as `Found::MANY`.
-    pub rows: i64,
-    pub layout: Option<Layout>,
-    /// The runs that filled a column, but not for some keys that they had set aside.
-    pub unfinished_fills: Vec<i64>,
-    pub highest_key: i64,
-    pub spellings: HashMap<String, String>,
-}
-
-impl Found {
-    /// From this size, sifting a full read pays for its second connection.
-    pub const MANY: i64 = 10_000;
-}
+use crate::sql::{lines, render};
 
 #[derive(Clone)]
 pub struct Fit {
@@ -47,41 +27,43 @@ pub struct Fit {
     /// The old and new names of the loaded columns that those rename, in order.
     pub renames: Vec<(String, String)>,
     pub notes: Vec<String>,
-    /// True once the alterations are done; see `Layout::filled` for the end of a read of everything.
+    /// The key that the table goes by, if the job now names another.
+    pub edited_key: Option<Vec<Column>>,
+    /// True once the alterations are done.
     pub layout: Layout,
     values_now: Vec<String>,
 }
 
 impl Fit {
     /// `edited` says that the job has changed since its last run, so that a column may have left on purpose.
-    pub fn new(job: &Job, outputs: &[Output], found: &Found, source_id: &str, edited: bool) -> Result<Self> {
+    pub fn new(
+        job: &Job,
+        outputs: &[Output],
+        found: &Found,
+        (source, excluded): (SourceId, Vec<Exclusion>),
+        edited: bool,
+    ) -> Result<Self> {
         let spec = &job.target;
         let layout = found.layout.as_ref().filter(|_| found.shape.is_some());
-        let ever_had = found
-            .layout
-            .iter()
-            .flat_map(|layout| layout.columns.iter().map(|known| &known.name).chain(&layout.dropped));
+        let ever_had =
+            found.layout.iter().flat_map(|was| was.columns.iter().map(|known| &known.name).chain(&was.dropped));
         let ever_had = ever_had.cloned().collect_vec();
         let roles = roles::assign(job, outputs, &ever_had)?;
         let created = create::shape(spec, &found.name, outputs, &roles.each)?;
         let mut evolution = Evolution::of(found.shape.as_ref().unwrap_or(&created));
         refuse_other_use(job, found, layout)?;
         let known = match layout {
-            Some(layout) => evolution.follow(layout, outputs, source_id)?,
+            Some(layout) => evolution.follow(layout, outputs, &roles.key, &source)?,
             None => vec![None; outputs.len()],
         };
-        let fields = fields(
-            job,
-            outputs,
-            &roles,
-            &known,
-            &mut evolution,
-            layout.map(|layout| layout.source_id == source_id),
-            found,
-        )?;
+        let past = Past { job, found, layout, source: &source };
+        let fields = izip!(outputs, &roles.each, &known)
+            .map(|(output, role, known)| past.field(output, outputs, *role, *known, &mut evolution));
+        let fields: Vec<Field> = fields.try_collect()?;
+
         let left = layout.iter().flat_map(|layout| &layout.columns).filter(|was| !known.contains(&Some(was)));
-        let dropped = left.filter(|was| evolution.place(&was.name).is_some());
-        let drops = dropped
+        let drops = left
+            .filter(|was| evolution.place(&was.name).is_some())
             .map(|was| format!("column `{}` is no longer read, and keeps the values that it has", was.name))
             .collect_vec();
         if spec.on_schema_change == OnSchemaChange::Fail
@@ -97,51 +79,67 @@ impl Fit {
         }
         let was_unread = |(field, known): &(&Field, &Option<&KnownColumn>)| {
             let is_stored = found.shape.as_ref().is_some_and(|shape| shape.columns.contains(&field.column));
-            field.fills && is_stored && known.is_none_or(|known| known.number != field.given.number)
+            field.stored_as.is_none() && is_stored && known.is_none_or(|known| known.number != field.given.number)
         };
         let refills = fields.iter().zip(&known).filter(was_unread);
-        let refills = refills
-            .map(|(field, _)| format!("column `{}` is read anew, and is filled", field.column.name))
-            .collect_vec();
-        let table = Table {
-            key: roles.key.iter().map(|at| fields[*at].column.clone()).collect(),
-            effective: roles.effective.map(|at| fields[at].column.clone()),
-            fields,
-            ..Table::loaded(&crate::spec::Target { key: Vec::new(), ..spec.clone() }, found, &evolution.shape)?
-        };
-        let table = Table { spec: spec.clone(), ..table };
+        let refills = refills.map(|(field, _)| format!("column `{}` is read anew, and is filled", field.column.name));
+        let notes = evolution.notes.iter().cloned().chain(drops).chain(refills).collect();
+
+        let mut table = Table::bare(spec, found, &evolution.shape)?;
+        table.key = roles.key.iter().map(|at| fields[*at].column.clone()).collect();
+        table.effective = roles.effective.map(|at| fields[at].column.clone());
+        table.fields = fields;
         refuse_unmergeable(&table)?;
+        let last_key = layout.and_then(|layout| layout.key.as_ref()).and_then(|key| {
+            key.iter().map(|name| evolution.column_once_named(name).cloned()).collect::<Option<Vec<_>>>()
+        });
+        let is_other =
+            |last: &Vec<Column>| last.len() != table.key.len() || last.iter().any(|was| !table.key.contains(was));
+        let edited_key = last_key.filter(is_other);
+        table.former_key = edited_key.as_ref().map_or(Ok(Vec::new()), |last| fills_key_by(job, found, &table, last))?;
+
+        let last_dating = layout.and_then(|layout| layout.dating.clone()).filter(|_| found.rows > 0).map(|dating| {
+            let effective = evolution.column_once_named(&dating.effective).map(|column| column.name.clone());
+            Dating { effective: effective.unwrap_or(dating.effective), ..dating }
+        });
+        let is_gone = |name: &String| outputs.iter().all(|output| output.column.name != *name);
         let layout = Layout {
-            source_id: source_id.to_owned(),
+            source,
             versioned: table.is_versioned(),
-            excluded: Default::default(),
-            columns: itertools::izip!(outputs, &table.fields, &known)
+            key: Some(edited_key.as_ref().unwrap_or(&table.key).iter().map(|column| column.name.clone()).collect()),
+            columns: izip!(outputs, &table.fields, &known)
                 .map(|(output, field, was)| remember(output, field, *was))
                 .collect(),
-            dropped: ever_had
-                .into_iter()
-                .filter(|name| outputs.iter().all(|output| output.column.name != *name))
-                .unique()
-                .collect(),
+            dropped: ever_had.into_iter().filter(is_gone).unique().collect(),
+            excluded,
+            dating: dating(job, &table).map(|now| last_dating.unwrap_or(now)),
         };
-        Ok(Self {
-            table,
-            exists: found.shape.is_some(),
-            alterations: evolution.alterations,
-            renames: evolution.renames,
-            notes: [evolution.notes, drops, refills].concat(),
-            layout,
-            values_now: evolution.values_now,
-        })
+        let Evolution { alterations, renames, values_now, .. } = evolution;
+        Ok(Self { table, exists: found.shape.is_some(), alterations, renames, notes, edited_key, layout, values_now })
+    }
+
+    /// The layout once the table goes by the job's key. No revert takes that back.
+    pub fn rekeyed_layout(&self) -> Layout {
+        Layout { key: Some(self.table.key_names().into_iter().map(str::to_owned).collect()), ..self.layout.clone() }
+    }
+
+    /// The layout once the run `run_id` has read everything.
+    pub fn filled_layout(&self, job: &Job, run_id: i64) -> Layout {
+        let mut layout = Layout { dating: dating(job, &self.table), ..self.rekeyed_layout() };
+        for (known, field) in layout.columns.iter_mut().zip(&self.table.fields) {
+            known.role = Some(field.role);
+            known.filled_by = if field.fill == Fill::Due { Some(run_id) } else { field.filled_by };
+        }
+        layout
     }
 
     /// As it will be once the table exists.
     pub fn created(self) -> Self {
-        Self { exists: true, alterations: Vec::new(), renames: Vec::new(), ..self }
+        Self { exists: true, alterations: Vec::new(), renames: Vec::new(), edited_key: None, ..self }
     }
 
-    /// For a run that may not write: a view that looks as the table would after its DDL, if it needs any.
-    pub fn stand_in(&self) -> Option<(Action, Table)> {
+    /// For a run that may not write: the view `dw_target`, which looks as the table would after its DDL, if it needs any.
+    pub fn stand_in(&self) -> Option<Action> {
         if self.exists && self.alterations.is_empty() {
             return None;
         }
@@ -153,9 +151,13 @@ impl Fit {
             columns = lines(self.table.shape.columns.iter().zip(&self.values_now).map(value)),
             rows = if self.exists { format!(" FROM {}", self.table.sql) } else { "WHERE false".to_owned() },
         );
-        let purpose = format!("Stand in for {} as it would be.", self.table.name);
-        Some((view("target", &purpose, &query), Table { sql: "dw_target".to_owned(), ..self.table.clone() }))
+        Some(view("target", &format!("Stand in for {} as it would be.", self.table.name), &query))
     }
+}
+
+fn dating(job: &Job, table: &Table) -> Option<Dating> {
+    let effective = table.effective.as_ref().filter(|_| job.source.rows == Rows::Events)?.name.clone();
+    Some(Dating { effective, timezone: job.extract.zone(), transform: job.transform.clone() })
 }
 
 fn refuse_other_use(job: &Job, found: &Found, layout: Option<&Layout>) -> Result<()> {
@@ -171,12 +173,10 @@ fn refuse_other_use(job: &Job, found: &Found, layout: Option<&Layout>) -> Result
 
 /// These columns are compared inside the `MERGE`, where Citus allows only immutable functions.
 fn refuse_unmergeable(table: &Table) -> Result<()> {
-    let is_compared =
-        |field: &&Field| field.previous.is_some() || (table.is_versioned() && field.role == Role::Overwritten);
-    let mut compared = table.fields.iter().filter(is_compared).map(|field| &field.column);
-    match compared
-        .find(|column| table.spec.distribute_by.is_some() && !column.ty.compares_exactly() && !column.ty.is("json"))
-    {
+    let compared = table
+        .columns_where(|field| field.previous.is_some() || (table.is_versioned() && field.role == Role::Overwritten));
+    let is_unfit = |column: &&Column| !column.ty.compares_exactly() && !column.ty.is("json");
+    match compared.into_iter().find(is_unfit).filter(|_| table.spec.distribute_by.is_some()) {
         Some(column) => Err(Error::invalid_job(
             "target.distribute_by",
             format!("`{}` is {}, which Citus cannot compare while it updates a row", column.name, column.ty),
@@ -186,33 +186,60 @@ fn refuse_unmergeable(table: &Table) -> Result<()> {
     }
 }
 
-/// `same_source` says whether the last load read the same table, if there was one.
-fn fields(
-    job: &Job,
-    outputs: &[Output],
-    roles: &Roles,
-    known: &[Option<&KnownColumn>],
-    evolution: &mut Evolution,
-    same_source: Option<bool>,
-    found: &Found,
-) -> Result<Vec<Field>> {
-    let (mut fields, loaded_before, has_rows) = (Vec::new(), same_source.is_some(), found.rows > 0);
-    for (output, role, known) in itertools::izip!(outputs, &roles.each, known) {
+/// `last`, the key before its edit, if the new key has columns that are to be filled by it.
+fn fills_key_by(job: &Job, found: &Found, table: &Table, last: &[Column]) -> Result<Vec<Column>> {
+    if found.rows == 0 || job.target.strategy == Strategy::Replace {
+        return Ok(Vec::new());
+    }
+    let listed = last.iter().map(|column| &column.name).join(", ");
+    if job.source.rows == Rows::Events {
+        let edit = format!("{} holds the history of events by ({listed}), which another key would not fit", table.name);
+        return Err(Error::invalid_job("target.key", edit).hint("Keep the key, or load into a new table."));
+    }
+    let gained = table.key.iter().filter(|column| !last.contains(column)).collect_vec();
+    let is_read = !last.is_empty() && last.iter().all(|was| table.columns().contains(was));
+    match gained.iter().find(|column| table.field(column).stored_as.is_none()) {
+        _ if is_read && !gained.is_empty() => Ok(last.to_vec()),
+        Some(unfilled) => Err(Error::invalid_job(
+            "target.key",
+            format!(
+                "`{}` must first be filled by the old key ({listed}), which the job no longer reads",
+                unfilled.name
+            ),
+        )
+        .hint("Run the job once with the old key's columns as well, or load into a new table.")),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// What earlier runs left, by which each output finds its column.
+struct Past<'a> {
+    job: &'a Job,
+    found: &'a Found,
+    /// `None` unless an earlier run loaded this very table.
+    layout: Option<&'a Layout>,
+    source: &'a SourceId,
+}
+
+impl Past<'_> {
+    fn field(
+        &self,
+        output: &Output,
+        outputs: &[Output],
+        role: Role,
+        known: Option<&KnownColumn>,
+        evolution: &mut Evolution,
+    ) -> Result<Field> {
         let given = &output.column;
         // A name that differs from another output's only by case is a column of its own.
-        let is_own = |at: &usize, evolution: &Evolution| {
-            let name = &evolution.shape.columns[*at].name;
-            *name == given.name || outputs.iter().all(|other| other.column.name != *name)
-        };
-        let place = evolution.place(&given.name).filter(|at| is_own(at, evolution));
+        let is_own = |name: &String| *name == given.name || outputs.iter().all(|other| other.column.name != *name);
+        let place = evolution.place(&given.name).filter(|at| is_own(&evolution.shape.columns[*at].name));
         let at = match place {
             Some(at) => at,
-            None if loaded_before && *role != Role::Key => {
+            None => {
                 evolution.notes.push(format!("column `{}` was added", given.name));
-                evolution.add(Column::new(&given.name, given.ty.clone()));
-                evolution.shape.columns.len() - 1
+                self.add(Column::new(&given.name, given.ty.clone()), evolution)?
             }
-            None => return Err(lacks(&evolution.shape, given)),
         };
         if let Some(known) = known {
             evolution.retype(at, &known.ty, &given.ty)?;
@@ -223,34 +250,52 @@ fn fields(
             return Err(Error::invalid_job("target.table", computed).hint("Leave it out with `source.exclude`."));
         }
         let mut previous = None;
-        if job.target.strategy == Strategy::Scd3 && *role == Role::Tracked {
+        if self.job.target.strategy == Strategy::Scd3 && role == Role::Tracked {
             let wanted = Column::new(roles::previous_name(&given.name, outputs)?, column.ty.clone());
-            let exact = evolution.shape.columns.iter().find(|column| column.name == wanted.name).cloned();
-            previous = match exact.or_else(|| {
-                evolution.place(&wanted.name).filter(|_| place.is_some()).map(|at| evolution.shape.columns[at].clone())
-            }) {
-                None if loaded_before => {
-                    evolution.add(wanted.clone());
-                    Some(wanted)
-                }
-                None => return Err(lacks(&evolution.shape, &wanted)),
-                found => found,
-            };
+            let exact = evolution.shape.columns.iter().position(|column| column.name == wanted.name);
+            let at = exact.or_else(|| place.and(evolution.place(&wanted.name)));
+            let at = at.map_or_else(|| self.add(wanted, evolution), Ok)?;
+            previous = Some(evolution.shape.columns[at].clone());
         }
-        let numbers = known.and_then(|known| known.number.zip(given.number)).filter(|_| same_source == Some(true));
-        let is_replaced = numbers.is_some_and(|(was, now)| was != now);
-        // Remembered events still differ in a column that was overwritten.
-        let was_untracked =
-            |known: &KnownColumn| !known.compared || (known.overwritten && job.source.rows == Rows::Events);
-        let is_owed = |known: &KnownColumn| known.fill_owed || (*role == Role::Tracked && was_untracked(known));
-        let stale = is_replaced || place.is_none() || known.is_none_or(is_owed);
-        let fills = stale && loaded_before && has_rows && *role != Role::Key;
-        let filled_by = known.and_then(|known| known.filled_by).filter(|_| has_rows && !fills);
-        let is_unfinished = filled_by.is_some_and(|run_id| found.unfinished_fills.contains(&run_id));
-        let lags = is_unfinished && role.needs_fill() && job.source.rows == Rows::State;
-        fields.push(Field { column, given: given.clone(), role: *role, fills, filled_by, lags, previous });
+        let stored_as = match self.layout.filter(|_| self.found.rows > 0) {
+            None => Some(role),
+            Some(layout) => {
+                // A key column that was swapped for a twin holds what it did.
+                let is_replaced = |known: &KnownColumn| {
+                    let numbers = known.number.zip(given.number).filter(|_| layout.source == *self.source);
+                    numbers.is_some_and(|(was, now)| was != now) && !(role == Role::Key && known.role == Some(role))
+                };
+                known.filter(|known| place.is_some() && !is_replaced(known)).and_then(|known| known.role)
+            }
+        };
+        let filled_by = known.and_then(|known| known.filled_by).filter(|_| self.found.rows > 0);
+        let fill = self.fill(role, stored_as, filled_by);
+        let filled_by = filled_by.filter(|_| fill != Fill::Due);
+        Ok(Field { column, given: given.clone(), role, stored_as, fill, filled_by, previous })
     }
-    Ok(fields)
+
+    fn fill(&self, role: Role, stored_as: Option<Role>, filled_by: Option<i64>) -> Fill {
+        let reads_events = self.job.source.rows == Rows::Events;
+        let is_unfinished = filled_by.is_some_and(|run_id| self.found.unfinished_fills.contains(&run_id));
+        match (role, stored_as) {
+            (Role::Key, _) => Fill::Done,
+            (_, None) | (Role::Tracked, Some(Role::Carried | Role::Fixed)) => Fill::Due,
+            // Remembered events still differ in a column that was overwritten.
+            (Role::Tracked, Some(Role::Overwritten)) if reads_events => Fill::Due,
+            (Role::Overwritten, _) => Fill::Done,
+            _ if is_unfinished && !reads_events => Fill::Partial,
+            _ => Fill::Done,
+        }
+    }
+
+    /// A table that is taken over is used as it is.
+    fn add(&self, column: Column, evolution: &mut Evolution) -> Result<usize> {
+        if self.layout.is_none() {
+            return Err(lacks(&evolution.shape, &column));
+        }
+        evolution.add(column);
+        Ok(evolution.shape.columns.len() - 1)
+    }
 }
 
 fn lacks(shape: &Shape, column: &Column) -> Error {
@@ -260,15 +305,14 @@ fn lacks(shape: &Shape, column: &Column) -> Error {
 
 fn remember(output: &Output, field: &Field, was: Option<&KnownColumn>) -> KnownColumn {
     let earlier = was.iter().flat_map(|was| was.source_names.iter().map(String::as_str));
+    let earlier = earlier.filter(|name| Some(*name) != output.source());
     KnownColumn {
         name: output.column.name.clone(),
         ty: output.column.ty.clone(),
         number: output.column.number,
-        source_names: earlier.chain(output.source()).unique().map(str::to_owned).collect(),
+        source_names: earlier.chain(output.source()).map(str::to_owned).collect(),
         keys_of: output.keys_of.clone(),
-        compared: matches!(field.role, Role::Key | Role::Tracked | Role::Overwritten),
-        fill_owed: field.fills,
+        role: field.stored_as,
         filled_by: field.filled_by,
-        overwritten: field.role == Role::Overwritten,
     }
 }

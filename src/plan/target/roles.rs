@@ -1,14 +1,14 @@
 //! What a change in each column means.
 
-use super::Role;
 use crate::error::{Error, Result};
+use crate::model::layout::Role;
 use crate::model::shape::{Column, find_column};
-use crate::plan::transform::Output;
+use crate::plan::output::Output;
 use crate::spec::{Bookkeeping, Job, MethodName, Strategy};
 use crate::sql::{MAX_NAME_BYTES, find_name};
 
 /// The working columns of generated statements.
-const RESERVED: [&str; 21] = [
+const RESERVED: [&str; 26] = [
     "dw_gone",
     "dw_seen_at",
     "dw_sequence",
@@ -23,7 +23,12 @@ const RESERVED: [&str; 21] = [
     "dw_step",
     "dw_place",
     "dw_is_turn",
-    "dw_was_gone",
+    "dw_sign",
+    "dw_row_id",
+    "dw_aside",
+    "dw_removed",
+    "dw_added_in",
+    "dw_replaced_in",
     "dw_placeholder",
     "dw_was_from",
     "dw_spell",

@@ -2,30 +2,26 @@
 
 use itertools::Itertools;
 
-use super::{Context, Retry};
+use super::context::Context;
+use super::rejects::Trace;
 use crate::error::{Error, Result};
-use crate::model::batch::{GONE, Marks, SEQUENCE, VERDICT};
-use crate::plan::Run;
-use crate::plan::action::{Action, Effect, SHOWN_KEYS};
-use crate::plan::columns::{filter, named, quoted};
-use crate::plan::workspace::{Workspace, analyze};
+use crate::model::batch::{GONE, Marks, VERDICT};
+use crate::model::shape::Column;
+use crate::plan::action::{Action, Effect};
+use crate::plan::columns::{choice, named};
+use crate::plan::output::Lineage;
+use crate::plan::run::Run;
+use crate::plan::workspace::{Workspace, analyze, temporary};
 use crate::spec::{Job, Rows, Step};
-use crate::sql::{any_of, find_name, ident, literal, render, wrapped};
-
-/// A column keeps its origin for as long as its values pass unchanged.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
-    Source(String),
-    Step(usize, String),
-}
+use crate::sql::{ColumnType, Predicate, any, find_name, ident, literal, render, wrapped};
 
 #[derive(Clone)]
-pub struct Strand {
+pub struct ChainColumn {
     pub name: String,
-    pub origin: Origin,
+    pub lineage: Lineage,
 }
 
-impl Strand {
+impl ChainColumn {
     pub fn input(&self) -> String {
         format!("input.{}", ident(&self.name))
     }
@@ -37,9 +33,11 @@ pub enum Purpose<'a> {
     Describe,
     /// To learn which keys the staged rows stand for, whether or not they are loaded. No row is dropped.
     Keys,
+    /// To learn what a load would make of the rows. Nothing is written, and no verdict is acted on.
+    Trial(&'a Run<'a>),
     Load {
         run: &'a Run<'a>,
-        retry: Retry<'a>,
+        trace: &'a Trace<'a>,
     },
 }
 
@@ -49,7 +47,7 @@ pub struct Settled {
     pub table: String,
     /// What gives the same rows without writing them down.
     pub query: String,
-    pub columns: Vec<Strand>,
+    pub columns: Vec<ChainColumn>,
     pub marks: Marks,
     /// The place of the first step that they have not been through.
     pub next_step: usize,
@@ -59,7 +57,7 @@ pub struct Settled {
 pub(super) struct Failure {
     pub verdict: String,
     pub error: Error,
-    pub culprits: Vec<Origin>,
+    pub culprits: Vec<Lineage>,
 }
 
 pub struct Chain<'a> {
@@ -73,23 +71,25 @@ pub struct Chain<'a> {
     ctes: Vec<String>,
     /// The relation that holds the rows so far, with `columns` and `marks`.
     pub(super) rows: String,
-    pub columns: Vec<Strand>,
+    pub columns: Vec<ChainColumn>,
     pub(super) marks: Marks,
     pub(super) failures: Vec<Failure>,
     /// Whether a verdict that does not fail the run may be among the rows.
-    pub(super) sets_aside: bool,
+    pub(super) may_reject: bool,
     pub actions: Vec<Action>,
     /// Set if joined rows are to lie where parallel workers can read them: the tables for that, and what makes them.
     pub shared: Option<(Vec<String>, Vec<Action>)>,
-    /// Where rows that were set aside lie.
-    pub held: Vec<Settled>,
+    /// Where rejected rows lie.
+    pub rejected: Vec<Settled>,
+    /// For each way in which a step looks across rows: its path in the job, and the columns that it groups them by.
+    pub groupings: Vec<(String, Vec<Lineage>)>,
     /// For each step, a query that fails if the step does.
     pub trials: Vec<(String, String)>,
 }
 
 impl<'a> Chain<'a> {
     pub fn new(job: &'a Job, context: &'a Context, purpose: Purpose<'a>, stage: &str, marks: Marks) -> Self {
-        let strand = |name: &String| Strand { name: name.clone(), origin: Origin::Source(name.clone()) };
+        let as_read = |name: &String| ChainColumn { name: name.clone(), lineage: Lineage::Source(name.clone()) };
         let mut chain = Self {
             job,
             context,
@@ -99,20 +99,21 @@ impl<'a> Chain<'a> {
             name: "dw_read".to_owned(),
             ctes: Vec::new(),
             rows: stage.to_owned(),
-            columns: context.read.iter().map(|(column, _)| strand(&column.name)).collect(),
+            columns: context.read.iter().map(|(column, _)| as_read(&column.name)).collect(),
             marks,
             failures: Vec::new(),
-            sets_aside: marks.verdict,
+            may_reject: marks.verdict,
             actions: Vec::new(),
             shared: None,
-            held: Vec::new(),
+            rejected: Vec::new(),
+            groupings: Vec::new(),
             trials: Vec::new(),
         };
         chain.read();
         chain
     }
 
-    /// The rows that were set aside in `settled`, to be taken through the later steps for their keys.
+    /// The rows that were rejected in `settled`, to be taken through the later steps for their keys.
     pub fn of_rejects(job: &'a Job, context: &'a Context, settled: &Settled) -> Self {
         Self {
             ctes: Vec::new(),
@@ -132,7 +133,7 @@ impl<'a> Chain<'a> {
         if !(described || lands || drops_gone) {
             return;
         }
-        let value = |(column, ty): &(crate::model::shape::Column, crate::sql::ColumnType)| match described {
+        let value = |(column, ty): &(Column, ColumnType)| match described {
             true => format!("NULL::{ty}"),
             false if column.wire_type() == *ty => column.of("input"),
             false => format!("{}::{ty}", column.of("input")),
@@ -153,18 +154,32 @@ impl<'a> Chain<'a> {
 
     pub(super) fn run(&self) -> Option<&'a Run<'a>> {
         match self.purpose {
-            Purpose::Load { run, .. } => Some(run),
+            Purpose::Load { run, .. } | Purpose::Trial(run) => Some(run),
             _ => None,
         }
+    }
+
+    /// The run, if the chain's own statements may write to other tables.
+    pub(super) fn writing_run(&self) -> Option<&'a Run<'a>> {
+        self.run().filter(|run| matches!(self.purpose, Purpose::Load { .. }) && run.request.writes())
+    }
+
+    pub(super) fn note_groupings(&mut self, step: &Step) -> Result<()> {
+        step.groups_by().into_iter().flatten().try_for_each(|name| self.find(name).map(drop))?;
+        for by in step.groupings() {
+            let by = by.iter().filter_map(|name| self.find(name).ok()).map(|column| column.lineage).collect();
+            self.groupings.push((self.field.clone(), by));
+        }
+        Ok(())
     }
 
     pub(super) fn keeps_every_row(&self) -> bool {
         matches!(self.purpose, Purpose::Keys)
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<Strand> {
-        let names = || self.columns.iter().map(|strand| strand.name.as_str());
-        find_name(name, &self.columns, |strand| &strand.name).cloned().ok_or_else(|| {
+    pub(super) fn find(&self, name: &str) -> Result<ChainColumn> {
+        let names = || self.columns.iter().map(|column| column.name.as_str());
+        find_name(name, &self.columns, |column| &column.name).cloned().ok_or_else(|| {
             Error::invalid_job(&self.field, format!("its input has no column `{name}`"))
                 .hint(format!("Its columns are {}.", names().take(50).join(", ")))
                 .suggest(name, names())
@@ -172,16 +187,16 @@ impl<'a> Chain<'a> {
     }
 
     /// A column that this step computes.
-    pub(super) fn made(&self, name: &str) -> Strand {
-        Strand { name: name.to_owned(), origin: Origin::Step(self.at, name.to_owned()) }
+    pub(super) fn made(&self, name: &str) -> ChainColumn {
+        ChainColumn { name: name.to_owned(), lineage: Lineage::Step(self.at, name.to_owned()) }
     }
 
     /// The input's columns, with each of `new` in place of its namesake or at the end.
-    pub(super) fn extended<'n>(&self, new: impl IntoIterator<Item = (&'n str, String)>) -> Vec<(String, Strand)> {
-        let mut list = self.columns.iter().map(|strand| (strand.input(), strand.clone())).collect_vec();
+    pub(super) fn extended<'n>(&self, new: impl IntoIterator<Item = (&'n str, String)>) -> Vec<(String, ChainColumn)> {
+        let mut list = self.columns.iter().map(|column| (column.input(), column.clone())).collect_vec();
         for (name, value) in new {
-            let namesake = find_name(name, &self.columns, |strand| &strand.name);
-            match namesake.and_then(|old| list.iter().position(|(_, strand)| strand.origin == old.origin)) {
+            let namesake = find_name(name, &self.columns, |column| &column.name);
+            match namesake.and_then(|old| list.iter().position(|(_, column)| column.lineage == old.lineage)) {
                 Some(at) => list[at] = (value, self.made(&self.columns[at].name)),
                 None => list.push((value, self.made(name))),
             }
@@ -193,14 +208,14 @@ impl<'a> Chain<'a> {
         format!("  FROM {} AS input", self.rows)
     }
 
-    /// Rows that no later rule judges: those set aside, and events that end a key.
-    pub(super) fn is_exempt(&self) -> String {
+    /// Rows that no later rule judges: those rejected, and events that end a key.
+    pub(super) fn is_exempt(&self) -> Predicate {
         let verdict = self.marks.verdict.then(|| format!("input.{VERDICT} IS NOT NULL"));
-        any_of(verdict.into_iter().chain(self.marks.gone.then(|| format!("input.{GONE}"))))
+        any![verdict, self.marks.gone.then(|| format!("input.{GONE}"))]
     }
 
     /// Adds a CTE that selects `list`, and the marks, with `rest`: its FROM clause and what follows.
-    pub(super) fn add(&mut self, list: Vec<(String, Strand)>, rest: &str) -> Result<()> {
+    pub(super) fn add(&mut self, list: Vec<(String, ChainColumn)>, rest: &str) -> Result<()> {
         self.add_judged("SELECT", list, &[], rest)
     }
 
@@ -208,16 +223,16 @@ impl<'a> Chain<'a> {
     pub(super) fn add_judged(
         &mut self,
         select: &str,
-        list: Vec<(String, Strand)>,
-        verdicts: &[(String, String)],
+        list: Vec<(String, ChainColumn)>,
+        verdicts: &[(Predicate, String)],
         rest: &str,
     ) -> Result<()> {
         if let Some(twice) =
-            list.iter().map(|(_, strand)| strand.name.as_str()).chain(self.marks.names()).duplicates().next()
+            list.iter().map(|(_, column)| column.name.as_str()).chain(self.marks.names()).duplicates().next()
         {
             return Err(Error::invalid_job(&self.field, format!("two columns would be named `{twice}`")));
         }
-        let mut values = list.iter().map(|(value, strand)| named(value.clone(), &ident(&strand.name))).collect_vec();
+        let mut values = list.iter().map(|(value, column)| named(value.clone(), &ident(&column.name))).collect_vec();
         values.extend(
             self.marks
                 .names()
@@ -228,14 +243,14 @@ impl<'a> Chain<'a> {
         if !verdicts.is_empty() {
             let earlier = if self.marks.verdict { format!("input.{VERDICT}") } else { "NULL".to_owned() };
             let arms = verdicts.iter().map(|(condition, verdict)| (condition.clone(), literal(verdict)));
-            let verdict = crate::plan::columns::choice([(self.is_exempt(), earlier)].into_iter().chain(arms), "NULL");
+            let verdict = choice([(self.is_exempt(), earlier)].into_iter().chain(arms), "NULL");
             values.push(format!("{verdict} AS {VERDICT}"));
             self.marks.verdict = true;
         }
         let query = render!("{select} {values}\n{rest}", select, values = wrapped(values), rest);
         self.ctes.push(render!("{name} AS (\n    {query}\n)", name = self.name, query));
         self.rows = self.name.clone();
-        self.columns = list.into_iter().map(|(_, strand)| strand).collect();
+        self.columns = list.into_iter().map(|(_, column)| column).collect();
         let trial = self.query_of(&format!("SELECT count((input.*)::text) FROM {} AS input", self.rows));
         self.trials.push((self.field.clone(), trial));
         Ok(())
@@ -274,42 +289,12 @@ impl<'a> Chain<'a> {
         if self.ctes.is_empty() {
             return;
         }
-        let (table, query) = (format!("dw_{stem}"), self.query());
-        let sql = render!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS\n{query}", table, query);
-        self.actions.extend([Action::new(stem, "Apply the job's rules.", sql).with(Effect::Settle), analyze(&table)]);
+        self.actions.extend(temporary(stem, "Apply the job's rules.", &self.query()));
         self.ctes.clear();
-        self.rows = table;
+        self.rows = format!("dw_{stem}");
     }
 
-    /// Writes the rows down, and acts on their verdicts.
-    pub fn settle(&mut self, stem: &str) -> Settled {
-        let query = self.query();
-        let Purpose::Load { run, retry } = self.purpose else { return self.settled(&query) };
-        self.write_down(stem);
-        // An earlier state cannot be mended, so it is set aside rather than left to fail every run.
-        let is_now = if self.marks.sequence { format!("{SEQUENCE} IS NULL") } else { "true".to_owned() };
-        self.sets_aside |= self.marks.sequence && !self.failures.is_empty();
-        for Failure { verdict, error, culprits } in std::mem::take(&mut self.failures) {
-            let culprits = self.columns.iter().filter(|strand| culprits.contains(&strand.origin)).collect_vec();
-            let shown = if culprits.is_empty() { self.columns.iter().take(SHOWN_KEYS).collect() } else { culprits };
-            let sql = render!(
-                "SELECT DISTINCT {values}\n  FROM {rows}\n {filter}\n LIMIT {SHOWN_KEYS}",
-                values = quoted(&shown.iter().map(|strand| strand.name.as_str()).collect_vec()),
-                rows = self.rows,
-                filter = filter([format!("{VERDICT} = {}", literal(&verdict)), is_now.clone()]),
-                SHOWN_KEYS,
-            );
-            self.actions
-                .push(Action::new("enforce", &format!("Stop if {}.", error.message), sql).with(Effect::Refuse(error)));
-        }
-        if std::mem::take(&mut self.sets_aside) {
-            self.actions.push(self.record_rejects(run, retry, &is_now));
-            self.held.push(self.settled(&query));
-        }
-        self.settled(&query)
-    }
-
-    fn settled(&self, query: &str) -> Settled {
+    pub(super) fn settled(&self, query: &str) -> Settled {
         Settled {
             table: self.rows.clone(),
             query: query.to_owned(),
@@ -317,18 +302,5 @@ impl<'a> Chain<'a> {
             marks: self.marks,
             next_step: self.at,
         }
-    }
-
-    /// Before a step that looks across rows, which must not see those set aside. Only an event's end stays marked.
-    pub(super) fn gather(&mut self) -> Result<()> {
-        if self.marks.verdict && self.run().is_some() {
-            self.settle(&format!("before_step_{}", self.at));
-            self.marks.verdict = false;
-            let name = std::mem::replace(&mut self.name, format!("step_{}_accepted", self.at));
-            self.add(self.extended([]), &format!("{}\n WHERE {VERDICT} IS NULL", self.from()))?;
-            self.name = name;
-        }
-        self.marks = Marks { gone: self.marks.gone && self.job.source.rows == Rows::Events, ..Marks::default() };
-        Ok(())
     }
 }

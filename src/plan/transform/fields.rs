@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::chain::{Chain, Strand};
+use super::chain::{Chain, ChainColumn};
 use crate::error::Result;
 use crate::plan::columns::choice;
 use crate::spec::{Bucket, Step};
-use crate::sql::{self, any_of, fragment, literal, render};
+use crate::sql::{self, any, fragment, literal, render};
 
 pub fn derive(chain: &mut Chain, columns: &IndexMap<String, String>) -> Result<()> {
     let list = chain.extended(columns.iter().map(|(name, sql)| (name.as_str(), fragment::expression(sql))));
@@ -22,12 +22,12 @@ pub fn filter(chain: &mut Chain, condition: &str) -> Result<()> {
     // The planner is free to try a later condition first, on rows that this one was written to keep from it.
     let judges = |step: &Step| matches!(step, Step::Filter(_) | Step::Sql(_) | Step::Join(_) | Step::Lookup(_));
     let fence = if chain.job.transform[chain.at + 1..].iter().any(judges) { "OFFSET 0" } else { "" };
-    let kept = any_of([chain.is_exempt(), fragment::expression(condition)]);
+    let kept = any![chain.is_exempt(), fragment::expression(condition)];
     chain.add(chain.extended([]), &render!("{from}\n WHERE {kept}\n{fence}", from = chain.from(), kept, fence))
 }
 
 pub fn select(chain: &mut Chain, names: &[String]) -> Result<()> {
-    let list = names.iter().map(|name| chain.find(name).map(|strand| (strand.input(), strand))).try_collect()?;
+    let list = names.iter().map(|name| chain.find(name).map(|column| (column.input(), column))).try_collect()?;
     chain.add(list, &chain.from())
 }
 
@@ -35,8 +35,8 @@ pub fn rename(chain: &mut Chain, names: &IndexMap<String, String>) -> Result<()>
     let mut list = chain.extended([]);
     for (old, new) in names {
         let old = chain.find(old)?;
-        for (_, strand) in list.iter_mut().filter(|(value, _)| *value == old.input()) {
-            *strand = Strand { name: new.clone(), ..old.clone() };
+        for (_, column) in list.iter_mut().filter(|(value, _)| *value == old.input()) {
+            *column = ChainColumn { name: new.clone(), ..old.clone() };
         }
     }
     chain.add(list, &chain.from())
@@ -56,5 +56,11 @@ pub fn bucket(chain: &mut Chain, bucket: &Bucket) -> Result<()> {
     let lows = [""].into_iter().chain(edges.iter().map(String::as_str));
     let below = lows.zip(&edges).map(|(low, high)| (format!("{value} < {high}"), literal(&format!("{low}..{high}"))));
     let last = edges.last().map(|low| (format!("{value} >= {low}"), literal(&format!("{low}.."))));
-    chain.add(chain.extended([(bucket.output.as_str(), choice(below.chain(last), "NULL"))]), &chain.from())
+    chain.add(
+        chain.extended([(
+            bucket.output.as_str(),
+            choice(below.chain(last).map(|(within, label)| (within.into(), label)), "NULL"),
+        )]),
+        &chain.from(),
+    )
 }

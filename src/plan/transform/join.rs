@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::shape::Column;
 use crate::plan::columns::{names, on};
 use crate::spec::{Join, JoinType};
-use crate::sql::{any_of, fragment, render, wrapped};
+use crate::sql::{Predicate, any, fragment, render, wrapped};
 
 pub fn join(chain: &mut Chain, join: &Join) -> Result<()> {
     let shape = &chain.context.joined[&chain.at];
@@ -60,10 +60,14 @@ pub fn join(chain: &mut Chain, join: &Join) -> Result<()> {
            {on}
          {kept}",
         from = chain.from(),
-        kind = if inner && exempt == "false" { "JOIN" } else { "LEFT JOIN" },
+        kind = if inner && !exempt.can_hold() { "JOIN" } else { "LEFT JOIN" },
         relation,
-        on = on(matched.iter().map(|(ours, theirs)| format!("{} = {}", theirs.of("joined"), ours.input()))),
-        kept = if inner && exempt != "false" { format!("WHERE {}", any_of([is_found, exempt])) } else { String::new() },
+        on = on(Predicate::all(matched.iter().map(|(ours, theirs)| format!(
+            "{} = {}",
+            theirs.of("joined"),
+            ours.input()
+        )))),
+        kept = any![!inner || !exempt.can_hold(), is_found, &exempt].clause(),
     );
     chain.add(chain.extended(taken.iter().map(|(name, column)| (*name, column.of("joined")))), &rest)
 }

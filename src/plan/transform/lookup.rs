@@ -1,25 +1,17 @@
 //! Finding a dimension's surrogate key.
 
-use chrono_tz::Tz;
 use itertools::Itertools;
 
-use super::chain::{Chain, Failure, Strand};
+use super::chain::{Chain, ChainColumn, Failure};
+use super::context::Dimension;
 use crate::error::{Code, Error, Result};
-use crate::model::batch::instant;
 use crate::model::shape::Column;
-use crate::plan::Run;
 use crate::plan::action::Action;
-use crate::plan::columns::{filter, on, qualified};
+use crate::plan::columns::{equal, on, qualified};
+use crate::plan::run::Run;
 use crate::plan::target::{Table, Version};
 use crate::spec::{Bookkeeping, Lookup, Missing};
-use crate::sql::{Axis, literal, render};
-
-#[derive(Clone)]
-pub struct Dimension {
-    pub table: Table,
-    /// The zone of its dates, if they have none of their own.
-    pub zone: Tz,
-}
+use crate::sql::{Axis, Predicate, all, literal, render};
 
 pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let dimension = &chain.context.dimensions[&chain.at];
@@ -38,15 +30,15 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let surrogate = table.book(Bookkeeping::Key).expect("a lookup's dimension has a surrogate key");
 
     let infers = lookup.missing == Some(Missing::Infer);
-    if let Some(run) = chain.run().filter(|run| infers && run.request.writes()) {
+    if let Some(run) = chain.writing_run().filter(|_| infers) {
         chain.write_down(&format!("before_step_{}", chain.at));
         chain.actions.push(infer(chain, run, table, &matched));
     }
     let fallback = if table.spec.unknown_member.is_some() { Missing::Unknown } else { Missing::Fail };
     let missing = lookup.missing.filter(|_| !infers).unwrap_or(fallback);
-    let is_missing = format!("{} IS NULL", surrogate.of("found"));
-    let is_null = crate::sql::any_of(matched.iter().map(|(ours, _)| format!("{} IS NULL", ours.input())));
-    let imagines = infers && chain.run().is_some_and(|run| !run.request.writes());
+    let is_missing = Predicate::from(format!("{} IS NULL", surrogate.of("found")));
+    let is_null = Predicate::any(matched.iter().map(|(ours, _)| format!("{} IS NULL", ours.input())));
+    let imagines = infers && chain.run().is_some() && chain.writing_run().is_none();
     let value = |column: &Column| match missing {
         // A dry run adds no placeholder, so it makes up a key for each that it would have.
         _ if imagines && column == surrogate => {
@@ -72,7 +64,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     if missing != Missing::Unknown && chain.run().is_some() {
         let verdict = format!("lookup_missing:{}", lookup.output);
         verdicts.push((if infers { is_null.clone() } else { is_missing }, verdict.clone()));
-        chain.sets_aside |= missing == Missing::Reject;
+        chain.may_reject |= missing == Missing::Reject;
         if missing == Missing::Fail {
             let error = Error::new(Code::LookupMissing, format!("a key is not in {}", table.name))
                 .at(&chain.field)
@@ -83,7 +75,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
             chain.failures.push(Failure {
                 verdict,
                 error,
-                culprits: matched.iter().map(|(ours, _)| ours.origin.clone()).collect(),
+                culprits: matched.iter().map(|(ours, _)| ours.lineage.clone()).collect(),
             });
         }
     }
@@ -105,7 +97,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
         "{from}\n  LEFT JOIN {versions} AS found\n   {on}",
         from = chain.from(),
         versions,
-        on = on(same_key.chain(covers).chain(undated)),
+        on = on(Predicate::all(same_key.chain(covers).chain(undated))),
     );
     chain.add_judged("SELECT", list, &verdicts, &rest)
 }
@@ -114,7 +106,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
 fn versions(
     chain: &Chain,
     dimension: &Dimension,
-    matched: &[(Strand, &Column)],
+    matched: &[(ChainColumn, &Column)],
     columns: &[&Column],
     dated: bool,
 ) -> String {
@@ -123,8 +115,7 @@ fn versions(
         return table.sql.clone();
     }
     let (key, order) = (qualified(&table.key, "version"), table.version_order("version"));
-    let undeleted =
-        table.book(Bookkeeping::Deleted).map(|_| format!("NOT {}", table.flagged(Bookkeeping::Deleted, "version")));
+    let undeleted = !table.flagged(Bookkeeping::Deleted, "version");
     let wanted = chain.run().is_some_and(|run| !run.batch.complete).then(|| {
         let ours = matched.iter().map(|(ours, _)| ours.input()).join(", ");
         format!(
@@ -133,8 +124,7 @@ fn versions(
             chain.rows
         )
     });
-    let (columns, filter) =
-        (qualified(columns.iter().copied(), "version"), filter(undeleted.into_iter().chain(wanted)));
+    let (columns, filter) = (qualified(columns.iter().copied(), "version"), all![undeleted, wanted].clause());
     if !dated {
         return render!(
             "
@@ -170,12 +160,11 @@ fn versions(
     )
 }
 
-fn infer(chain: &Chain, run: &Run, table: &Table, matched: &[(Strand, &Column)]) -> Action {
+fn infer(chain: &Chain, run: &Run, table: &Table, matched: &[(ChainColumn, &Column)]) -> Action {
     let theirs = || matched.iter().map(|(_, theirs)| *theirs);
     let key = table.next_key(&format!("row_number() OVER (ORDER BY {})", qualified(theirs(), "wanted")));
-    let version = Version { inferred: true, ..Version::first(key, instant(run.batch.read_at), run.id) };
+    let version = Version { inferred: true, ..Version::first(key, run.read_at(), run.id) };
     let values = theirs().map(|column| (column.sql(), column.of("wanted"))).chain(table.stamp(&version)).collect_vec();
-    let exempt = chain.is_exempt();
     let conditions = matched.iter().map(|(ours, _)| format!("{} IS NOT NULL", ours.input()));
     let rest = render!(
         "
@@ -187,10 +176,10 @@ fn infer(chain: &Chain, run: &Run, table: &Table, matched: &[(Strand, &Column)])
         from = "  FROM",
         keys = matched.iter().map(|(ours, theirs)| format!("{} AS {}", ours.input(), theirs.sql())).join(", "),
         rows = chain.rows,
-        filter = filter(conditions.chain((exempt != "false").then(|| format!("NOT ({exempt})")))),
+        filter = all![conditions.collect_vec(), !chain.is_exempt()].clause(),
         table = table.sql,
         member = table.key[0].of("member"),
-        same_key = crate::plan::columns::equal(&table.key, "member", "wanted"),
+        same_key = equal(&table.key, "member", "wanted"),
     );
     let purpose = format!("Add a placeholder to {} for each key that it has never had.", table.name);
     Action::new("infer_members", &purpose, table.insert(&values, &rest))

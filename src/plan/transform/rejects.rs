@@ -1,85 +1,81 @@
-//! Keeping the rows that were set aside, with what it takes to read them again.
+//! Keeping the rows that were rejected, with their keys and what it takes to read them again.
 
 use itertools::Itertools;
 
-use super::chain::{Chain, Origin, Strand};
 use crate::model::batch::{BAD_VALUE, NOT_DUE, VERDICT};
 use crate::model::shape::Column;
-use crate::plan::Run;
+use crate::model::unit::{ReadUnit, UnitKind};
 use crate::plan::action::{Action, Effect};
-use crate::plan::columns::{choice, json_row};
-use crate::sql::{Axis, all_of, any_of, render, wrapped};
+use crate::plan::columns::{choice, json_row, key_text};
+use crate::plan::output::Lineage;
+use crate::sql::{Axis, Predicate, all, literal, render, wrapped};
 
-/// The retry of a row that only a read of everything is sure to find.
-const UNTRACEABLE: &str = "ARRAY[]::text[]";
+/// The unit of a row that only a read of everything is sure to find.
+const UNTRACEABLE: &str = "jsonb '{}'";
 
-/// The source columns by which a rejected row is read again.
-#[derive(Clone, Copy)]
-pub struct Retry<'a> {
-    /// Its key or its group.
-    pub by: &'a [String],
-    /// Its watermark or window column, if `by` is a key.
+/// How a rejected row is found again.
+pub struct Trace<'a> {
+    pub target_id: i64,
+    pub key: Vec<Lineage>,
+    pub unit: &'a ReadUnit,
+    /// The source's watermark or window column, which finds a row that its unit's columns cannot name.
     pub position: Option<&'a Column>,
+    pub most: u32,
 }
 
-impl Chain<'_> {
-    pub(super) fn record_rejects(&self, run: &Run, retry: Retry, is_now: &str) -> Action {
-        let (retry, revisit) = self.traces(retry);
-        let if_now = |value: String| match is_now {
-            "true" => value,
-            _ => choice([(is_now.to_owned(), value)], "NULL"),
-        };
+/// The values of a row, each with where it came from.
+type Row<'a> = &'a [(String, Lineage)];
+
+impl Trace<'_> {
+    /// Records those of `rows` that have a verdict. Only a row that `is_now` is read again.
+    pub fn record(&self, run_id: i64, rows: &str, row: Row, is_now: Predicate) -> Action {
+        let key: Option<Vec<_>> = self.key.iter().map(|lineage| value(row, lineage)).collect();
         let sql = render!(
             "
-            INSERT INTO siltline.rejects (run_id, check_name, content, retry, revisit)
-            SELECT {run_id}, {VERDICT},
-                   {row},
-                   {retry},
-                   {revisit}
+            INSERT INTO siltline.rejects (run_id, target_id, check_name, content, key, unit)
+            SELECT {run_id}, {target_id}, {VERDICT},
+                   {content},
+                   {key},
+                   {unit}
               FROM {rows} AS input
              WHERE {VERDICT} <> '{NOT_DUE}'
              LIMIT {limit}",
-            run_id = run.id,
+            run_id,
+            target_id = self.target_id,
             VERDICT,
             NOT_DUE,
-            row = json_row(&wrapped(self.columns.iter().map(Strand::input))),
-            retry = if_now(retry),
-            revisit,
-            rows = self.rows,
-            limit = u64::from(self.job.max_rejects()) + 1,
+            content = json_row(&wrapped(row.iter().map(|(value, _)| value.clone()))),
+            key = key.filter(|key| !key.is_empty()).map_or_else(|| "NULL".to_owned(), key_text),
+            unit = choice([(is_now, self.unit(row))], "NULL"),
+            rows,
+            limit = u64::from(self.most) + 1,
         );
         Action::new("record_rejects", "Keep each rejected row, and what it takes to read it again.", sql)
             .with(Effect::Reject)
     }
 
-    /// A row's key or group, and its position. Only one of them is given.
-    fn traces(&self, retry: Retry) -> (String, String) {
-        let values: Option<Vec<String>> = retry.by.iter().map(|name| self.as_read(name)).collect();
-        let values = values.unwrap_or_default();
-        let has_null = any_of(values.iter().map(|value| format!("{value} IS NULL")));
-        // Mending a NULL key gives the row another. A NULL group is a group, unless it stands for a bad value.
-        let is_lost = match retry.position {
-            _ if values.is_empty() => "true".to_owned(),
-            Some(_) => has_null,
-            None if self.job.extract.regroup.is_empty() => "false".to_owned(),
-            None => all_of([format!("{VERDICT} = '{BAD_VALUE}'"), has_null]),
+    /// As `siltline.pending` holds it.
+    fn unit(&self, row: Row) -> String {
+        let as_read = |name: &String| value(row, &Lineage::Source(name.clone()));
+        let values: Vec<String> = self.unit.by.iter().map(as_read).collect::<Option<_>>().unwrap_or_default();
+        let has_null = Predicate::any(values.iter().map(|value| format!("{value} IS NULL")));
+        let is_unnamed = match self.unit.kind {
+            _ if values.is_empty() => Predicate::TRUE,
+            // A NULL group is a group, unless it stands for a bad value.
+            UnitKind::Group => all![format!("{VERDICT} = '{BAD_VALUE}'"), has_null],
+            // Mending a NULL key gives the row another, which a log or a trigger reports by itself.
+            _ => all![self.position.is_some(), has_null],
         };
-        let position = retry.position.and_then(|column| Some(position(&self.as_read(&column.name)?, column)));
-        let (without_key, revisit) = match position {
-            Some((is_placed, text)) => (
-                choice([(is_placed.clone(), "NULL".to_owned())], UNTRACEABLE),
-                choice([(all_of([is_lost.clone(), is_placed]), text)], "NULL"),
-            ),
-            None => (UNTRACEABLE.to_owned(), "NULL".to_owned()),
-        };
-        let key = format!("ARRAY[{}]::text[]", values.iter().map(|value| format!("{value}::text")).join(", "));
-        (if values.is_empty() { without_key } else { choice([(is_lost, without_key)], &key) }, revisit)
+        let pairs = self.unit.by.iter().zip(&values).map(|(name, value)| format!("{}, {value}::text", literal(name)));
+        let unit = format!("jsonb_build_object({})", { pairs }.join(", "));
+        let position = self.position.and_then(|column| Some(position(&as_read(&column.name)?, column)));
+        let by_position = position.map(|(is_placed, text)| (all![&is_unnamed, is_placed], format!("to_jsonb({text})")));
+        choice(by_position.into_iter().chain([(is_unnamed, UNTRACEABLE.to_owned())]), &unit)
     }
+}
 
-    /// The source's column, if it has come this far unchanged.
-    fn as_read(&self, name: &str) -> Option<String> {
-        self.columns.iter().find(|strand| strand.origin == Origin::Source(name.to_owned())).map(Strand::input)
-    }
+fn value(row: Row, lineage: &Lineage) -> Option<String> {
+    row.iter().find(|(_, own)| own == lineage).map(|(value, _)| value.clone())
 }
 
 /// Whether `value` is one that a checkpoint can hold, and its text there.

@@ -2,30 +2,31 @@
 
 use itertools::Itertools;
 
+use super::context::ReadContext;
+use super::extraction::{Extraction, Selection};
 use super::rising::Rising;
-use super::{Context, Extraction, group_scope};
 use crate::error::{Error, Result};
-use crate::model::batch::Scope;
-use crate::model::checkpoint::{Fence, Position};
+use crate::model::position::{Fence, Position};
 use crate::model::shape::{Column, Shape};
-use crate::source::fence::Survey;
-use crate::source::origin::{existing, extreme};
-use crate::source::point::Point;
-use crate::source::select::{Select, where_clause};
-use crate::source::session::{Clock, LogCleanup, Session};
+use crate::model::unit::UnitKind;
+use crate::source::fence::FenceProbe;
+use crate::source::point::{Clock, Point};
+use crate::source::scan::{Scan, existing, extreme};
+use crate::source::select::Select;
+use crate::source::session::{LogCleanup, Session};
 use crate::source::wanted::Wanted;
 use crate::spec::{Cleanup, LogTable};
-use crate::sql::{Axis, any_of, render};
+use crate::sql::{Axis, Predicate, any, render};
 
 pub async fn extract(
     session: &mut dyn Session,
-    context: &Context<'_>,
+    context: &ReadContext<'_>,
     settings: LogTable<'_>,
     clock: Clock,
 ) -> Result<Extraction> {
-    let (origin, request) = (context.origin, context.origin.request);
+    let (scan, request) = (context.scan, context.scan.request);
     let log = existing(session, settings.table, "extract.table").await?;
-    let from = origin.syntax.table(log.name.as_ref().unwrap_or(settings.table));
+    let from = scan.syntax.table(log.name.as_ref().unwrap_or(settings.table));
     let id = Rising::new(context, &log, settings.id, "extract.id")?;
     let link = link(context, &log, settings)?;
     let cleanup = cleanup(context, &log, &from, settings)?;
@@ -41,11 +42,11 @@ pub async fn extract(
         _ => None,
     };
     // What is left in a log that is emptied is exactly what has not been loaded.
-    let (survey, highest) = match settings.cleanup {
-        Cleanup::Delete => (Survey::skipped(clock.now), None),
-        _ => id.survey(session, context, &from, earlier.map(|(fence, ..)| fence), clock).await?,
+    let (probe, highest) = match settings.cleanup {
+        Cleanup::Delete => (FenceProbe::skipped(clock.now), None),
+        _ => id.probe(session, context, &from, earlier.map(|(fence, ..)| fence), clock).await?,
     };
-    let snapshot = origin.snapshot(session, Some(&from)).await?;
+    let snapshot = scan.snapshot(session, Some(&from)).await?;
     let storage = existing(session, settings.table, "extract.table").await?.storage;
     let watches_purges = context.runs && settings.cleanup == Cleanup::Keep;
     let oldest = if watches_purges { extreme(session, "min", id.column, id.axis, &from).await?.point() } else { None };
@@ -64,25 +65,25 @@ pub async fn extract(
     if missed {
         context.distrust(&format!("the log {} was purged up to or past the checkpoint", log.title()));
     }
-    let resumes =
-        fence.is_some() && !request.everything && !missed && !context.gained_rows(session, &snapshot, None).await?;
-    let (select, scope) = match fence.filter(|_| resumes) {
-        None => (Select::everything(origin), Scope::Everything),
+    let resumes = fence.is_some()
+        && !request.everything
+        && !missed
+        && !context.gained_rows(session, &snapshot, &Predicate::TRUE).await?;
+    let selection = match fence.filter(|_| resumes) {
+        None => Selection::everything(scan),
         Some(fence) => {
-            let past = id.start(context, fence, &survey, highest).map(|start| past(context, &id, start));
-            let unread = match (&cleanup, past) {
-                // Marked rows count too after a revert, which takes the checkpoint back but not the marks.
-                (Some(cleanup), Some(past)) => vec![any_of([cleanup.condition.clone(), past])],
-                (_, past) => past.into_iter().collect(),
-            };
-            logged_rows(context, &link, &from, unread)?
+            let past =
+                id.start(context, fence, &probe, highest).map_or(Predicate::TRUE, |start| past(context, &id, start));
+            // Marked rows count too after a revert, which takes the checkpoint back but not the marks.
+            let unread = any![cleanup.as_ref().map(|cleanup| &cleanup.condition), past];
+            logged_rows(scan, &link, &from, &unread)
         }
     };
     // The highest id means nothing if it was taken from a log that has since been emptied.
-    let survey = if storage.continues(&log.storage) { survey } else { Survey::skipped(clock.now) };
-    let fence = survey.advance(fence.map_or_else(|| id.blank(), Clone::clone), context.progress);
+    let probe = if storage.continues(&log.storage) { probe } else { FenceProbe::skipped(clock.now) };
+    let fence = probe.advance(fence.map_or_else(|| id.blank(), Clone::clone), context.progress);
     let position = Position::Log { fence, storage, oldest: oldest.map(|oldest| oldest.to_string()) };
-    Ok(Extraction { cleanup, ..Extraction::new(select, scope, snapshot, position) })
+    Ok(Extraction { cleanup, ..Extraction::new(selection, snapshot, position) })
 }
 
 /// Whether entries past the checkpoint may have been removed unread.
@@ -97,35 +98,36 @@ fn purged(fence: &Fence, was: Option<Point>, oldest: Option<Point>) -> bool {
     }
 }
 
-fn past(context: &Context, id: &Rising, start: Point) -> String {
-    let syntax = context.origin.syntax;
+fn past(context: &ReadContext, id: &Rising, start: Point) -> Predicate {
+    let syntax = context.scan.syntax;
     let (column, operator) = (syntax.ident(&id.column.name), if id.axis == Axis::Integer { ">" } else { ">=" });
     let reached = format!("{column} {operator} {}", syntax.point(start));
-    any_of([reached].into_iter().chain(syntax.unset(&column, id.column)))
+    any![reached, syntax.unset(&column, id.column)]
 }
 
 /// Each of the log's key columns, with the source column whose values it holds.
-fn link<'a>(context: &Context<'a>, log: &'a Shape, settings: LogTable) -> Result<Vec<(&'a Column, &'a Column)>> {
-    let (origin, key, groups) = (context.origin, context.key()?, context.regroup()?);
+fn link<'a>(context: &ReadContext<'a>, log: &'a Shape, settings: LogTable) -> Result<Vec<(&'a Column, &'a Column)>> {
+    let (scan, request) = (context.scan, context.scan.request);
+    let key = scan.columns(request.target_key.copied_from, "target.key")?;
     let field = "extract.log_key";
-    if groups.is_empty() && key.is_empty() {
+    if request.unit.kind == UnitKind::ComputedKey {
         return Err(Error::invalid_job("target.key", "a log cannot name a key that a transform step computes")
             .hint("Use a key of the source's own columns, `extract.regroup`, or `method: trigger`."));
     }
-    let (mut meanings, is_by_key) = (vec![key], groups.is_empty());
-    if !groups.is_empty() {
+    let (mut meanings, is_by_key) = (vec![key], request.unit.kind != UnitKind::Group);
+    if !is_by_key {
         // The target's rows are then not the source's, so the log may well go by another key.
-        let namesakes = settings.log_key.and_then(|names| origin.columns(names, field).ok());
-        let primary = origin.request.shape.keys().next().map(|key| origin.columns(key, field)).transpose()?;
-        meanings = namesakes.into_iter().chain(meanings).chain(primary).chain([groups]).collect();
+        let namesakes = settings.log_key.and_then(|names| scan.columns(names, field).ok());
+        let primary = scan.request.shape.keys().next().map(|key| scan.columns(key, field)).transpose()?;
+        meanings = namesakes.into_iter().chain(meanings).chain(primary).chain([scan.by.clone()]).collect();
     }
     let attempt = |ours: Vec<&'a Column>| {
         // Unless it is told, the log may call the key what the target does or what the source does.
-        let target_key = &origin.request.job.target.key;
+        let target_key = request.target_key.names;
         let as_in_target = is_by_key && target_key.iter().all(|name| log.column(name, field).is_ok());
         let names = match settings.log_key {
             Some(names) => names.to_vec(),
-            None if as_in_target => target_key.clone(),
+            None if as_in_target => target_key.to_vec(),
             None => ours.iter().map(|column| column.name.clone()).collect(),
         };
         if names.len() != ours.len() {
@@ -140,42 +142,48 @@ fn link<'a>(context: &Context<'a>, log: &'a Shape, settings: LogTable) -> Result
     attempts.find_or_first(Result::is_ok).expect("there is a key or a group")
 }
 
-fn logged_rows(
-    context: &Context,
-    link: &[(&Column, &Column)],
-    log: &str,
-    unread: Vec<String>,
-) -> Result<(Select, Scope)> {
-    let (origin, syntax, groups) = (context.origin, context.origin.syntax, context.regroup()?);
+/// The units of the rows that the `unread` entries of the log name.
+fn logged_rows(scan: &Scan, link: &[(&Column, &Column)], log: &str, unread: &Predicate) -> Selection {
+    let (syntax, title) = (scan.syntax, scan.request.shape.title());
     let logged = |(theirs, ours): &(&Column, &Column)| syntax.convert(&syntax.ident(&theirs.name), theirs, ours);
-    let purpose = format!("the rows of {} that the log names", origin.request.shape.title());
-    let mut select = Select { purpose, ..Select::default() };
-    let by = if groups.is_empty() { context.key()? } else { groups.clone() };
-    let in_log = |column: &&Column| link.iter().find(|(_, ours)| ours.name == column.name).map(logged);
-    let wanted = match by.iter().map(in_log).collect() {
-        Some(values) => Wanted::new(origin, &by).values(values, log, unread),
-        None => Wanted::new(origin, &by).rows_where([render!(
+    let named = link.iter().map(|(_, ours)| *ours).collect_vec();
+    let in_log = |column: &&Column| link.iter().find(|(_, ours)| ours == column).map(logged);
+    let wanted = match scan.by.iter().map(in_log).collect() {
+        Some(values) => Wanted::new(scan, &scan.by).values(values, log, unread),
+        None => Wanted::new(scan, &scan.by).rows_where(&Predicate::from(render!(
             "
             ({key}) IN (
                 SELECT {logged}
                   FROM {log}
                  {unread})",
-            key = link.iter().map(|(_, ours)| origin.of(ours)).join(", "),
+            key = named.iter().map(|ours| scan.of(ours)).join(", "),
             logged = link.iter().map(logged).join(", "),
             log,
-            unread = where_clause(unread),
-        )]),
+            unread = unread.clause(),
+        ))),
     };
-    wanted.in_any_spelling().add_to(&mut select, &[]);
-    Ok((select, if groups.is_empty() { Scope::Keys } else { group_scope(&groups) }))
+    let mut select = Select::new(format!("the rows of {title} that the log names"));
+    wanted.in_any_spelling().and_given().add_to(&mut select, &Predicate::TRUE);
+
+    let changes = scan.takes_further_units().then(|| {
+        let mut changes = Select::new(format!("which unit each row of {title} that the log names is in"));
+        let identifies = scan.followed_by.iter().all(|column| named.contains(column));
+        let wanted = Wanted::new(scan, &named).reporting_missing(identifies);
+        let wanted = wanted.values(link.iter().map(logged).collect(), log, unread);
+        wanted.in_any_spelling().add_to(&mut changes, &Predicate::TRUE);
+        // A row that no longer exists is in no unit.
+        changes.branches.iter_mut().for_each(|branch| branch.instead.clear());
+        changes
+    });
+    Selection { changes, ..Selection::units(scan, select) }
 }
 
-fn cleanup(context: &Context, log: &Shape, from: &str, settings: LogTable) -> Result<Option<LogCleanup>> {
+fn cleanup(context: &ReadContext, log: &Shape, from: &str, settings: LogTable) -> Result<Option<LogCleanup>> {
     let (assignment, condition, zoneless_mark) = match (settings.cleanup, settings.mark_column) {
-        (Cleanup::Delete, _) => (None, "true".to_owned(), false),
+        (Cleanup::Delete, _) => (None, Predicate::TRUE, false),
         (Cleanup::Mark, Some(name)) => {
             let column = log.column(name, "extract.mark_column")?;
-            let mark = context.origin.syntax.ident(&column.name);
+            let mark = context.scan.syntax.ident(&column.name);
             let (value, unmarked) = match &column.ty {
                 ty if ty.is("boolean") => ("true", format!("{mark} IS NOT TRUE")),
                 ty if ty.is_time() => ("CURRENT_TIMESTAMP", format!("{mark} IS NULL")),
@@ -187,7 +195,7 @@ fn cleanup(context: &Context, log: &Shape, from: &str, settings: LogTable) -> Re
             };
             (
                 Some(format!("{mark} = {value}")),
-                unmarked,
+                unmarked.into(),
                 matches!(column.ty.axis(), Some(Axis::Date | Axis::LocalTime)),
             )
         }
@@ -196,7 +204,7 @@ fn cleanup(context: &Context, log: &Shape, from: &str, settings: LogTable) -> Re
     Ok(Some(LogCleanup {
         log: log.clone(),
         from: from.to_owned(),
-        zone: context.origin.request.job.extract.zone(),
+        zone: context.scan.request.extract.zone(),
         assignment,
         zoneless_mark,
         condition,

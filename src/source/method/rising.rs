@@ -1,13 +1,13 @@
 //! A column that rises with each change: a watermark, or a log's id.
 
-use super::Context;
+use super::context::ReadContext;
 use crate::error::{Error, Result};
-use crate::model::checkpoint::Fence;
+use crate::model::position::Fence;
 use crate::model::shape::{Column, Kind, Shape};
-use crate::source::fence::Survey;
-use crate::source::origin::{Extreme, extreme};
-use crate::source::point::{Point, settled};
-use crate::source::session::{Clock, Session};
+use crate::source::fence::FenceProbe;
+use crate::source::point::{Clock, Point, settled};
+use crate::source::scan::{Extreme, extreme};
+use crate::source::session::Session;
 use crate::sql::Axis;
 
 pub struct Rising<'a> {
@@ -18,13 +18,13 @@ pub struct Rising<'a> {
 }
 
 impl<'a> Rising<'a> {
-    pub fn new(context: &Context, shape: &'a Shape, name: &str, field: &str) -> Result<Self> {
+    pub fn new(context: &ReadContext, shape: &'a Shape, name: &str, field: &str) -> Result<Self> {
         let column = shape.column(name, field)?;
         let Some(axis) = column.ty.axis() else {
             let message = format!("`{}` is {}, not a timestamp, a date or an integer", column.name, column.declared);
             return Err(Error::invalid_job(field, message));
         };
-        let zone = context.origin.request.job.extract.zone();
+        let zone = context.scan.request.extract.zone();
         Ok(Self { column, axis, measure: format!("{}.{} ({axis:?}, {zone})", shape.title(), column.name) })
     }
 
@@ -32,15 +32,15 @@ impl<'a> Rising<'a> {
         Fence { on: self.measure.clone(), ..Fence::default() }
     }
 
-    pub fn warn_if_unindexed(&self, context: &Context, shape: &Shape) {
+    pub fn warn_if_unindexed(&self, context: &ReadContext, shape: &Shape) {
         if matches!(shape.kind, Kind::Table | Kind::Partitioned) && !shape.is_indexed_by(&self.column.name) {
             let (table, column) = (shape.title(), &self.column.name);
             context.progress.warn(format!("{table} has no index on `{column}`, so each run scans the whole table"));
         }
     }
 
-    pub fn refuse_cached_sequence(&self, context: &Context) -> Result<()> {
-        let extract = &context.origin.request.job.extract;
+    pub fn refuse_cached_sequence(&self, context: &ReadContext) -> Result<()> {
+        let extract = context.scan.request.extract;
         if self.axis != Axis::Integer || !self.column.cached_sequence || extract.lookback_count()? > 0 {
             return Ok(());
         }
@@ -51,22 +51,22 @@ impl<'a> Rising<'a> {
     }
 
     /// Takes the column's highest value in `from`, less what `lookback` says, and then lists what is open.
-    pub async fn survey(
+    pub async fn probe(
         &self,
         session: &mut dyn Session,
-        context: &Context<'_>,
+        context: &ReadContext<'_>,
         from: &str,
         earlier: Option<&Fence>,
         clock: Clock,
-    ) -> Result<(Survey, Option<Point>)> {
-        let request = context.origin.request;
-        let (extract, zone) = (&request.job.extract, request.job.extract.zone());
+    ) -> Result<(FenceProbe, Option<Point>)> {
+        let request = context.scan.request;
+        let (extract, zone) = (request.extract, request.extract.zone());
         let (ceiling, margin) = match self.axis {
             Axis::Integer => (None, extract.lookback_count()?),
             axis => (Some(Point::at(settled(clock, extract.lookback_time()?, axis, zone), &self.column.ty, zone)), 0),
         };
         if !context.runs {
-            return Ok((Survey::skipped(clock.now), None));
+            return Ok((FenceProbe::skipped(clock.now), None));
         }
         let highest = extreme(session, "max", self.column, self.axis, from).await?;
         let candidate = match highest {
@@ -75,17 +75,26 @@ impl<'a> Rising<'a> {
             Extreme::At(highest) => ceiling.min(Some(highest)),
             Extreme::Above => ceiling,
         };
-        Ok((Survey::take(session, request, earlier, candidate, clock.now, context.progress).await?, highest.point()))
+        Ok((
+            FenceProbe::take(session, request, earlier, candidate, clock.now, context.progress).await?,
+            highest.point(),
+        ))
     }
 
     /// Where to read from: the safe position, or an earlier one if `lookback` has grown. `None` is the beginning.
-    pub fn start(&self, context: &Context, fence: &Fence, survey: &Survey, highest: Option<Point>) -> Option<Point> {
+    pub fn start(
+        &self,
+        context: &ReadContext,
+        fence: &Fence,
+        probe: &FenceProbe,
+        highest: Option<Point>,
+    ) -> Option<Point> {
         let safe = Point::stored(fence.safe.as_ref())?;
         if self.axis == Axis::Integer && highest.is_some_and(|highest| highest < safe) {
             let name = &self.column.name;
             context.progress.warn(format!("`{name}` is now below the checkpoint, so is read from its beginning"));
             return None;
         }
-        Some(survey.candidate.map_or(safe, |candidate| candidate.min(safe)))
+        Some(probe.candidate.map_or(safe, |candidate| candidate.min(safe)))
     }
 }

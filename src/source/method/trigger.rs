@@ -2,34 +2,36 @@
 
 use itertools::Itertools;
 
-use super::{Context, Extraction, group_scope};
+use super::context::ReadContext;
+use super::extraction::{Extraction, History, Selection};
 use crate::error::{Error, Result};
-use crate::model::batch::Scope;
-use crate::model::checkpoint::Position;
-use crate::model::shape::{Column, Kind};
-use crate::source::origin::Origin;
-use crate::source::select::{Branch, Select, where_clause};
-use crate::source::session::{ImagesByKey, Session};
+use crate::model::position::Position;
+use crate::model::shape::Kind;
+use crate::model::unit::UnitKind;
+use crate::source::capture::{Driver, ImagesByKey};
+use crate::source::scan::Scan;
+use crate::source::select::{Branch, Select};
 use crate::source::wanted::Wanted;
-use crate::spec::{HistoryFidelity, Install, Trigger};
-use crate::sql::render;
+use crate::spec::{Install, Trigger};
+use crate::sql::{Predicate, all, render};
 
 const IMAGES: &str = "dw_images";
 const ORDERED: &str = "dw_ordered";
 const STATES: &str = "dw_states";
 
-pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: Trigger) -> Result<Extraction> {
-    let (origin, request) = (context.origin, context.origin.request);
-    refuse_unless_table(origin)?;
-    refuse_working_names(origin)?;
-    let (key, groups) = (context.key()?, context.regroup()?);
-    let identity = match (&groups[..], &key[..]) {
-        ([], []) => primary_key(origin)?,
-        ([], _) => key.clone(),
-        _ => groups.clone(),
-    };
-    let writes = context.runs && request.run.writes();
-    let captured = session.captured(origin, trigger, writes, context.progress).await?;
+pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>, trigger: Trigger) -> Result<Extraction> {
+    let (scan, request) = (context.scan, context.scan.request);
+    refuse_unless_table(scan)?;
+    refuse_working_names(scan)?;
+    if scan.by.is_empty() {
+        let message = format!(
+            "with a key that a transform step computes, `trigger` needs a primary key on {}",
+            request.shape.title()
+        );
+        return Err(Error::invalid_job("target.key", message));
+    }
+    let writes = context.runs && request.writes;
+    let captured = session.captured(scan, trigger, writes, context.progress).await?;
     if writes && trigger.install == Install::Manual && captured.script.is_some() {
         let message = format!("the capture triggers on {} are missing, disabled or out of date", request.shape.title());
         return Err(Error::invalid_job("extract.install", message)
@@ -42,52 +44,48 @@ pub async fn extract(session: &mut dyn Session, context: &Context<'_>, trigger: 
         context.distrust(gap);
         trusted = false;
     }
-    let keeps_history = request.job.history_fidelity() == HistoryFidelity::EveryChange;
-    let (mut select, mut scope, mut truncations) = (Select::everything(origin), Scope::Everything, Vec::new());
-    match captured.images {
-        Some(images) if trusted && !request.everything => {
-            let purpose = format!("the rows of {} whose changes were captured", request.shape.title());
-            select = Select { purpose, ..Select::default() };
-            scope = if groups.is_empty() { Scope::Keys } else { group_scope(&groups) };
-            let mut wanted = Wanted::new(origin, &identity).changed_in(&aliased(origin, IMAGES));
-            match images.by_key.filter(|_| groups.is_empty()) {
-                Some(ImagesByKey { keys, repeated }) => {
-                    select.with.extend([(ImagesByKey::KEYS, keys), (IMAGES, repeated)]);
-                    let changed_once = format!("(SELECT * FROM {} WHERE dw_repeats IS NULL)", ImagesByKey::KEYS);
-                    wanted = wanted.changed_in(&aliased(origin, &changed_once));
-                }
-                None => select.with.push((IMAGES, images.all)),
-            }
-            match (&groups[..], &key[..]) {
-                ([], []) => {
-                    wanted.without_missing().add_to(&mut select, &[]);
-                    select.branches.push(former_rows(origin));
-                }
-                ([], _) => wanted.add_to(&mut select, &[]),
-                _ => wanted.in_any_spelling().add_to(&mut select, &[]),
-            }
-            if keeps_history {
-                add_history(origin, &key, &mut select, States::Superseded);
-            }
+    let (mut selection, mut history) = (Selection::everything(scan), History::default());
+    let resumes = trusted && !request.everything;
+    if let Some(images) = captured.images.filter(|_| resumes || request.every_state) {
+        if resumes {
+            selection = Selection::units(scan, changed_units(scan, images.all, images.by_key));
+        } else {
+            selection.select.with.push((IMAGES, images.all));
+            selection.select.purpose += ", and the states that were captured";
+            (history.truncations, history.undecodable) = (images.truncations, images.undecodable);
         }
-        Some(images) if keeps_history => {
-            select.with.push((IMAGES, images.all));
-            select.purpose += ", and the states that were captured";
-            add_history(origin, &key, &mut select, States::All);
-            truncations = captured.truncations;
+        if request.nets_states() {
+            add_netted_states(scan, &mut selection.select, if resumes { States::Superseded } else { States::All });
+        } else if request.every_state {
+            add_signed_images(scan, &mut selection.select);
+            history.signed = true;
         }
-        _ => {}
     }
     let position = captured.mark.map_or(Position::None, Position::Capture);
-    Ok(Extraction {
-        truncations,
-        script: captured.script,
-        ..Extraction::new(select, scope, captured.snapshot, position)
-    })
+    Ok(Extraction { history, script: captured.script, ..Extraction::new(selection, captured.snapshot, position) })
 }
 
-fn refuse_unless_table(origin: &Origin) -> Result<()> {
-    let shape = origin.request.shape;
+/// The rows, as they are now, of each unit that an image lies in.
+fn changed_units(scan: &Scan, images: String, by_key: Option<ImagesByKey>) -> Select {
+    let mut select = Select::new(format!("the rows of {} whose changes were captured", scan.request.shape.title()));
+    let mut wanted = Wanted::new(scan, &scan.by).changed_in(&aliased(scan, IMAGES));
+    match by_key {
+        Some(ImagesByKey { keys, repeated }) => {
+            select.with.extend([(ImagesByKey::KEYS, keys), (IMAGES, repeated)]);
+            let changed_once = format!("(SELECT * FROM {} WHERE dw_repeats IS NULL)", ImagesByKey::KEYS);
+            wanted = wanted.changed_in(&aliased(scan, &changed_once));
+        }
+        None => select.with.push((IMAGES, images)),
+    }
+    if scan.request.unit.kind == UnitKind::Group {
+        wanted = wanted.in_any_spelling();
+    }
+    wanted.and_given().add_to(&mut select, &Predicate::TRUE);
+    select
+}
+
+fn refuse_unless_table(scan: &Scan) -> Result<()> {
+    let shape = scan.request.shape;
     let what = match shape.kind {
         Kind::Table | Kind::Partitioned => return Ok(()),
         Kind::Inherited => "has children that its triggers do not cover",
@@ -97,10 +95,10 @@ fn refuse_unless_table(origin: &Origin) -> Result<()> {
     Err(Error::invalid_job("extract.method", format!("`trigger` needs a table, but {} {what}", shape.title())))
 }
 
-fn refuse_working_names(origin: &Origin) -> Result<()> {
+fn refuse_working_names(scan: &Scan) -> Result<()> {
     const TAKEN: [&str; 8] =
         ["dw_id", "dw_at", "dw_sign", "dw_transaction", "dw_last_transaction", "dw_place", "dw_rank", "dw_repeats"];
-    match origin.request.shape.columns.iter().find(|column| TAKEN.contains(&column.name.as_str())) {
+    match scan.request.shape.columns.iter().find(|column| TAKEN.contains(&column.name.as_str())) {
         Some(column) => Err(Error::invalid_job(
             "extract.method",
             format!("`trigger` needs the name of the column `{}` for itself", column.name),
@@ -110,30 +108,9 @@ fn refuse_working_names(origin: &Origin) -> Result<()> {
     }
 }
 
-fn primary_key<'a>(origin: &Origin<'a>) -> Result<Vec<&'a Column>> {
-    let shape = origin.request.shape;
-    let Some(key) = shape.keys().next() else {
-        let message =
-            format!("with a key that a transform step computes, `trigger` needs a primary key on {}", shape.title());
-        return Err(Error::invalid_job("target.key", message));
-    };
-    origin.columns(key, "target.key")
-}
-
 /// Under the table's own name, so that the job's conditions apply to images as they do to rows.
-fn aliased(origin: &Origin, relation: &str) -> String {
-    format!("{relation} AS {}", origin.alias)
-}
-
-/// Only the warehouse can work out which computed keys the old rows had, so they are sent whole.
-fn former_rows(origin: &Origin) -> Branch {
-    Branch {
-        gone: Some("true".to_owned()),
-        seen_at: Some("dw_at".to_owned()),
-        from: aliased(origin, IMAGES),
-        conditions: ["dw_sign < 0".to_owned()].into_iter().chain(origin.holds()).collect(),
-        ..Branch::default()
-    }
+fn aliased(scan: &Scan, relation: &str) -> String {
+    format!("{relation} AS {}", scan.alias)
 }
 
 #[derive(Clone, Copy)]
@@ -144,44 +121,52 @@ enum States {
 }
 
 /// Adds what transactions left of each key. Where one both ended and began a row, the row stands.
-fn add_history(origin: &Origin, key: &[&Column], select: &mut Select, states: States) {
-    let spelling = key.iter().filter_map(|column| origin.syntax.exact(&origin.of(column), column));
-    let key = key.iter().map(|column| origin.of(column)).chain(spelling).join(", ");
-    let extend = |rows: &str, values: &str, conditions: Vec<String>| {
-        render!(
-            "
-            SELECT {alias}.*,
-                   {values}
-              FROM {rows}
-             {filter}",
-            alias = origin.alias,
-            values,
-            rows = aliased(origin, rows),
-            filter = where_clause(conditions),
-        )
-    };
+fn add_netted_states(scan: &Scan, select: &mut Select, states: States) {
+    let spelling = scan.by.iter().filter_map(|column| scan.syntax.exact(&scan.of(column), column));
+    let key = scan.by.iter().map(|column| scan.of(column)).chain(spelling).join(", ");
     let order = format!("PARTITION BY {key}, dw_transaction ORDER BY dw_sign DESC, dw_id DESC");
     let ranks = format!("dw_id AS dw_place,\nrow_number() OVER ({order}) AS dw_rank");
-    let conditions = Vec::from_iter((!key.is_empty()).then(|| "dw_rank = 1".to_owned()));
     let states = match states {
-        _ if key.is_empty() => {
-            extend(IMAGES, "max(dw_id) OVER (PARTITION BY dw_transaction) AS dw_place", origin.holds())
-        }
-        States::All => extend(IMAGES, &ranks, origin.holds()),
+        States::All => extended(scan, IMAGES, &ranks, &scan.is_live()),
         // The live row is dated by the key's last transaction, even if the job's conditions leave its images out.
         States::Superseded => {
-            let last = format!("first_value(dw_transaction) OVER (PARTITION BY {key} ORDER BY dw_id DESC)");
-            select.with.push((ORDERED, extend(IMAGES, &format!("{last} AS dw_last_transaction"), Vec::new())));
-            extend(ORDERED, &ranks, [origin.holds(), vec!["dw_transaction <> dw_last_transaction".to_owned()]].concat())
+            let last = format!(
+                "first_value(dw_transaction) OVER (PARTITION BY {key} ORDER BY dw_id DESC) AS dw_last_transaction"
+            );
+            select.with.push((ORDERED, extended(scan, IMAGES, &last, &Predicate::TRUE)));
+            extended(scan, ORDERED, &ranks, &all![scan.is_live(), "dw_transaction <> dw_last_transaction"])
         }
     };
+    add_states(scan, select, states, "dw_rank = 1".into());
+}
+
+/// Adds each image, in its transaction's place. Only the warehouse can tell which of them yield which key.
+fn add_signed_images(scan: &Scan, select: &mut Select) {
+    let images = extended(scan, IMAGES, "max(dw_id) OVER (PARTITION BY dw_transaction) AS dw_place", &scan.is_live());
+    add_states(scan, select, images, Predicate::TRUE);
+}
+
+fn add_states(scan: &Scan, select: &mut Select, states: String, condition: Predicate) {
     select.with.push((STATES, states));
     select.branches.push(Branch {
-        gone: Some("dw_sign < 0".to_owned()),
+        gone: "dw_sign < 0".into(),
         seen_at: Some("dw_at".to_owned()),
         sequence: Some("dw_place".to_owned()),
-        from: aliased(origin, STATES),
-        conditions,
-        ..Branch::default()
+        ..Branch::new(scan, aliased(scan, STATES), condition)
     });
+}
+
+/// Those of the `images` that meet `condition`, with further `values`.
+fn extended(scan: &Scan, images: &str, values: &str, condition: &Predicate) -> String {
+    render!(
+        "
+        SELECT {alias}.*,
+               {values}
+          FROM {images}
+         {filter}",
+        alias = scan.alias,
+        values,
+        images = aliased(scan, images),
+        filter = condition.clause(),
+    )
 }

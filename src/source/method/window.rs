@@ -2,19 +2,22 @@
 
 use chrono::{DateTime, Utc};
 
+use super::changed::{Changed, hold_back};
+use super::context::ReadContext;
+use super::extraction::{Extraction, Selection};
 use super::rising::Rising;
-use super::{Context, Extraction};
 use crate::error::{Error, Result};
-use crate::model::batch::{NOT_DUE, Scope};
-use crate::model::checkpoint::Position;
+use crate::model::batch::Scope;
+use crate::model::position::Position;
+use crate::model::unit::UnitKind;
 use crate::source::calendar::Calendar;
-use crate::source::fence::Survey;
-use crate::source::point::{Point, settled};
+use crate::source::fence::FenceProbe;
+use crate::source::point::{Clock, Point, settled};
 use crate::source::select::{Branch, Select};
-use crate::source::session::{Clock, Session};
+use crate::source::session::Session;
 use crate::source::wanted::Wanted;
-use crate::spec::{Strategy, Window};
-use crate::sql::{Axis, any_of, render};
+use crate::spec::Window;
+use crate::sql::{Axis, Predicate, all, any};
 
 /// `[from, to)`, in the column's own terms.
 #[derive(Clone, Copy)]
@@ -25,12 +28,12 @@ struct Span {
 
 pub async fn extract(
     session: &mut dyn Session,
-    context: &Context<'_>,
+    context: &ReadContext<'_>,
     window: Window<'_>,
     clock: Clock,
 ) -> Result<Extraction> {
-    let (origin, request) = (context.origin, context.origin.request);
-    let (extract, zone) = (&request.job.extract, request.job.extract.zone());
+    let (scan, request) = (context.scan, context.scan.request);
+    let (extract, zone) = (request.extract, request.extract.zone());
     let mut rising = Rising::new(context, request.shape, window.column, "extract.column")?;
     if rising.axis == Axis::Integer {
         let message = format!("`{}` is {}, not a timestamp or a date", rising.column.name, rising.column.declared);
@@ -44,10 +47,10 @@ pub async fn extract(
     let closed =
         Span { from: window.start.map(|start| Point::at(start.in_zone(zone), ty, zone)), to: end_by(clock.now) };
 
-    if let Some(range) = request.run.window {
+    if let Some(range) = request.backfill {
         let [from, to] = [range.from, range.to].map(|moment| Point::from(moment.in_zone(zone), ty, zone));
-        let (select, scope) = read(context, &rising, Span { from: Some(from), to }, closed)?;
-        let mut backfill = Extraction::new(select, scope, origin.snapshot(session, None).await?, Position::None);
+        let selection = read(context, &rising, Span { from: Some(from), to }, closed);
+        let mut backfill = Extraction::new(selection, scan.snapshot(session, None).await?, Position::None);
         backfill.next = request.previous.cloned().unwrap_or(backfill.next);
         return Ok(backfill);
     }
@@ -57,67 +60,65 @@ pub async fn extract(
         _ => None,
     };
     let settled = end_by(settled(clock, extract.lookback_time()?, rising.axis, zone));
-    let survey = match context.runs {
-        true => Survey::take(session, request, earlier, Some(settled), clock.now, context.progress).await?,
-        false => Survey::skipped(clock.now),
+    let probe = match context.runs {
+        true => FenceProbe::take(session, request, earlier, Some(settled), clock.now, context.progress).await?,
+        false => FenceProbe::skipped(clock.now),
     };
-    let snapshot = origin.snapshot(session, None).await?;
+    let snapshot = scan.snapshot(session, None).await?;
     let trusted = context.trusted(earlier, &snapshot);
 
     let first = context.position().is_none_or(|position| *position == Position::None);
     let everything = request.everything || (trusted.is_none() && !first);
     let safe = trusted.filter(|_| !everything).and_then(|fence| Point::stored(fence.safe.as_ref()));
     let unsettled = Span { from: safe.map(|safe| safe.min(settled)).max(closed.from), ..closed };
-    let (select, scope) =
-        if everything { read_all(context, &rising, closed)? } else { read(context, &rising, unsettled, closed)? };
-    let fence = survey.advance(trusted.map_or_else(|| rising.blank(), Clone::clone), context.progress);
+    let selection =
+        if everything { read_all(context, &rising, closed) } else { read(context, &rising, unsettled, closed) };
+    let fence = probe.advance(trusted.map_or_else(|| rising.blank(), Clone::clone), context.progress);
     Ok(Extraction {
         complete: trusted.is_none() || everything,
-        ..Extraction::new(select, scope, snapshot, Position::Window(fence))
+        ..Extraction::new(selection, snapshot, Position::Window(fence))
     })
 }
 
 impl Span {
-    fn condition(self, context: &Context, rising: &Rising) -> String {
-        let (column, syntax) = (context.origin.of(rising.column), context.origin.syntax);
-        let from = self.from.map(|from| format!("{column} >= {}\nAND ", syntax.point(from)));
-        format!("{}{column} < {}", from.unwrap_or_default(), syntax.point(self.to))
+    fn condition(self, context: &ReadContext, rising: &Rising) -> Predicate {
+        let (column, syntax) = (context.scan.of(rising.column), context.scan.syntax);
+        let from = self.from.map(|from| format!("{column} >= {}", syntax.point(from)));
+        all![from, format!("{column} < {}", syntax.point(self.to))]
     }
 }
 
-fn replaces_range(context: &Context) -> bool {
-    let job = context.origin.request.job;
-    job.target.strategy == Strategy::Replace && job.extract.regroup.is_empty()
+fn replaces_range(context: &ReadContext) -> bool {
+    let request = context.scan.request;
+    request.replaces && request.unit.kind == UnitKind::Window
 }
 
-fn read(context: &Context, rising: &Rising, span: Span, closed: Span) -> Result<(Select, Scope)> {
-    let (origin, inside) = (context.origin, span.condition(context, rising));
-    let purpose = format!("the rows of {} in the windows that are due", origin.request.shape.title());
+fn read(context: &ReadContext, rising: &Rising, span: Span, closed: Span) -> Selection {
+    let (scan, inside) = (context.scan, span.condition(context, rising));
+    let purpose = format!("the rows of {} in the windows that are due", scan.request.shape.title());
     if !replaces_range(context) {
-        let due = closed.condition(context, rising);
-        let within = if origin.request.run.window.is_some() { any_of([due, inside.clone()]) } else { due };
-        return context.changed_rows(&purpose, inside, &[within]);
+        let due = any![closed.condition(context, rising), scan.request.backfill.map(|_| &inside)];
+        return Changed { purpose, column: rising.column, condition: inside, due }.read(context);
     }
-    let (by, mut select) = ([rising.column], Select::of(purpose, Branch::true_rows(origin, [inside.clone()])));
-    Wanted::new(origin, &by).add_to(&mut select, &[render!("({inside}) IS NOT TRUE", inside)]);
-    let (column, revisits) = (rising.column.name.clone(), origin.retry(&by).is_some());
-    Ok((
-        select,
-        Scope::Range { column, from: span.from.map(|from| from.to_string()), to: span.to.to_string(), revisits },
-    ))
+    let mut select = Select::of(purpose, Branch::true_rows(scan, inside.clone()));
+    Wanted::new(scan, &scan.by).and_given().add_to(&mut select, &inside.is_not_true());
+    let scope = Scope::Range {
+        column: rising.column.name.clone(),
+        from: span.from.map(|from| from.to_string()),
+        to: span.to.to_string(),
+        revisits: !scan.request.pending_units().is_empty(),
+    };
+    Selection { select, changes: None, scope }
 }
 
-fn read_all(context: &Context, rising: &Rising, closed: Span) -> Result<(Select, Scope)> {
+fn read_all(context: &ReadContext, rising: &Rising, closed: Span) -> Selection {
     if replaces_range(context) {
         return read(context, rising, closed, closed);
     }
-    let (mut select, due) = (Select::everything(context.origin), closed.condition(context, rising));
-    if context.regroup()?.is_empty() {
-        // A key whose row has moved on to an open window is not deleted.
-        select.branches[0].verdict =
-            Some(render!("CASE WHEN {due}\n     THEN NULL ELSE '{verdict}' END", due, verdict = NOT_DUE));
-    } else {
-        select.branches[0].conditions.push(due);
+    let (mut all, due) = (Selection::everything(context.scan), closed.condition(context, rising));
+    match context.scan.request.unit.kind {
+        UnitKind::Group => all.select.branches = vec![Branch::true_rows(context.scan, due)],
+        _ => hold_back(context, &mut all.select.branches, &due),
     }
-    Ok((select, Scope::Everything))
+    all
 }

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::codec::Flaw;
+/// Why PostgreSQL cannot hold a value.
+pub type Flaw = &'static str;
 
 /// Starts a value that does not convert back to its own bytes. No UTF-8 holds it.
 const DOUBTED: u8 = 0xFF;

@@ -13,9 +13,8 @@ use super::server;
 use super::syntax::{MySqlSyntax, ident};
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, IndexShape, Kind, Shape};
-use crate::source::session::{LogCleanup, Row};
-use crate::source::syntax::Syntax;
-use crate::source::wanted::value_name;
+use crate::source::session::LogCleanup;
+use crate::source::syntax::{Row, Syntax, value_name};
 
 const ROWS_PER_STATEMENT: usize = 500;
 

@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 
-use super::charset::Doubted;
+use super::charset::{Doubted, Flaw};
 use crate::sql::{Axis, ColumnType};
 
 #[derive(Clone, Copy)]
@@ -18,9 +18,6 @@ pub enum Codec {
     /// A date and time in UTC.
     Instant,
 }
-
-/// Why PostgreSQL cannot hold a value.
-pub type Flaw = &'static str;
 
 impl Codec {
     pub fn of(ty: &ColumnType) -> Self {

@@ -6,14 +6,15 @@ use itertools::Itertools;
 use sqlx::{Column as _, Row as _, TypeInfo};
 
 use super::fault::{DENIED, is_among, misfit, refused};
-use super::link::Link;
+use super::link::{Link, is_true};
 use super::server::{Flavour, Identity};
 use super::syntax::{ident, literal};
 use super::types;
 use crate::error::{Error, Result};
 use crate::model::answers::SourceTable;
 use crate::model::shape::{Column, IndexShape, Kind, Shape, Storage};
-use crate::source::session::{Row, field, only};
+use crate::source::session::{field, only};
+use crate::source::syntax::Row;
 use crate::sql::{TableName, find_name};
 
 /// The tables and views that the account can see. If the URL names a database, only that one's.
@@ -78,7 +79,7 @@ async fn exactly(link: &mut Link, server: &Identity, name: &TableName) -> Result
     };
     let storage = Storage { id: row[4].clone().filter(|_| kind != Kind::View).unwrap_or_default(), files };
     let (columns, indexes) = (columns(link, &name).await?, indexes(link, &name).await?);
-    Ok(Some(Shape { name: Some(name), kind, columns, indexes, storage }))
+    Ok(Some(Shape { name: Some(name), server: String::new(), kind, columns, indexes, storage }))
 }
 
 /// Empty if there is no such table.
@@ -99,13 +100,18 @@ pub async fn columns(link: &mut Link, table: &TableName) -> Result<Vec<Column>> 
 
 async fn indexes(link: &mut Link, table: &TableName) -> Result<Vec<IndexShape>> {
     let sql = format!(
-        "SELECT index_name, non_unique = 0, column_name FROM information_schema.statistics
-          WHERE {} AND index_type IN ('BTREE', 'HASH') ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
-        is_about(table)
+        "SELECT index_name, non_unique = 0, column_name,
+                column_name IN (SELECT column_name FROM information_schema.columns
+                                 WHERE {about} AND `privileges` LIKE '%select%')
+           FROM information_schema.statistics
+          WHERE {about} AND index_type IN ('BTREE', 'HASH') ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
+        about = is_about(table)
     );
     let index = |parts: &[Row]| {
-        let columns = parts.iter().map(|part| part[2].clone()).collect::<Option<_>>().unwrap_or_default();
-        Ok(IndexShape { name: field(&parts[0], 0)?, unique: is_true(&parts[0], 1), columns })
+        let columns: Vec<_> = parts.iter().map(|part| part[2].clone()).collect::<Option<_>>().unwrap_or_default();
+        let is_constraint = is_true(&parts[0], 1);
+        let unique = is_constraint && parts.iter().all(|part| is_true(part, 3));
+        Ok(IndexShape { name: field(&parts[0], 0)?, over: columns.clone(), columns, unique, is_constraint })
     };
     link.run(&sql).await?.chunk_by(|a, b| a[0] == b[0]).map(index).collect()
 }
@@ -156,8 +162,4 @@ pub async fn query(link: &mut Link, select: &str) -> Result<Vec<Column>> {
         types::column(field.name().to_owned(), &spelling, collation.as_deref().filter(|_| is_text))
     };
     Ok(fields.iter().zip(collations).map(column).collect())
-}
-
-pub fn is_true(row: &Row, place: usize) -> bool {
-    row[place].as_deref() == Some("1")
 }

@@ -8,7 +8,8 @@ use url::Url;
 
 use super::fault::refused;
 use crate::error::{Code, Error, Result};
-use crate::source::session::{Row, connected, field, only};
+use crate::source::session::{connected, field, only};
+use crate::source::syntax::Row;
 use crate::sql::built;
 
 /// Starts each statement. Fences pass over these, which write none of the application's rows.
@@ -127,4 +128,8 @@ impl Drop for Link {
             Ok(conn.close().await?)
         }));
     }
+}
+
+pub fn is_true(row: &Row, place: usize) -> bool {
+    row[place].as_deref() == Some("1")
 }

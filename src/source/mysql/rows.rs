@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use sqlx::mysql::MySqlRow;
 
-use super::codec::{Codec, Flaw};
+use super::charset::Flaw;
+use super::codec::Codec;
 use super::fault::refused;
 use super::link::bytes;
 use crate::error::{Code, Error, Result};
 use crate::model::batch::{BAD_VALUE, GONE, Marks, SEEN_AT, SEQUENCE, VERDICT};
 use crate::model::report::Progress;
-use crate::source::Request;
+use crate::source::session::Frame;
 use crate::spec::BadValue;
-use crate::sql::find_name;
 
 const NULL: &[u8] = br"\N";
 
@@ -21,14 +21,14 @@ pub struct Encoder {
     /// The SELECT's columns and marks, but for the verdict.
     fields: Vec<(String, Codec)>,
     selected: Marks,
+    writes_verdict: bool,
     /// The places of the columns that tell rows apart.
     key: Vec<usize>,
     /// Those, and the columns of `regroup`. An altered value there would speak for other rows.
     identifying: Vec<usize>,
-    policy: BadValue,
+    policy: Option<BadValue>,
     /// By the place of their column.
     nulled: BTreeMap<usize, u64>,
-    states_left_out: u64,
     progress: Progress,
 }
 
@@ -40,37 +40,33 @@ enum Fate {
     LeftOut,
 }
 
+/// The marks of the rows that are written, which have a verdict wherever one may be set aside.
+pub fn marks(frame: &Frame) -> Marks {
+    let rejects = frame.marks.sequence || frame.on_bad_value == Some(BadValue::Reject);
+    Marks { verdict: frame.marks.verdict || rejects, ..frame.marks }
+}
+
 impl Encoder {
-    pub fn new(request: Request<'_>, selected: Marks, progress: &Progress) -> Self {
-        let columns = request.columns.iter().map(|column| (column.name.clone(), Codec::of(&column.ty)));
+    pub fn new(frame: Frame) -> Self {
+        let columns = frame.columns.iter().map(|column| (column.name.clone(), Codec::of(&column.ty)));
         let mark = |name: &str| (name.to_owned(), if name == SEEN_AT { Codec::Instant } else { Codec::Verbatim });
         let mut fields =
-            columns.chain(Marks { verdict: false, ..selected }.names().into_iter().map(mark)).collect_vec();
-        let key = if request.key.is_empty() { request.shape.keys().next().unwrap_or_default() } else { request.key };
-        let place = |name: &String| {
-            let column = find_name(name, request.columns, |column| &column.name)?;
-            fields.iter().position(|(name, _)| *name == column.name)
-        };
-        let identifying = key.iter().chain(&request.job.extract.regroup).filter_map(place).collect_vec();
-        let key = key.iter().filter_map(place).collect();
+            columns.chain(Marks { verdict: false, ..frame.marks }.names().into_iter().map(mark)).collect_vec();
+        let place = |name: &String| frame.columns.iter().position(|column| column.name == *name);
+        let identifying = frame.identifying.iter().filter_map(place).collect_vec();
         for place in &identifying {
             fields[*place].1 = fields[*place].1.identifying();
         }
         Self {
-            key,
+            key: frame.key.iter().filter_map(place).collect(),
             identifying,
             fields,
-            selected,
-            policy: request.job.source.on_bad_value,
+            selected: frame.marks,
+            writes_verdict: marks(&frame).verdict,
+            policy: frame.on_bad_value,
             nulled: BTreeMap::new(),
-            states_left_out: 0,
-            progress: progress.clone(),
+            progress: frame.progress,
         }
-    }
-
-    /// The marks of the rows that are written.
-    pub fn marks(&self) -> Marks {
-        Marks { verdict: self.selected.verdict || self.policy == BadValue::Reject, ..self.selected }
     }
 
     pub fn write(&mut self, row: &MySqlRow, out: &mut Vec<u8>) -> Result<()> {
@@ -94,7 +90,7 @@ impl Encoder {
                 return Ok(());
             }
         };
-        if self.marks().verdict {
+        if self.writes_verdict {
             out.extend_from_slice(verdict);
         } else {
             out.pop();
@@ -112,23 +108,20 @@ impl Encoder {
     }
 
     fn judge(&mut self, row: &MySqlRow, flaws: &[(usize, Flaw)]) -> Result<Fate> {
+        let Some(policy) = self.policy else { return Ok(Fate::Sent) };
         let in_key = flaws.iter().find(|(place, _)| self.identifying.contains(place));
         // Such a row is not loaded, and such a key never was.
         if self.mark(row, GONE) == Some(b"1") || self.mark(row, VERDICT).is_some() {
             return Ok(if in_key.is_some() { Fate::LeftOut } else { Fate::Sent });
         }
-        if self.policy == BadValue::SetNull && in_key.is_none() {
+        if policy == BadValue::SetNull && in_key.is_none() {
             for (place, _) in flaws {
                 *self.nulled.entry(*place).or_default() += 1;
             }
             return Ok(Fate::Sent);
         }
         // No one can correct a state that has passed, so it would fail every run from now on.
-        if self.mark(row, SEQUENCE).is_some() {
-            self.states_left_out += 1;
-            return Ok(Fate::LeftOut);
-        }
-        if self.policy == BadValue::Reject {
+        if policy == BadValue::Reject || self.mark(row, SEQUENCE).is_some() {
             return Ok(Fate::Rejected);
         }
         let (place, flaw) = in_key.unwrap_or(&flaws[0]);
@@ -144,15 +137,11 @@ impl Encoder {
         Err(if self.key.is_empty() { error } else { error.values(self.key.iter().map(shown).join(", ")) })
     }
 
-    /// Counts on the run what was altered or left out.
+    /// Counts on the run what was altered.
     pub fn report(self) {
         for (place, count) in self.nulled {
             let name = &self.fields[place].0;
             self.progress.warn(format!("values of `{name}` that PostgreSQL cannot hold were set to NULL: {count}"));
-        }
-        if self.states_left_out > 0 {
-            let count = self.states_left_out;
-            self.progress.warn(format!("captured states that PostgreSQL cannot hold are not recorded: {count}"));
         }
     }
 }

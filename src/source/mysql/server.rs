@@ -2,9 +2,8 @@
 
 use chrono::{DateTime, Utc};
 
-use super::describe::is_true;
 use super::fault::{DENIED, is_among, refused};
-use super::link::{Link, SIGNATURE};
+use super::link::{Link, SIGNATURE, is_true};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::Server;
 use crate::source::session::{Open, SESSION, TRANSACTION, field, instant, only};

@@ -5,13 +5,11 @@ use itertools::Itertools;
 use super::charset;
 use super::types::{Declared, charset_of};
 use crate::model::shape::Column;
-use crate::source::Format;
+use crate::source::extractor::Format;
 use crate::source::point::Point;
-use crate::source::session::Row;
-use crate::source::syntax::{Syntax, fits};
-use crate::source::wanted::value_name;
+use crate::source::syntax::{Row, Syntax, fits, value_name};
 use crate::sql::fragment::Dialect;
-use crate::sql::{Axis, any_of};
+use crate::sql::{Axis, Predicate, any};
 
 pub struct MySqlSyntax;
 
@@ -106,6 +104,19 @@ impl Syntax for MySqlSyntax {
         Declared::of(column).collation.map(|_| format!("CAST({expression} AS BINARY)"))
     }
 
+    /// The cast gives a value one spelling, whether it comes from the table, a change table, a log or a constant.
+    fn row_id(&self, values: &[(String, &Column)]) -> String {
+        let bytes = |(value, column): &(String, &Column)| {
+            let all_digits = if Declared::of(column).family == "float" { " * 1e0" } else { "" };
+            format!("hex(CAST({}{all_digits} AS BINARY))", cast(value, column))
+        };
+        format!("left(sha2(concat_ws(',', {}), 256), 32)", values.iter().map(bytes).join(", "))
+    }
+
+    fn constant(&self, value: Option<&str>, column: &Column) -> String {
+        constant(value, column)
+    }
+
     fn constants(&self, columns: &[&Column], rows: &[Row]) -> String {
         let named = |(place, (value, column)): (usize, (&Option<String>, &&Column))| {
             format!("{} AS {}", constant(value.as_deref(), column), value_name(place + 1))
@@ -131,10 +142,10 @@ impl Syntax for MySqlSyntax {
     }
 
     /// A zero date says no more of when a row changed than NULL does.
-    fn unset(&self, expression: &str, column: &Column) -> Option<String> {
+    fn unset(&self, expression: &str, column: &Column) -> Predicate {
         let null = (!column.not_null).then(|| format!("{expression} IS NULL"));
         let zero = column.ty.is_time().then(|| format!("{expression} = '0000-00-00'"));
-        (null.is_some() || zero.is_some()).then(|| any_of(null.into_iter().chain(zero)))
+        any![null, zero]
     }
 
     fn null(&self, _ty: &str) -> String {

@@ -5,7 +5,8 @@ use sqlx::{ConnectOptions, Connection, Row as _};
 use url::Url;
 
 use crate::error::{Code, Error, Result};
-use crate::source::session::{Row, connected, field, only};
+use crate::source::session::{connected, field, only};
+use crate::source::syntax::Row;
 use crate::sql::built;
 
 /// Fences pass over sessions of this name, which write none of the application's rows.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::link::Link;
 use crate::error::Result;
 use crate::source::session::{RowsOf, field};
-use crate::sql::literal;
+use crate::sql::{Predicate, literal};
 
 pub async fn may_hold_rows(link: &mut Link, parts: &[&str], among: RowsOf<'_>) -> Result<bool> {
     let filled = format!(
@@ -15,7 +15,10 @@ pub async fn may_hold_rows(link: &mut Link, parts: &[&str], among: RowsOf<'_>) -
         parts.iter().map(|part| literal(part)).join(", ")
     );
     for part in link.run(&filled).await? {
-        let RowsOf { from, condition: Some(condition) } = among else { return Ok(true) };
+        let RowsOf { from, condition } = among;
+        if *condition == Predicate::TRUE {
+            return Ok(true);
+        }
         // Only the bounds spare a scan of the other partitions.
         let (oid, bounds): (u32, String) = (field(&part, 0)?, field(&part, 1)?);
         let sql = format!("SELECT 1 FROM {from} WHERE tableoid = '{oid}' AND {bounds} AND {condition} LIMIT 1");

@@ -7,12 +7,15 @@ use super::link::{APPLICATION, Link};
 use super::snapshot::is_true;
 use crate::error::{Error, Result};
 use crate::model::answers::Server;
-use crate::source::session::{Clock, Open, SESSION, TRANSACTION, field, instant, only};
+use crate::source::point::Clock;
+use crate::source::session::{Open, SESSION, TRANSACTION, field, instant, only};
 use crate::sql::literal;
 
 pub struct Identity {
     /// The system identifier, the timeline and the database's oid.
     pub name: String,
+    /// The same without the timeline, which a failover changes.
+    pub lineage: String,
     pub standby: bool,
     /// Whether the role may read the control file.
     knows_control: bool,
@@ -35,7 +38,9 @@ impl Identity {
                 Err(sqlx::Error::Database(_)) => None,
                 Err(cause) => return Err(Error::source(cause)),
             };
+        let system = control.as_deref().and_then(|control| control.split('/').next()).unwrap_or_default();
         Ok(Self {
+            lineage: format!("{system}/{database}"),
             knows_control: control.is_some(),
             name: format!("{}/{database}", control.unwrap_or_default()),
             standby,

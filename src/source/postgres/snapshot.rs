@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::link::Link;
 use crate::error::Result;
 use crate::model::shape::Storage;
-use crate::source::session::{Row, Snapshot, field, instant, passing, unexpected};
+use crate::source::session::{Snapshot, field, instant, passing, unexpected};
+use crate::source::syntax::Row;
 
 const ATTEMPTS: usize = 4;
 

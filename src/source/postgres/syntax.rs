@@ -3,11 +3,9 @@
 use itertools::Itertools;
 
 use crate::model::shape::{Column, Portability};
-use crate::source::Format;
+use crate::source::extractor::Format;
 use crate::source::point::Point;
-use crate::source::session::Row;
-use crate::source::syntax::{Syntax, fits};
-use crate::source::wanted::value_name;
+use crate::source::syntax::{Row, Syntax, fits, value_name};
 use crate::sql::fragment::Dialect;
 use crate::sql::{Axis, ident, literal, render};
 
@@ -49,10 +47,22 @@ impl Syntax for PostgresSyntax {
         loose.then(|| format!("{expression}::text COLLATE \"C\""))
     }
 
-    fn constants(&self, columns: &[&Column], rows: &[Row]) -> String {
-        let value = |(value, column): (&Option<String>, &&Column)| {
-            format!("{}::{}", value.as_deref().map_or_else(|| "NULL".to_owned(), literal), column.ty)
+    /// A row's text tells NULL from `''`, and stays the same when an integer or a string is given more room.
+    fn row_id(&self, values: &[(String, &Column)]) -> String {
+        let zoneless = |(value, column): &(String, &Column)| match column.ty.axis() {
+            Some(Axis::Instant) => format!("{value} AT TIME ZONE 'UTC'"),
+            _ => value.clone(),
         };
+        let text = format!("ROW({})::text", values.iter().map(zoneless).join(", "));
+        format!("encode(substr(sha256(convert_to({text}, 'UTF8')), 1, 16), 'hex')::uuid")
+    }
+
+    fn constant(&self, value: Option<&str>, column: &Column) -> String {
+        format!("{}::{}", value.map_or_else(|| "NULL".to_owned(), literal), column.ty)
+    }
+
+    fn constants(&self, columns: &[&Column], rows: &[Row]) -> String {
+        let value = |(value, column): (&Option<String>, &&Column)| self.constant(value.as_deref(), column);
         let rows = rows.iter().map(|row| format!("({})", row.iter().zip(columns).map(value).join(", "))).join(", ");
         format!("SELECT * FROM (VALUES {rows}) AS given ({})", (1..=columns.len()).map(value_name).join(", "))
     }

@@ -59,7 +59,7 @@ fn a_bad_state_that_has_passed_does_not_stop_capture() {
     case.start("d", &job("fail", "method: trigger", "id"));
     case.source.exec("insert into t values (1, 0)");
     case.fails("d", "bad_value");
-    case.change("d", "update t set due = '2022-01-01'").counts("inserted: 1").says("not recorded: 1");
+    case.change("d", "update t set due = '2022-01-01'").counts("inserted: 1, rejected: 1");
 }
 
 #[test]

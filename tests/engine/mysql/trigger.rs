@@ -202,3 +202,24 @@ fn a_cascade_draws_a_warning_and_a_full_run_finds_it() {
     case.source.exec("delete from depot where id = 1");
     case.load_with("d", "mode: full").counts("deleted: 1");
 }
+
+#[test]
+fn captured_states_outlast_several_reverts() {
+    let case = MySqlCase::new(PARCELS);
+    case.start("d", HISTORY);
+    let runs = [["loaded", "shipped"], ["landed", "cleared"], ["sorted", "handed"]].map(|stages| {
+        for stage in stages {
+            case.source.exec(&format!("update t set stage = '{stage}'"));
+        }
+        case.load("d").id()
+    });
+    case.idle("d");
+    for run in runs.into_iter().rev() {
+        case.revert(run).succeeded();
+    }
+    assert_eq!(case.load("d")["warnings"], serde_json::json!([]));
+    case.warehouse.expect(
+        "select string_agg(stage, ' ' order by dw_version) from d",
+        &["packed loaded shipped landed cleared sorted handed"],
+    );
+}

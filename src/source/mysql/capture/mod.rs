@@ -21,25 +21,26 @@ use self::installation::Installation;
 use self::objects::Objects;
 use self::readers::{Reader, Registration, after};
 use self::triggers::{BEFORE_UPDATE, NO_IMAGE, Triggers};
-use super::MySql;
-use super::describe::{is_about, is_true};
+use super::describe::is_about;
 use super::fault::{MISSING, is_among, refused};
-use super::link::Link;
+use super::link::{Link, is_true};
 use super::server::{self, Role};
+use super::session::MySql;
 use super::syntax::ident;
 use crate::error::{Error, Result};
 use crate::model::answers::Backlog;
-use crate::model::checkpoint::{CaptureMark, Position};
+use crate::model::position::{CaptureMark, Position};
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
-use crate::source::origin::Origin;
-use crate::source::session::{Capture, Captured, Images, field, only, record, unexpected};
-use crate::spec::{HistoryFidelity, Install, Trigger};
+use crate::source::capture::{Capture, Captured, Images, Keep};
+use crate::source::scan::Scan;
+use crate::source::session::{field, only, record, unexpected};
+use crate::spec::{Install, Trigger};
 use crate::sql::{render, wrapped};
 
-/// What a checkpoint remembers of the installation.
+/// What a checkpoint records of the capture that it is a position in.
 #[derive(Serialize, Deserialize)]
-struct Memory {
+struct Installed {
     objects: Objects,
     stamp: String,
     registered: String,
@@ -47,12 +48,7 @@ struct Memory {
     columns: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Resumed {
-    from: u64,
-}
-
-impl Memory {
+impl Installed {
     fn of(mark: &CaptureMark) -> Option<(Self, u64)> {
         Self::deserialize(&mark.installation).ok().zip(mark.read.parse().ok())
     }
@@ -67,18 +63,17 @@ impl Memory {
 impl Capture for MySql {
     async fn captured(
         &mut self,
-        origin: &Origin<'_>,
+        scan: &Scan<'_>,
         trigger: Trigger,
         writes: bool,
         progress: &Progress,
     ) -> Result<Captured> {
         require_primary(&mut self.link, progress).await?;
-        let (request, table) = (origin.request, origin.request.shape);
+        let (request, table) = (scan.request, scan.request.shape);
         let name = table.name.as_ref().ok_or_else(|| unexpected("the table has no name"))?;
         let objects = Objects::of(name);
         let reader = Reader::new(&objects, request.reader);
         let triggers = Triggers { table, name, objects: &objects };
-        self.resumed = None;
         let mut writer = if writes { Some(self.writer().await?) } else { None };
         if let Some(writer) = &mut writer {
             objects.lock(writer).await?;
@@ -88,10 +83,9 @@ impl Capture for MySql {
                 reader.register(writer, trigger.retain.duration()).await?;
             }
         }
-        let snapshot = origin.snapshot(self, None).await?;
+        let snapshot = scan.snapshot(self, None).await?;
         let installation = Installation::of(&mut self.link, triggers).await?;
-        let mut captured =
-            Captured { snapshot, mark: None, script: None, gap: None, images: None, truncations: Vec::new() };
+        let mut captured = Captured::nothing(snapshot);
         if !installation.sound {
             let gap = Some("the capture triggers are missing or out of date".to_owned());
             let script = Some(installation.script(&mut self.link, trigger.install).await?);
@@ -108,7 +102,7 @@ impl Capture for MySql {
             }
             None => readers::last_batch(&mut self.link, &objects).await?,
         };
-        let now = Memory {
+        let now = Installed {
             objects: objects.clone(),
             stamp: installation.stamp,
             registered: registration.as_ref().map(|registration| registration.since.clone()).unwrap_or_default(),
@@ -117,7 +111,7 @@ impl Capture for MySql {
         captured.mark = Some(CaptureMark { read: position.to_string(), installation: json!(now) });
         let previous = request.previous.filter(|previous| captured.snapshot.follows(previous));
         if let Some(Position::Capture(mark)) = previous.map(|previous| &previous.position) {
-            (captured.images, captured.gap) = self.resume(origin, mark, &now, registration, progress).await?;
+            (captured.images, captured.gap) = self.resume(scan, mark, &now, registration, progress).await?;
         }
         Ok(captured)
     }
@@ -127,10 +121,15 @@ impl Capture for MySql {
         reader: &str,
         trigger: Trigger,
         read: &CaptureMark,
-        revertible: bool,
+        keep: Option<Keep<'_>>,
     ) -> Result<()> {
-        let (Memory { objects, .. }, read) = Memory::of(read).ok_or_else(|| unexpected("the capture's position"))?;
-        let (mut writer, keep) = (self.writer().await?, self.resumed.take().filter(|_| revertible));
+        let (now, read) = Installed::of(read).ok_or_else(|| unexpected("the capture's position"))?;
+        let is_ours = |(earlier, since): &(Installed, u64)| {
+            (&earlier.objects, &earlier.registered) == (&now.objects, &now.registered) && *since <= read
+        };
+        let since = keep.and_then(|keep| Installed::of(keep.since?)).filter(is_ours).map_or(0, |(_, since)| since);
+        let (objects, keep) = (now.objects, keep.map(|keep| (since, keep.duration)));
+        let mut writer = self.writer().await?;
         objects.lock(&mut writer).await?;
         Reader::new(&objects, reader).advance(&mut writer, read, trigger.retain.duration(), keep).await?;
         readers::prune(&objects, &mut self.link, &mut writer).await?;
@@ -140,7 +139,7 @@ impl Capture for MySql {
     }
 
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>> {
-        let Some((Memory { objects, .. }, read)) = Memory::of(read) else { return Ok(None) };
+        let Some((Installed { objects, .. }, read)) = Installed::of(read) else { return Ok(None) };
         let sql = format!(
             "SELECT count(*), timestampdiff(MICROSECOND, min(dw_at), utc_timestamp(6)) / 1e6,
                     (SELECT data_length + index_length FROM information_schema.tables WHERE {})
@@ -174,24 +173,23 @@ impl MySql {
     /// The images since `mark`, if they can be had, and why they do not tell the whole story.
     async fn resume(
         &mut self,
-        origin: &Origin<'_>,
+        scan: &Scan<'_>,
         mark: &CaptureMark,
-        now: &Memory,
+        now: &Installed,
         registration: Option<Registration>,
         progress: &Progress,
     ) -> Result<(Option<Images>, Option<String>)> {
-        let resumable = Memory::of(mark).zip(registration).filter(|((earlier, from), kept)| {
+        let resumable = Installed::of(mark).zip(registration).filter(|((earlier, from), kept)| {
             (&earlier.objects, &earlier.registered) == (&now.objects, &kept.since)
                 && (kept.retained..=kept.offered).contains(from)
         });
         let Some(((earlier, from), _)) = resumable else {
             return Ok((None, Some("the changes since the checkpoint were pruned or not captured".to_owned())));
         };
-        self.resumed = Some(Resumed { from });
-        let (table, changes, unread) = (origin.request.shape, now.objects.changes(), after(&from.to_string()));
+        let (table, changes, unread) = (scan.request.shape, now.objects.changes(), after(&from.to_string()));
         let failed = format!("SELECT EXISTS (SELECT 1 FROM {changes} WHERE {unread} AND dw_sign = {NO_IMAGE})");
         let (failed, fits) = (is_true(&only(self.link.run(&failed).await?)?, 0), earlier.fits(table));
-        if (failed || !fits) && origin.request.job.history_fidelity() == HistoryFidelity::EveryChange {
+        if (failed || !fits) && scan.request.every_state {
             progress.warn("some states that came and went are not recorded: the triggers did not fit the table then");
         }
         let gap = match () {
@@ -212,7 +210,7 @@ impl MySql {
             no_image = NO_IMAGE,
         );
         // An update that left only its old image would pass for a delete.
-        Ok(((fits && !failed).then_some(Images { all: images, by_key: None }), gap.map(str::to_owned)))
+        Ok(((fits && !failed).then_some(Images { all: images, ..Images::default() }), gap.map(str::to_owned)))
     }
 
     /// Forgets `leaving`, removes the captures that are abandoned, and prunes the others.

@@ -3,8 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use crate::error::Result;
-use crate::source::mysql::describe::{is_true, schema_of};
-use crate::source::mysql::link::Link;
+use crate::source::mysql::describe::schema_of;
+use crate::source::mysql::link::{Link, is_true};
 use crate::source::mysql::syntax::{ident, literal};
 use crate::source::session::{only, passing};
 use crate::sql::TableName;

@@ -6,16 +6,15 @@ use std::time::Duration;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::Resumed;
 use super::installation::{REMOVABLE, briefly_locking};
 use super::objects::Objects;
 use super::ranges::change_ranges;
 use crate::error::Result;
-use crate::source::mysql::describe::{is_true, name_in};
+use crate::source::mysql::describe::name_in;
 use crate::source::mysql::fault::{DENIED, MISSING, is_among, refused};
-use crate::source::mysql::link::Link;
+use crate::source::mysql::link::{Link, is_true};
 use crate::source::mysql::syntax::literal;
-use crate::source::session::{REVERTIBLE_FOR, field, only};
+use crate::source::session::{field, only};
 
 pub struct Reader<'a> {
     objects: &'a Objects,
@@ -74,20 +73,28 @@ impl<'a> Reader<'a> {
         Ok(position)
     }
 
-    /// `keep` is where a revertible run began. What was pruned while it ran cannot be promised again.
-    pub async fn advance(&self, writer: &mut Link, read: u64, retain: Duration, keep: Option<Resumed>) -> Result<()> {
-        let keeping = keep.map(|Resumed { from }| {
-            let seconds = REVERTIBLE_FOR.min(retain).as_secs();
-            format!(
-                "kept_from = greatest(coalesce(kept_from, read_to), {from}),
-                 kept_until = utc_timestamp() + INTERVAL {seconds} SECOND,"
-            )
-        });
+    /// Moves the reader on to `read`. `keep` says after which batch, and for how long, the changes before that must
+    /// stay. What is already pruned cannot be promised again.
+    pub async fn advance(
+        &self,
+        writer: &mut Link,
+        read: u64,
+        retain: Duration,
+        keep: Option<(u64, Duration)>,
+    ) -> Result<()> {
+        // Assignments take effect in order, so these must come before that of `read_to`.
+        let keeping = match keep {
+            Some((since, duration)) => format!(
+                "kept_from = greatest(coalesce(kept_from, read_to), {since}),
+                 kept_until = utc_timestamp() + INTERVAL {} SECOND",
+                duration.as_secs()
+            ),
+            None => "kept_from = NULL, kept_until = NULL".to_owned(),
+        };
         let sql = format!(
-            "UPDATE {} SET {} read_to = {read}, seen_at = utc_timestamp(6), retain_seconds = {}
+            "UPDATE {} SET {keeping}, read_to = {read}, seen_at = utc_timestamp(6), retain_seconds = {}
               WHERE reader = {} AND read_to <= {read}",
             self.objects.readers(),
-            keeping.unwrap_or_default(),
             retain.as_secs(),
             self.id
         );

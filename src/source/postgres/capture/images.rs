@@ -1,40 +1,41 @@
 //! Turning the change table's text back into rows.
 
-use chrono::{DateTime, Utc};
 use itertools::Itertools;
 
-use super::Memory;
 use super::installation::Installation;
-use crate::error::{Error, Result, state_of};
+use super::installed::Installed;
+use super::undecodable::{FIELD, Trial, has_passed, parses};
+use crate::error::{Error, Result};
 use crate::model::shape::{Column, Portability, Storage};
-use crate::source::origin::Origin;
+use crate::source::capture::{Images, ImagesByKey};
 use crate::source::postgres::link::Link;
-use crate::source::session::{Images, ImagesByKey, field, instant};
-use crate::spec::HistoryFidelity;
-use crate::sql::{ColumnType, render};
+use crate::source::scan::Scan;
+use crate::source::session::{field, instant};
+use crate::sql::{ColumnType, Predicate, all, render};
 
-/// One field of a row as text, with the comma or parenthesis before it.
-const FIELD: &str = r#"'[(,]("(?:[^"]|"")*"|[^,)"]*)'"#;
 const IS_TRUNCATION: &str = "old_row IS NULL AND new_row IS NULL";
 
 /// The changes that one reader has yet to load.
 pub struct Unread<'a> {
-    pub origin: &'a Origin<'a>,
+    pub scan: &'a Scan<'a>,
     pub installation: &'a Installation,
-    pub now: &'a Memory,
-    pub earlier: &'a Memory,
+    pub now: &'a Installed,
+    pub earlier: &'a Installed,
     pub earlier_storage: &'a Storage,
     /// Which of the change table's rows they are.
     pub condition: String,
 }
 
-/// The place of each among the changes, and its time.
-type Truncations = Vec<(i64, DateTime<Utc>)>;
+pub struct Decoded {
+    pub images: Images,
+    /// None was left out.
+    pub is_whole: bool,
+}
 
 impl Unread<'_> {
     /// `None` if they can no longer be read as rows of the table.
-    pub async fn images(&self, link: &mut Link) -> Result<Option<(Images, Truncations)>> {
-        let (shape, layout) = (self.origin.request.shape, &self.now.layout);
+    pub async fn images(&self, link: &mut Link) -> Result<Option<Decoded>> {
+        let (shape, layout) = (self.scan.request.shape, &self.now.layout);
         let reshaped = !layout.has_columns_of(&self.earlier.layout);
         let kinds = format!(
             "SELECT DISTINCT part, {fields}, NULL::xid8, NULL::bigint, NULL::bigint
@@ -53,12 +54,11 @@ impl Unread<'_> {
             link.run(&kinds).await?.into_iter().partition(|row| row[0].is_some());
         let truncations: Vec<_> =
             truncations.iter().map(|row| Ok::<_, Error>((field(row, 3)?, instant(row, 4)?))).try_collect()?;
-        let mut rearrangements = Vec::new();
+        let (mut rearrangements, narrowed) = (Vec::new(), layout.narrowed_since(&self.earlier.layout));
         for kind in &kinds {
             let (part, count): (String, _) = (field(kind, 0)?, field(kind, 1).ok());
             let is_new = !self.earlier_storage.files.contains_key(&part);
-            let known =
-                (!is_new || shape.storage.files.contains_key(&part)) && layout.keeps_values_of(&self.earlier.layout);
+            let known = (!is_new || shape.storage.files.contains_key(&part)) && narrowed.is_some();
             let Some(fields) = layout.fields(&self.earlier.layout, &part, is_new, count).filter(|_| known) else {
                 return Ok(None);
             };
@@ -66,30 +66,47 @@ impl Unread<'_> {
                 rearrangements.push(rearrangement(&part, &fields, &layout.numbers()));
             }
         }
-        let all = self.select(&self.changes(!truncations.is_empty()), &rearrangements);
+        let (changes, image) = (self.changes(!truncations.is_empty()), rearranged(&rearrangements));
+        let all = self.select(&changes, &image, &Predicate::TRUE);
+        let mut images = Images { all, truncations: truncations.into_iter().sorted().collect(), ..Images::default() };
         // An enum's label may have been renamed since, or a domain's rule tightened.
         let plain = |column: &Column| {
             column.portability == Portability::BuiltIn && ColumnType::new(&column.declared) == column.ty
         };
         let certain = kinds.is_empty() || (!reshaped && shape.columns.iter().all(plain));
-        let are_plain = rearrangements.is_empty() && truncations.is_empty() && self.installation.computed.is_empty();
-        let by_key = match self.by_key()?.filter(|_| are_plain) {
+        let may_round = !kinds.is_empty() && narrowed.as_ref().is_some_and(|narrowed| !narrowed.is_empty());
+        let are_plain =
+            rearrangements.is_empty() && images.truncations.is_empty() && self.installation.computed.is_empty();
+        images.by_key = match self.by_key().filter(|_| are_plain && !may_round) {
             // It reads even the images that cancel out, and so all that `all` does.
             Some(by_key) if certain || parses(link, &by_key.keys).await? => Some(by_key),
             _ => None,
         };
-        let readable = certain || by_key.is_some() || parses(link, &all).await?;
-        Ok(readable.then(|| (Images { all, by_key }, truncations.into_iter().sorted().collect())))
-    }
-
-    /// It saves netting and ordering, which only a job that keeps every change needs.
-    fn by_key(&self) -> Result<Option<ImagesByKey>> {
-        let (origin, key) = (self.origin, self.origin.columns(self.origin.request.key, "target.key")?);
-        if key.is_empty() || origin.request.job.history_fidelity() == HistoryFidelity::EachRun {
+        if certain || images.by_key.is_some() || (!may_round && parses(link, &images.all).await?) {
+            return Ok(Some(Decoded { images, is_whole: true }));
+        }
+        // Everything will be read, so the other images matter only as history.
+        if !self.scan.request.every_state {
             return Ok(None);
         }
+        let narrowed =
+            narrowed.into_iter().flatten().map(|(place, was)| (&shape.columns[place - 1], place, was)).collect();
+        let trial =
+            Trial { table: &self.scan.from, changes: &changes, unread: &self.condition, rearranged: &image, narrowed };
+        let Some(findings) = trial.run(link).await? else { return Ok(None) };
+        images.all = self.select(&changes, &image, &has_passed().into());
+        images.undecodable = findings.states.into_iter().sorted().collect();
+        Ok(parses(link, &images.all).await?.then_some(Decoded { images, is_whole: !findings.any }))
+    }
+
+    /// It saves netting and ordering, where the source does those.
+    fn by_key(&self) -> Option<ImagesByKey> {
+        let (scan, key) = (self.scan, &self.scan.by);
+        if !scan.request.nets_states() {
+            return None;
+        }
         let value = |column: &&Column| column.of("(dw_row)");
-        let spelling = key.iter().filter_map(|column| origin.syntax.exact(&value(column), column));
+        let spelling = key.iter().filter_map(|column| scan.syntax.exact(&value(column), column));
         let keys = render!(
             "
             SELECT {values}, max(at) AS dw_at,
@@ -101,7 +118,7 @@ impl Unread<'_> {
                     OFFSET 0) AS dw_change
              GROUP BY {groups}",
             values = key.iter().map(value).join(", "),
-            table = origin.from,
+            table = scan.from,
             changes = self.now.table(),
             unread = self.condition,
             groups = key.iter().map(value).chain(spelling).join(", "),
@@ -115,7 +132,7 @@ impl Unread<'_> {
             changes = self.now.table(),
             keys = ImagesByKey::KEYS,
         );
-        Ok(Some(ImagesByKey { keys, repeated: self.select(&repeated, &[]) }))
+        Some(ImagesByKey { keys, repeated: self.select(&repeated, "image", &Predicate::TRUE) })
     }
 
     /// The change table, as a FROM item.
@@ -138,25 +155,17 @@ impl Unread<'_> {
         }
     }
 
-    /// The images of the unread ones among `changes`.
-    fn select(&self, changes: &str, rearrangements: &[String]) -> String {
-        let origin = self.origin;
-        let image = match rearrangements {
-            [] => "image".to_owned(),
-            _ => render!(
-                "
-                (SELECT CASE {cases}
-                             ELSE image END
-                   FROM (SELECT array_agg(found[1]) FROM regexp_matches(image, {field}, 'g') AS found) AS split (f))",
-                cases = rearrangements.join("\n"),
-                field = FIELD,
-            ),
-        };
+    /// The images of the unread ones among `changes`, as far as they meet `condition`.
+    fn select(&self, changes: &str, image: &str, condition: &Predicate) -> String {
+        let scan = self.scan;
         // Nested triggers fire out of order, so a transaction's outcome is found by cancelling equal images.
-        let (facts, netting) = match origin.request.job.history_fidelity() {
-            HistoryFidelity::EveryChange => ("sum(sign), max(id), max(at)", "GROUP BY 1, 2\nHAVING sum(sign) <> 0"),
-            HistoryFidelity::EachRun => ("sign, id, at", ""),
+        let (facts, netting) = match scan.request.every_state {
+            true => ("sum(sign), max(id), max(at)", "GROUP BY 1, 2\nHAVING sum(sign) <> 0"),
+            false => ("sign, id, at", ""),
         };
+        // A table with no key may hold equal rows, each of which counts where the warehouse nets the images.
+        let has_twins =
+            scan.request.every_state && !scan.request.nets_states() && scan.request.shape.keys().next().is_none();
         let column = |column: &Column| match self.installation.computed.get(&column.name) {
             Some(expression) => format!("({expression})::{} AS {}", column.ty, column.sql()),
             None => column.of("dw_row"),
@@ -169,15 +178,17 @@ impl Unread<'_> {
                            {facts}
                       FROM {changes},
                            LATERAL (VALUES (old_row, -1), (new_row, 1)) AS side (image, sign)
-                     WHERE {unread} AND image IS NOT NULL
+                     {filter}
                      {netting}) AS dw_change (dw_transaction, dw_image, dw_sign, dw_id, dw_at),
+                   {twins}
                    CAST(dw_image AS {table}) AS dw_row",
             columns = match self.installation.computed.is_empty() {
                 true => "dw_row.*".to_owned(),
-                false => crate::sql::wrapped(origin.request.shape.columns.iter().map(column)),
+                false => crate::sql::wrapped(scan.request.shape.columns.iter().map(column)),
             },
-            unread = self.condition,
-            table = origin.from,
+            filter = all![self.condition.as_str(), "image IS NOT NULL", condition].clause(),
+            twins = if has_twins { "generate_series(1, abs(dw_sign)) AS dw_twin," } else { "" },
+            table = scan.from,
             image,
             facts,
             changes,
@@ -197,13 +208,17 @@ fn rearrangement(part: &str, fields: &[i16], wanted: &[i16]) -> String {
     )
 }
 
-async fn parses(link: &mut Link, images: &str) -> Result<bool> {
-    match link.try_run(&format!("SAVEPOINT trial; SELECT count(images) FROM ({images}) AS images; RELEASE trial")).await
-    {
-        Ok(_) => Ok(true),
-        Err(cause) if ["22", "23", "42"].iter().any(|class| state_of(&cause).starts_with(class)) => {
-            link.run("ROLLBACK TO trial; RELEASE trial").await.map(|_| false)
-        }
-        Err(cause) => Err(Error::source(cause)),
+/// `image` with its fields in the table's present order.
+fn rearranged(rearrangements: &[String]) -> String {
+    match rearrangements {
+        [] => "image".to_owned(),
+        _ => render!(
+            "
+                (SELECT CASE {cases}
+                             ELSE image END
+                   FROM (SELECT array_agg(found[1]) FROM regexp_matches(image, {field}, 'g') AS found) AS split (f))",
+            cases = rearrangements.join("\n"),
+            field = FIELD,
+        ),
     }
 }

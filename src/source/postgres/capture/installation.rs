@@ -1,20 +1,22 @@
 //! Finding, installing and mending the triggers on one table.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 use sqlx::types::Json;
 
-use super::SCHEMA;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, state_of};
 use crate::model::shape::Shape;
 use crate::source::postgres::link::Link;
 use crate::spec::Install;
 use crate::sql::{TableName, comment, ident, literal, render};
 
+pub const SCHEMA: &str = "siltline_capture";
 /// The comment on a capture that siltline installed, and so may remove.
 pub const REMOVABLE: &str = "Installed by siltline, which removes it with the last job that reads it.";
 const LONGEST_STEM: usize = 32;
+const LOCK_ATTEMPTS: u32 = 3;
 
 #[derive(Deserialize)]
 pub struct Installation {
@@ -134,5 +136,18 @@ impl Installation {
             changes,
             handover,
         )
+    }
+}
+
+/// Runs a transaction that gives up on its locks quickly, because the application queues behind it while it waits.
+pub async fn briefly_locking(link: &mut Link, transaction: &str) -> Result<()> {
+    let mut attempt = 1;
+    loop {
+        match link.try_run(transaction).await {
+            Err(cause) if state_of(&cause) == "55P03" && attempt < LOCK_ATTEMPTS => link.run("ROLLBACK").await?,
+            outcome => return outcome.map(drop).map_err(Error::source),
+        };
+        tokio::time::sleep(Duration::from_millis(250) * attempt).await;
+        attempt += 1;
     }
 }

@@ -29,12 +29,21 @@ impl Layout {
         (&self.types, self.width) == (&other.types, other.width)
     }
 
-    /// Whether each value written under `earlier` still reads as the value that its row now has.
-    pub fn keeps_values_of(&self, earlier: &Self) -> bool {
-        self.types
-            .iter()
-            .filter_map(|(number, now)| Some((earlier.types.get(number)?, now)))
-            .all(|(was, now)| was == now || (was.widens_to(now) && !was.is("real") && !was.is("character")))
+    /// The columns that have less room than under `earlier`, by their place from 1, each with its type then.
+    /// `None` if a type has changed in some other way, after which its old text may read as another value.
+    pub fn narrowed_since<'a>(&self, earlier: &'a Self) -> Option<Vec<(usize, &'a ColumnType)>> {
+        let holds = |wide: &ColumnType, narrow: &ColumnType| {
+            narrow.widens_to(wide) && !narrow.is("real") && !narrow.is("character")
+        };
+        let mut narrowed = Vec::new();
+        for (place, (number, now)) in (1..).zip(&self.types) {
+            match earlier.types.get(number).filter(|was| *was != now && !holds(now, was)) {
+                Some(was) if holds(was, now) => narrowed.push((place, was)),
+                Some(_) => return None,
+                None => {}
+            }
+        }
+        Some(narrowed)
     }
 
     pub fn numbers(&self) -> Vec<i16> {

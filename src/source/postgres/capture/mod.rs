@@ -3,68 +3,46 @@
 
 mod images;
 mod installation;
+mod installed;
 mod layout;
 mod readers;
+mod undecodable;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::images::Unread;
-use self::installation::Installation;
+use self::images::{Decoded, Unread};
+use self::installation::{Installation, SCHEMA, briefly_locking};
+use self::installed::Installed;
 use self::layout::Layout;
 use self::readers::Registration;
-use super::Postgres;
 use super::link::Link;
+use super::session::Postgres;
 use super::snapshot::Visibility;
 use crate::error::{Error, Result, state_of};
 use crate::model::answers::Backlog;
-use crate::model::checkpoint::{CaptureMark, Position};
+use crate::model::position::{CaptureMark, Position};
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
-use crate::source::origin::Origin;
-use crate::source::session::{Capture, Captured, Session, Snapshot, field, only, passing, record, unexpected};
-use crate::spec::{HistoryFidelity, Install, Trigger};
-use crate::sql::{ident, literal};
+use crate::source::capture::{Capture, Captured, Keep};
+use crate::source::scan::Scan;
+use crate::source::session::{Session, Snapshot, field, only, passing, record, unexpected};
+use crate::spec::{Install, Trigger};
+use crate::sql::literal;
 
-const SCHEMA: &str = "siltline_capture";
 const OLDEST_VERSION: u32 = 140_000;
-const LOCK_ATTEMPTS: u32 = 3;
 /// Installing and removing exclude each other. A session that fails is dropped, and its lock with it.
 const LOCK: &str = "SELECT pg_advisory_lock(hashtext('siltline_capture'))";
 const UNLOCK: &str = "SELECT pg_advisory_unlock_all()";
 
-/// What a checkpoint remembers of the installation.
-#[derive(Serialize, Deserialize)]
-struct Memory {
-    changes: String,
-    stamp: String,
-    layout: Layout,
-}
-
-pub struct Resumed {
-    from: Visibility,
-    /// How far back changes were being kept when the read began.
-    retained: Visibility,
-}
-
-impl Memory {
-    fn of(mark: &CaptureMark) -> Option<(Self, Visibility)> {
-        Self::deserialize(&mark.installation).ok().zip(mark.read.parse().ok())
-    }
-
-    fn table(&self) -> String {
-        format!("{SCHEMA}.{}", ident(&self.changes))
-    }
-}
-
 /// The capture as one snapshot sees it.
-struct Sight {
+struct CaptureState {
     snapshot: Snapshot,
     visibility: Visibility,
     installation: Installation,
+    /// Since when this reader's changes are all still there.
     retained: Option<Visibility>,
 }
 
@@ -72,7 +50,7 @@ struct Sight {
 impl Capture for Postgres {
     async fn captured(
         &mut self,
-        origin: &Origin<'_>,
+        scan: &Scan<'_>,
         trigger: Trigger,
         writes: bool,
         progress: &Progress,
@@ -82,29 +60,27 @@ impl Capture for Postgres {
         {
             return Err(Error::invalid_job("extract.method", "`trigger` needs a primary of PostgreSQL 14 or later"));
         }
-        let (request, table) = (origin.request, origin.request.shape);
-        self.resumed = None;
-        let mut sight = self.look(origin, trigger).await?;
-        if writes && sight.retained.is_none() && (sight.installation.sound || trigger.install == Install::Auto) {
+        let (request, table) = (scan.request, scan.request.shape);
+        let mut state = self.look(scan, trigger).await?;
+        if writes && state.retained.is_none() && (state.installation.sound || trigger.install == Install::Auto) {
             self.finish().await?;
-            install(&mut self.link, origin, trigger, progress).await?;
-            sight = self.look(origin, trigger).await?;
-            if sight.retained.is_none() {
+            install(&mut self.link, scan, trigger, progress).await?;
+            state = self.look(scan, trigger).await?;
+            if state.retained.is_none() {
                 return Err(passing(format!(
                     "the triggers on {} were changed as soon as they were installed",
                     table.title()
                 )));
             }
         }
-        let Sight { snapshot, visibility, installation, retained } = sight;
-        let mut captured =
-            Captured { snapshot, mark: None, script: None, gap: None, images: None, truncations: Vec::new() };
+        let CaptureState { snapshot, visibility, installation, retained } = state;
+        let mut captured = Captured::nothing(snapshot);
         if !installation.sound {
             let gap = Some("the capture triggers are missing or disabled".to_owned());
             return Ok(Captured { script: Some(installation.script(table, trigger.install)), gap, ..captured });
         }
         let layout = Layout::of(table, &installation);
-        let now = Memory { changes: installation.changes(table), stamp: installation.stamp.clone(), layout };
+        let now = Installed { changes: installation.changes(table), stamp: installation.stamp.clone(), layout };
         captured.mark = Some(CaptureMark { read: visibility.to_string(), installation: json!(now) });
 
         let previous = request
@@ -113,8 +89,8 @@ impl Capture for Postgres {
         let Some((previous, Position::Capture(mark))) = previous.map(|previous| (previous, &previous.position)) else {
             return Ok(captured);
         };
-        let resumable = Memory::of(mark).zip(retained).filter(|((_, from), retained)| retained.precedes(from));
-        let Some(((earlier, from), retained)) = resumable else {
+        let resumable = Installed::of(mark).zip(retained).filter(|((_, from), retained)| retained.precedes(from));
+        let Some(((earlier, from), _)) = resumable else {
             captured.gap = Some("the changes since the checkpoint were pruned or not captured".to_owned());
             return Ok(captured);
         };
@@ -124,18 +100,22 @@ impl Capture for Postgres {
             captured.gap = Some("the table's triggers or partitions changed".to_owned());
         }
         let condition = from.unseen();
-        self.resumed = Some(Resumed { from, retained });
-        let keeps_history = request.job.history_fidelity() == HistoryFidelity::EveryChange;
-        if !keeps_history && (request.everything || captured.gap.is_some()) {
+        if !request.every_state && (request.everything || captured.gap.is_some()) {
             return Ok(captured);
         }
         let (installation, earlier_storage) = (&installation, &previous.storage);
-        let unread = Unread { origin, installation, now: &now, earlier: &earlier, earlier_storage, condition };
+        let unread = Unread { scan, installation, now: &now, earlier: &earlier, earlier_storage, condition };
         match unread.images(&mut self.link).await? {
-            Some((images, truncations)) => (captured.images, captured.truncations) = (Some(images), truncations),
+            Some(Decoded { images, is_whole }) => {
+                captured.images = Some(images);
+                // There is no telling which key an image had that cannot be read.
+                if !is_whole {
+                    captured.gap.get_or_insert_with(|| "some captured rows no longer fit the table".to_owned());
+                }
+            }
             None => {
                 captured.gap.get_or_insert_with(|| "the captured rows no longer fit the table".to_owned());
-                if keeps_history {
+                if request.every_state {
                     progress.warn("states that came and went since the last run are not recorded: they were captured under another definition of the table");
                 }
             }
@@ -148,20 +128,23 @@ impl Capture for Postgres {
         reader: &str,
         trigger: Trigger,
         read: &CaptureMark,
-        revertible: bool,
+        keep: Option<Keep<'_>>,
     ) -> Result<()> {
-        let (memory, _) = Memory::of(read).ok_or_else(|| unexpected("the capture's position"))?;
-        let registration = Registration { changes: &memory.changes, reader, retain: trigger.retain.duration() };
-        registration.advance(&mut self.link, &read.read, self.resumed.take().filter(|_| revertible).as_ref()).await
+        let (installed, read) = Installed::of(read).ok_or_else(|| unexpected("the capture's position"))?;
+        let registration = Registration { changes: &installed.changes, reader, retain: trigger.retain.duration() };
+        let is_ours =
+            |(earlier, since): &(Installed, Visibility)| earlier.changes == installed.changes && since.precedes(&read);
+        let since = keep.and_then(|keep| Installed::of(keep.since?)).filter(is_ours).map(|(_, since)| since);
+        registration.advance(&mut self.link, &read, keep.map(|keep| (since, keep.duration))).await
     }
 
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>> {
-        let Some((memory, read)) = Memory::of(read) else { return Ok(None) };
+        let Some((installed, read)) = Installed::of(read) else { return Ok(None) };
         let sql = format!(
             "SELECT count(*), extract(epoch FROM clock_timestamp() - min(at)), pg_total_relation_size({})
                FROM {} WHERE {}",
-            literal(&memory.table()),
-            memory.table(),
+            literal(&installed.table()),
+            installed.table(),
             read.unseen()
         );
         let row = match self.link.try_run(&sql).await {
@@ -195,22 +178,22 @@ impl Capture for Postgres {
 }
 
 impl Postgres {
-    async fn look(&mut self, origin: &Origin<'_>, trigger: Trigger) -> Result<Sight> {
-        let (reader, table) = (origin.request.reader, origin.request.shape);
-        let snapshot = origin.snapshot(self, None).await?;
+    async fn look(&mut self, scan: &Scan<'_>, trigger: Trigger) -> Result<CaptureState> {
+        let (reader, table) = (scan.request.reader, scan.request.shape);
+        let snapshot = scan.snapshot(self, None).await?;
         let visibility = self.visibility.clone().ok_or_else(|| unexpected("there is no snapshot"))?;
         let installation = Installation::of(&mut self.link, table).await?;
         let registration =
             Registration { changes: &installation.changes(table), reader, retain: trigger.retain.duration() };
         let retained =
             if installation.sound { registration.retained(&mut self.link, &visibility).await? } else { None };
-        Ok(Sight { snapshot, visibility, installation, retained })
+        Ok(CaptureState { snapshot, visibility, installation, retained })
     }
 }
 
 /// Installs whatever is missing, and registers the reader.
-async fn install(link: &mut Link, origin: &Origin<'_>, trigger: Trigger, progress: &Progress) -> Result<()> {
-    let (reader, table, start) = (origin.request.reader, origin.request.shape, Instant::now());
+async fn install(link: &mut Link, scan: &Scan<'_>, trigger: Trigger, progress: &Progress) -> Result<()> {
+    let (reader, table, start) = (scan.request.reader, scan.request.shape, Instant::now());
     link.run(LOCK).await?;
     let installation = Installation::of(link, table).await?;
     if !installation.sound && trigger.install == Install::Auto {
@@ -227,17 +210,4 @@ async fn install(link: &mut Link, origin: &Origin<'_>, trigger: Trigger, progres
         .register(link)
         .await?;
     link.run(UNLOCK).await.map(drop)
-}
-
-/// Runs a transaction that gives up on its locks quickly, because the application queues behind it while it waits.
-async fn briefly_locking(link: &mut Link, transaction: &str) -> Result<()> {
-    let mut attempt = 1;
-    loop {
-        match link.try_run(transaction).await {
-            Err(cause) if state_of(&cause) == "55P03" && attempt < LOCK_ATTEMPTS => link.run("ROLLBACK").await?,
-            outcome => return outcome.map(drop).map_err(Error::source),
-        };
-        tokio::time::sleep(Duration::from_millis(250) * attempt).await;
-        attempt += 1;
-    }
 }

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::installation::REMOVABLE;
-use super::{Resumed, SCHEMA, briefly_locking};
+use super::installation::{REMOVABLE, SCHEMA, briefly_locking};
 use crate::error::Result;
 use crate::source::postgres::link::Link;
 use crate::source::postgres::snapshot::{Visibility, is_true};
-use crate::source::session::{REVERTIBLE_FOR, field};
+use crate::source::session::field;
 use crate::sql::{ident, literal};
 
 pub struct Registration<'a> {
@@ -49,22 +48,34 @@ impl Registration<'_> {
         link.run(&sql).await.map(drop)
     }
 
-    /// `keep` is where a revertible run began. What was pruned while it ran cannot be promised again.
-    pub async fn advance(&self, link: &mut Link, read: &str, keep: Option<&Resumed>) -> Result<()> {
-        let keeping = keep.map(|Resumed { from, retained }| {
-            format!(
-                ", kept_from = CASE coalesce(kept_from, read_to)::text WHEN '{retained}' THEN pg_snapshot '{from}' END,
-                   kept_until = now() + interval '{} s'",
-                REVERTIBLE_FOR.min(self.retain).as_secs()
-            )
-        });
+    /// Moves the reader on to `read`. `keep` says since when, and for how long, the changes before that must stay.
+    /// What is already pruned cannot be promised again.
+    pub async fn advance(
+        &self,
+        link: &mut Link,
+        read: &Visibility,
+        keep: Option<(Option<Visibility>, Duration)>,
+    ) -> Result<()> {
+        const RETAINED: &str = "coalesce(kept_from, read_to)";
+        let kept_from = match &keep {
+            None => "NULL".to_owned(),
+            Some((None, _)) => RETAINED.to_owned(),
+            Some((Some(since), _)) => format!(
+                "CASE WHEN pg_snapshot_xmax({RETAINED}) <= pg_snapshot_xmax('{since}')
+                       AND NOT EXISTS (SELECT FROM pg_snapshot_xip('{since}') AS running
+                                        WHERE pg_visible_in_snapshot(running, {RETAINED}))
+                      THEN '{since}' ELSE {RETAINED} END"
+            ),
+        };
+        let kept_until = keep
+            .map_or_else(|| "NULL".to_owned(), |(_, duration)| format!("now() + interval '{} s'", duration.as_secs()));
         let update = format!(
-            "UPDATE {SCHEMA}.readers SET read_to = {read}, seen_at = now(), retain = interval '{} s' {}
+            "UPDATE {SCHEMA}.readers SET read_to = {read}, seen_at = now(), retain = interval '{} s',
+                    kept_from = {kept_from}, kept_until = {kept_until}
               WHERE {} AND pg_snapshot_xmax(read_to) <= pg_snapshot_xmax({read});",
             self.retain.as_secs(),
-            keeping.unwrap_or_default(),
             self.condition(),
-            read = literal(read),
+            read = literal(&read.to_string()),
         );
         prune(link, self.changes, &update).await
     }

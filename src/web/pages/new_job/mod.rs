@@ -101,7 +101,7 @@ async fn preview(service: &Service, caller: &Caller, name: &str, body: &Value) -
         @match service.rehearse(caller, name, body).await {
             Err(error) => (notice::error(&error)),
             Ok(report) => {
-                (notice::warnings(&report.warnings))
+                (notice::warnings(&report.warnings.iter().map(|warning| warning.text(true)).collect::<Vec<_>>()))
                 section.card {
                     header { h2 { "Dry run" } span.quiet { "Nothing was written." } } (run::counts(report.rows))
                 }

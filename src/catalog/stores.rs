@@ -1,0 +1,101 @@
+//! Forgetting what each `Store` holds: at once, on a revert, or with age.
+
+use std::time::Duration;
+
+use sqlx::PgConnection;
+
+use crate::error::Result;
+use crate::model::store::Store;
+use crate::sql::built;
+
+/// Empties these stores of one target.
+pub async fn clear(conn: &mut PgConnection, target_id: i64, stores: impl IntoIterator<Item = Store>) -> Result<()> {
+    for store in stores {
+        let table = store.table(target_id).sql();
+        let sql = match store {
+            // Its rows follow at the next `expire`.
+            Store::Undo => format!("DELETE FROM siltline.undo WHERE target_id = {target_id}"),
+            _ if store.is_shared() => format!("DELETE FROM {table} WHERE target_id = {target_id}"),
+            _ => format!("DROP TABLE IF EXISTS {table}"),
+        };
+        sqlx::raw_sql(built(sql)).execute(&mut *conn).await?;
+    }
+    Ok(())
+}
+
+/// Takes back what the runs from `run_id` on have noted or settled. The revert's own statements see to events.
+pub async fn revert(conn: &mut PgConnection, target_id: i64, run_id: i64) -> Result<()> {
+    let query = sqlx::query(
+        "WITH reopened AS (UPDATE siltline.pending SET settled_by = NULL WHERE target_id = $1 AND settled_by >= $2),
+              unnoted AS (DELETE FROM siltline.unfilled WHERE target_id = $1 AND run_id >= $2)
+         UPDATE siltline.unfilled SET settled_by = NULL WHERE target_id = $1 AND run_id < $2 AND settled_by >= $2",
+    );
+    query.bind(target_id).bind(run_id).execute(conn).await?;
+    Ok(())
+}
+
+/// Deletes what is older than `keep` or was kept only for a revert that can no longer be, and all that belongs to a
+/// target which has had no job for that long.
+pub async fn expire(conn: &mut PgConnection, keep: Duration) -> Result<()> {
+    sqlx::query("DELETE FROM siltline.undo WHERE saved_at < now() - $1").bind(keep).execute(&mut *conn).await?;
+    let mut tx = sqlx::Connection::begin(&mut *conn).await?;
+    let abandoned = sqlx::query_scalar(
+        "UPDATE siltline.targets SET abandoned_at = 'infinity' WHERE abandoned_at < now() - $1 RETURNING id",
+    );
+    for target_id in abandoned.bind(keep).fetch_all(&mut *tx).await? {
+        clear(&mut tx, target_id, Store::ALL).await?;
+    }
+    let noticed = "UPDATE siltline.targets SET abandoned_at = now() WHERE job IS NULL AND abandoned_at IS NULL";
+    sqlx::query(noticed).execute(&mut *tx).await?;
+    tx.commit().await?;
+    for store in Store::ALL {
+        expire_store(conn, store, keep).await?;
+    }
+    Ok(())
+}
+
+/// That no revert goes back as far as the run `run_id` of the target `target_id`.
+fn is_final(run_id: &str, target_id: &str) -> String {
+    format!("{run_id} < coalesce((SELECT min(run_id) FROM siltline.undo WHERE target_id = {target_id}), {})", i64::MAX)
+}
+
+async fn expire_store(conn: &mut PgConnection, store: Store, keep: Duration) -> Result<()> {
+    let statements = match store {
+        // Hopping from run to run in the index spares a scan of the rows that stay.
+        Store::Undo => vec![
+            "WITH RECURSIVE kept (run_id) AS (
+                 SELECT min(run_id) FROM siltline.undo_rows
+                  UNION ALL
+                 SELECT (SELECT min(run_id) FROM siltline.undo_rows WHERE run_id > kept.run_id)
+                   FROM kept WHERE run_id IS NOT NULL)
+             DELETE FROM siltline.undo_rows
+              WHERE run_id = ANY (ARRAY(SELECT run_id FROM kept EXCEPT SELECT run_id FROM siltline.undo))"
+                .to_owned(),
+        ],
+        Store::Rejects => vec![format!(
+            "DELETE FROM siltline.rejects AS reject
+              WHERE NOT EXISTS (SELECT FROM siltline.runs WHERE id = reject.run_id AND finished_at >= now() - interval '{} s')",
+            keep.as_secs()
+        )],
+        Store::Pending | Store::Unfilled => {
+            vec![format!("DELETE FROM {} AS stored WHERE {}", store.table(0).sql(), is_final("settled_by", "stored.target_id"))]
+        }
+        Store::Events => {
+            let query = sqlx::query_as(
+                "SELECT id, (SELECT min(run_id) FROM siltline.undo WHERE target_id = id)
+                   FROM siltline.targets WHERE to_regclass('siltline.events_' || id) IS NOT NULL",
+            );
+            let targets: Vec<(i64, Option<i64>)> = query.fetch_all(&mut *conn).await?;
+            let delete = |(id, oldest): (i64, Option<i64>)| {
+                format!("DELETE FROM {} WHERE dw_replaced_in < {}", store.table(id).sql(), oldest.unwrap_or(i64::MAX))
+            };
+            targets.into_iter().map(delete).collect()
+        }
+        // It holds nothing but the present.
+        Store::RowIndex => Vec::new(),
+    };
+    for sql in statements {
+        sqlx::raw_sql(built(sql)).execute(&mut *conn).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,308 @@
+//! Executing a plan, and acting on what each statement answers.
+
+use futures_util::TryFutureExt;
+use itertools::Itertools;
+use sqlx::postgres::PgRow;
+use sqlx::types::Json;
+use sqlx::{Connection, FromRow, PgConnection, Row};
+
+use super::loader::Loader;
+use super::record::record;
+use super::sieve::Sieve;
+use super::verdict::{self, Tally};
+use super::{blame, copy};
+use crate::catalog;
+use crate::error::{Code, Error, Result, state_of};
+use crate::model::report::{Counts, Phase, Progress, Sample, Warning};
+use crate::model::row::ShownRow;
+use crate::model::task::Mode;
+use crate::model::unit::MOST_UNITS;
+use crate::plan::target::Partitions;
+use crate::plan::{Action, Design, Effect, Plan, Run, audit};
+use crate::source::Extractor;
+use crate::warehouse::{self, ddl, number};
+
+pub struct Executor<'a> {
+    loader: &'a Loader,
+    conn: &'a mut PgConnection,
+    source: &'a mut dyn Extractor,
+    design: &'a Design,
+    run: Run<'a>,
+    plan: &'a Plan,
+    progress: &'a Progress,
+    /// These two wait for the `Stage` that they belong to.
+    sieve: Option<Sieve>,
+    former_units: Vec<Vec<Option<String>>>,
+    /// Rows staged, or listed as changed.
+    rows_taken: i64,
+    tally: Tally,
+    rows_added: i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    pub changed: bool,
+    pub rejected: bool,
+    pub rows_added: i64,
+}
+
+/// Why a plan was not executed to its end.
+pub enum Halt {
+    Failed(Error),
+    /// For this reason, only a read of everything can settle the target.
+    Doubt(&'static str),
+}
+
+impl<E: Into<Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(
+        loader: &'a Loader,
+        (conn, source): (&'a mut PgConnection, &'a mut dyn Extractor),
+        design: &'a Design,
+        run: Run<'a>,
+        plan: &'a Plan,
+        progress: &'a Progress,
+    ) -> Self {
+        let (sieve, former_units, rows_taken, tally, rows_added) = Default::default();
+        Self { loader, conn, source, design, run, plan, progress, sieve, former_units, rows_taken, tally, rows_added }
+    }
+
+    pub async fn run(mut self) -> Result<Outcome, Halt> {
+        let plan = self.plan;
+        self.all(Phase::Reading, &plan.stage).await?;
+        if let Some(doubt) = plan.doubt.filter(|_| self.rows_taken > 0) {
+            return Err(Halt::Doubt(doubt));
+        }
+        if self.rows_taken > 0 || !plan.may_idle {
+            self.all(Phase::Comparing, &plan.compare).await?;
+            self.all(Phase::Writing, &plan.write).await?;
+        }
+        let counts = self.count(|_| {});
+        verdict::warnings(self.design, &self.tally).into_iter().for_each(|warning| self.progress.warn(warning));
+        if self.run.request.mode == Mode::Verify {
+            self.verify().await?;
+        }
+        if counts.changed() > 0 {
+            self.all(Phase::Writing, &plan.apply).await?;
+        }
+        self.all(Phase::Writing, &plan.finish).await?;
+        Ok(Outcome { changed: counts.changed() > 0, rejected: counts.rejected > 0, rows_added: self.rows_added })
+    }
+
+    async fn verify(&mut self) -> Result<()> {
+        let drift = verdict::drift(&self.design.fit.table, &self.progress.report());
+        let audit = audit::history(&self.design.fit.table).filter(|_| {
+            self.design.fit.exists && self.design.fit.alterations.is_empty() && self.design.fit.edited_key.is_none()
+        });
+        let audited = match &audit {
+            Some(action) => self.one(action).await,
+            None => Ok(()),
+        };
+        match (drift, audited) {
+            (Some(drift), Err(broken)) if broken.code == Code::Drift => Err(verdict::both(drift, broken)),
+            (Some(drift), Ok(())) => Err(drift),
+            (_, audited) => audited,
+        }
+    }
+
+    async fn all(&mut self, phase: Phase, actions: &[Action]) -> Result<(), Halt> {
+        self.progress.enter(phase);
+        for action in actions {
+            match action.effect {
+                Effect::Doubt(reason) if self.finds_doubt(action).await? => return Err(Halt::Doubt(reason)),
+                Effect::Doubt(_) => {}
+                _ => self.one(action).await?,
+            }
+            if self.former_units.len() > MOST_UNITS {
+                return Err(Halt::Doubt("many rows have moved to another key or group"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn finds_doubt(&mut self, action: &Action) -> Result<bool> {
+        let rows = warehouse::glance(self.conn, &action.sql).map_ok(|rows| Some(rows.len() as i64));
+        match record(self.progress, action, rows).await {
+            Err(cause) if blame::is_about_a_value(&cause) => Ok(true),
+            rows => Ok(rows? > 0),
+        }
+    }
+
+    /// A short cut leaves checks out, and fails where one of them would. They are then run to say why.
+    async fn blame(&mut self, action: &Action, cause: sqlx::Error) -> Error {
+        let (plan, table) = (self.plan, &self.design.fit.table);
+        let is_unchecked = matches!(action.effect, Effect::Load | Effect::Index) && action.field.is_none();
+        if is_unchecked
+            && ["P0001", "23505"].contains(&state_of(&cause).as_str())
+            && let Err(Halt::Failed(finding)) = Box::pin(self.all(Phase::Comparing, &plan.diagnoses)).await
+        {
+            return finding;
+        }
+        blame::blame(self.conn, plan, table, action, cause).await
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Counts)) -> Counts {
+        self.progress.update(|report| {
+            change(&mut report.rows);
+            report.rows
+        })
+    }
+
+    async fn one(&mut self, action: &Action) -> Result<()> {
+        match &action.effect {
+            Effect::Define | Effect::Index | Effect::Execute | Effect::Settle | Effect::Doubt(_) => {
+                self.execute(action).await.map(drop)?
+            }
+            Effect::Analyze => {
+                record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?;
+            }
+            Effect::Insert => self.rows_added += self.execute(action).await?,
+            Effect::Load => {
+                let rows = self.execute(action).await?;
+                self.inserted(rows);
+            }
+            Effect::Sieve(key) => {
+                self.sieve = Some(Sieve::new(self.loader.connect().await?, action.clone(), key.clone()))
+            }
+            Effect::ListChanges => {
+                let changes = self.source.changes()?;
+                self.rows_taken +=
+                    copy::transfer(self.conn, changes, action, self.run.binary, None, self.progress).await?;
+            }
+            Effect::FormerUnits => {
+                self.former_units = self.ask(action).await?.iter().map(|row| row.try_get(0)).try_collect()?
+            }
+            Effect::Stage => {
+                let (rows, sieve) = (self.source.rows(&self.former_units)?, self.sieve.take());
+                self.rows_taken +=
+                    copy::transfer(self.conn, rows, action, self.run.binary, sieve, self.progress).await?;
+            }
+            Effect::Stream { .. } => {
+                self.progress.enter(Phase::Reading);
+                let rows =
+                    copy::transfer(self.conn, self.source.rows(&[])?, action, self.run.binary, None, self.progress)
+                        .await?;
+                self.inserted(rows);
+            }
+            Effect::Reject => {
+                let rows = self.execute(action).await?;
+                if self.count(|counts| counts.rejected += rows).rejected > i64::from(self.design.job.max_rejects()) {
+                    let by_check = catalog::rejects::counts(self.conn, self.run.id).await?;
+                    return Err(verdict::too_many_rejects(&self.design.job, &by_check));
+                }
+            }
+            Effect::Refuse(error) => {
+                let culprits: Vec<Option<String>> =
+                    self.ask(action).await?.iter().map(|row| row.try_get(0)).try_collect()?;
+                if !culprits.is_empty() {
+                    return Err(error.clone().values(culprits.into_iter().flatten().join(", ")));
+                }
+            }
+            Effect::Warn { noun, fault } => {
+                let answer = self.ask(action).await?;
+                let (count, values) = (number(&answer)?, answer.first().and_then(|row| row.try_get(1).ok()));
+                let message = format!("{} {fault}", verdict::counted(count, noun));
+                let warning =
+                    values.map_or(Warning::Plain(message.clone()), |values| Warning::Quoting { message, values });
+                self.progress.update(|report| report.warnings.extend((count > 0).then_some(warning)));
+            }
+            Effect::Partition => {
+                let missing = self.ask(action).await?;
+                self.add_partitions(
+                    self.plan.partitions.as_ref().expect("a plan has the partitions that it lists"),
+                    &missing,
+                )
+                .await?;
+            }
+            Effect::Tally => {
+                let tally = Tally::from_row(self.ask(action).await?.first().ok_or(sqlx::Error::RowNotFound)?)?;
+                self.count(|counts| tally.add_to(counts));
+                self.tally = tally;
+            }
+            Effect::Guard if verdict::is_guarded(self.design, &self.run, &self.tally, self.count(|_| {})) => {
+                let live = number(&self.ask(action).await?)?;
+                verdict::guard(self.design, &self.run, &self.tally, self.count(|_| {}), live)?;
+            }
+            Effect::Guard => {}
+            Effect::Sample => {
+                let sample = |row: &PgRow| {
+                    let columns: Option<Vec<String>> = row.try_get(2)?;
+                    sqlx::Result::Ok(Sample {
+                        change: row.try_get(0)?,
+                        row: row.try_get::<Json<ShownRow>, _>(1)?.0.0,
+                        columns: columns.unwrap_or_default(),
+                    })
+                };
+                let samples = self.ask(action).await?.iter().map(sample).collect::<sqlx::Result<_>>()?;
+                self.progress.update(|report| report.samples = samples);
+            }
+        }
+        Ok(())
+    }
+
+    fn inserted(&mut self, rows: i64) {
+        self.rows_added += rows;
+        self.count(|counts| counts.inserted += rows);
+    }
+
+    async fn execute(&mut self, action: &Action) -> Result<i64> {
+        let (conn, may_blame) = (&mut *self.conn, !(self.plan.suspects.is_empty() && self.plan.diagnoses.is_empty()));
+        let work = async {
+            let has_rows = !matches!(action.effect, Effect::Define | Effect::Index);
+            let rows = match may_blame && !matches!(action.effect, Effect::Define) {
+                true => warehouse::attempt(conn, &action.sql).await?,
+                false => warehouse::execute(conn, &action.sql).await?,
+            };
+            Ok(has_rows.then_some(rows))
+        };
+        match record(self.progress, action, work).await {
+            Ok(rows) => Ok(rows),
+            Err(cause) => Err(self.blame(action, cause).await),
+        }
+    }
+
+    async fn ask(&mut self, action: &Action) -> Result<Vec<PgRow>> {
+        let mut answer = Vec::new();
+        let work = async {
+            answer = warehouse::glance(self.conn, &action.sql).await?;
+            Ok(Some(answer.len() as i64))
+        };
+        match record(self.progress, action, work).await {
+            Ok(_) => Ok(answer),
+            Err(cause) => Err(self.blame(action, cause).await),
+        }
+    }
+
+    /// Attaching locks the default partition, so for a table that others may be reading it commits at once.
+    async fn add_partitions(&mut self, partitions: &Partitions, missing: &[PgRow]) -> Result<()> {
+        if missing.len() > Partitions::MOST {
+            return Err(verdict::too_many_partitions(partitions, missing.len()));
+        }
+        let mut own = match self.design.fit.exists && !missing.is_empty() {
+            true => Some(self.loader.connect().await?),
+            false => None,
+        };
+        if let Some(conn) = &mut own {
+            warehouse::begin(conn, self.design.job.extract.zone(), "siltline partitions").await?;
+            warehouse::execute(conn, ddl::PATIENCE).await?;
+        }
+        for row in missing {
+            for action in partitions.create(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
+                let conn = own.as_mut().unwrap_or(self.conn);
+                let created =
+                    record(self.progress, &action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
+                created.await.map_err(|cause| ddl::refusal(cause, &self.design.fit.table.name))?;
+            }
+        }
+        if let Some(mut conn) = own {
+            warehouse::execute(&mut conn, "COMMIT").await?;
+            conn.close().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! What a run leaves in the catalog: its checkpoint, the way back to the one before, and what is still to be read.
+
+use sqlx::PgConnection;
+
+use super::executor::Outcome;
+use super::prepare::Prepared;
+use super::resume::Resumption;
+use crate::catalog::targets::TargetState;
+use crate::catalog::undo::Undo;
+use crate::error::Result;
+use crate::model::checkpoint::Checkpoint;
+use crate::model::store::Store;
+use crate::model::task::Task;
+use crate::plan::Plan;
+use crate::source::Reading;
+use crate::spec::{Missing, Rows, Step};
+use crate::warehouse::survey;
+use crate::{catalog, introspect};
+
+/// Before the load: empties the stores that no longer tell of the target's rows.
+pub async fn clear_stale(conn: &mut PgConnection, prepared: &Prepared) -> Result<()> {
+    let (design, unit) = (&prepared.design, &prepared.unit);
+    let is_stale = |store: &Store| match store {
+        // They are a record of their runs.
+        Store::Rejects => false,
+        _ if prepared.starts_afresh => true,
+        // Events that a job no longer reads would be out of date if it went back to them.
+        Store::Events => design.events.is_some() && design.job.source.rows != Rows::Events,
+        Store::RowIndex if unit.follows_rows() => design.indexed_by != Some(unit.columns()),
+        Store::RowIndex => design.is_new_to_target,
+        Store::Undo | Store::Pending | Store::Unfilled => false,
+    };
+    // A target that has only now been given its id has nothing stored.
+    let stale = Store::ALL.into_iter().filter(|_| prepared.state.id != 0).filter(is_stale);
+    catalog::stores::clear(conn, prepared.found.id, stale.collect::<Vec<_>>()).await
+}
+
+pub struct Loaded<'a> {
+    pub prepared: &'a Prepared,
+    pub resumption: &'a Resumption<'a>,
+    pub reading: &'a Reading,
+    pub plan: &'a Plan,
+    pub outcome: Outcome,
+}
+
+pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) -> Result<()> {
+    let Loaded { prepared, resumption, reading, plan, outcome } = loaded;
+    let Prepared { design, found, state, unit, .. } = prepared;
+    let (storage, has_rows, highest_key) = match found.shape.as_ref().filter(|_| !outcome.changed) {
+        Some(shape) => (shape.storage.clone(), found.rows > 0, found.highest_key),
+        None => {
+            let shape = introspect::table(conn, &found.name).await?.ok_or(sqlx::Error::RowNotFound)?;
+            let contents = survey::contents(conn, &design.job.target, &shape, 1).await?;
+            (shape.storage, contents.rows > 0, found.highest_key.max(contents.highest_key))
+        }
+    };
+    if outcome.changed {
+        let undo = Undo {
+            run_id: task.run_id,
+            recipe: plan.undo.clone(),
+            rows_added: outcome.rows_added,
+            layout: Some(design.fit.rekeyed_layout()),
+            checkpoint: state.checkpoint.clone(),
+        };
+        catalog::undo::save(conn, &task.job_name, found.id, &undo).await?;
+    }
+    if resumption.is_incremental() && (outcome.rejected || resumption.reads_pending()) {
+        catalog::pending::follow_rejects(conn, found.id, task.run_id, resumption.reads_pending()).await?;
+    }
+    let is_indexed = unit.follows_rows() && (reading.batch.complete || design.indexed_by == Some(unit.columns()));
+    let next = Checkpoint {
+        definition: Some(prepared.definition.clone()),
+        target: storage,
+        target_has_rows: has_rows,
+        source: reading.next.clone(),
+        indexed_by: is_indexed.then(|| unit.columns()),
+        void: None,
+    };
+    // A backfill leaves the position, and whatever stands against trusting it.
+    let checkpoint = match resumption.is_backfill() {
+        true => state.checkpoint.clone().map(|last| Checkpoint {
+            definition: last.definition,
+            source: last.source,
+            void: resumption.doubt.clone(),
+            ..next
+        }),
+        false => Some(next),
+    };
+    let layout = if resumption.reads_all() {
+        design.fit.filled_layout(&design.job, task.run_id)
+    } else {
+        design.fit.layout.clone()
+    };
+    let state = TargetState { id: found.id, layout: Some(layout), checkpoint, highest_key };
+    catalog::targets::save(conn, &task.job_name, task.run_id, &state).await?;
+    note_inferred_keys(conn, prepared).await
+}
+
+/// Placeholders draw on their dimension's surrogate keys.
+async fn note_inferred_keys(conn: &mut PgConnection, prepared: &Prepared) -> Result<()> {
+    for (at, dimension) in &prepared.design.context.dimensions {
+        if matches!(&prepared.design.job.transform[*at], Step::Lookup(lookup) if lookup.missing == Some(Missing::Infer))
+        {
+            let contents = survey::contents(conn, &dimension.table.spec, &dimension.table.shape, 1).await?;
+            catalog::targets::raise_highest_key(conn, dimension.table.id, contents.highest_key).await?;
+        }
+    }
+    Ok(())
+}

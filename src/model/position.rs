@@ -1,0 +1,74 @@
+//! How far a source has been read, in each extract method's own terms. Stored as JSON: a new field needs a default.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::shape::Storage;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceMark {
+    /// Changes when the database is restored, failed over or replaced.
+    pub server: String,
+    /// Only ever rises on one server.
+    pub age: u64,
+    pub storage: Storage,
+    pub position: Position,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Position {
+    /// The method keeps no position, or has yet to take one.
+    None,
+    Watermark {
+        fence: Fence,
+        /// Rows at the safe position that were written before this transaction id have been read.
+        ties: Option<u64>,
+    },
+    Window(Fence),
+    Log {
+        fence: Fence,
+        storage: Storage,
+        /// The log's lowest id, which moves when the application purges it.
+        oldest: Option<String>,
+    },
+    Capture(CaptureMark),
+}
+
+/// A position that is safe only once the transactions that were open when it was taken have ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fence {
+    /// What the positions measure. They mean nothing on another column or calendar.
+    pub on: String,
+    pub safe: Option<String>,
+    pub pending: Option<PendingPosition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingPosition {
+    pub position: String,
+    pub transactions: Vec<String>,
+    pub since: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CaptureMark {
+    /// Which captured changes have been read.
+    pub read: String,
+    /// The triggers and the table's layout at the time, in the source's own terms.
+    pub installation: Value,
+}
+
+impl Position {
+    /// The safe and the pending position, for people.
+    pub fn shown(&self) -> (Option<String>, Option<String>) {
+        match self {
+            Self::None => (None, None),
+            Self::Capture(mark) => (Some(format!("snapshot {}", mark.read)), None),
+            Self::Watermark { fence, .. } | Self::Window(fence) | Self::Log { fence, .. } => {
+                (fence.safe.clone(), fence.pending.as_ref().map(|pending| pending.position.clone()))
+            }
+        }
+    }
+}

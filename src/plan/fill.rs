@@ -1,0 +1,102 @@
+//! Filling a column: giving the rows that a target has already their values in a column that is new to it, or to `track`.
+//!
+//! One read of everything does that. A key that it rejects is noted, and is filled when it loads.
+
+use itertools::Itertools;
+
+use super::action::Action;
+use super::columns::{exists, key_text_of, names, qualified};
+use super::incoming::Incoming;
+use super::load::Load;
+use super::phases::Plan;
+use super::target::{Field, Fill, Table};
+use crate::model::layout::Role;
+use crate::model::shape::Column;
+use crate::spec::Bookkeeping::RunId;
+use crate::sql::{Predicate, all, render};
+
+/// That the target lacks the field's latest value for the key of the row `alias`, so that a difference is no change.
+pub fn lacks(load: &Load, field: &Field, alias: &str) -> Predicate {
+    match (field.fill, field.filled_by) {
+        (Fill::Partial, Some(run_id)) => {
+            let (key, unfilled) = (&load.table.key, load.workspace.name("unfilled"));
+            format!(
+                "({}) IN (SELECT {} FROM {unfilled} WHERE dw_read_in = {run_id})",
+                qualified(key, alias),
+                names(key)
+            )
+            .into()
+        }
+        (fill, _) => Predicate::from(fill == Fill::Due),
+    }
+}
+
+/// That a key which was deleted has no `value` in a fixed column only because it was away when that was filled.
+/// `last_run` wrote its last row.
+pub fn was_away(field: &Field, value: &str, last_run: Option<&str>) -> Predicate {
+    let Some(filled_by) = field.filled_by.filter(|_| field.role == Role::Fixed) else { return Predicate::FALSE };
+    all![format!("{value} IS NULL"), last_run.map(|last_run| format!("({last_run} > {filled_by}) IS NOT TRUE"))]
+}
+
+/// The same, of the target's row `alias`.
+pub fn row_was_away(table: &Table, field: &Field, alias: &str) -> Predicate {
+    was_away(field, &field.column.of(alias), table.book(RunId).map(|stamp| stamp.of(alias)).as_deref())
+}
+
+/// The columns that a fill writes in place. Carried ones go along with a newly tracked one, as they would with a change.
+pub fn written(table: &Table) -> Vec<&Column> {
+    let carries = table.fields.iter().any(Field::is_newly_tracked);
+    table.columns_where(|field| match field.role {
+        Role::Overwritten => false,
+        role => field.fill != Fill::Done || (carries && role == Role::Carried),
+    })
+}
+
+/// Finds the keys that missed an earlier fill, and notes those that miss this one.
+pub fn track_keys(plan: &mut Plan, load: &Load, incoming: &Incoming) {
+    let (table, writes) = (load.table, load.run.request.writes());
+    let is_due = table.fields.iter().any(|field| field.fill == Fill::Due && field.role != Role::Overwritten);
+    if let Some(rejected) = incoming.rejected.as_ref().filter(|_| is_due && writes) {
+        let sql = render!(
+            "
+            INSERT INTO siltline.unfilled (run_id, target_id, key)
+            SELECT DISTINCT {run_id}, {target_id}, {key}
+              FROM {rejected} AS rejected
+             {filter}",
+            run_id = load.run.id,
+            target_id = table.id,
+            key = key_text_of(&table.key, "rejected"),
+            rejected,
+            filter =
+                all![exists(&table.sql, "target", table.has_key_of("rejected")), !incoming.has_key(load, "rejected")]
+                    .clause(),
+        );
+        plan.write.push(Action::new("note_unfilled", "A key that is rejected now is filled when it loads.", sql));
+    }
+    let partial = table.fields.iter().filter(|field| field.fill == Fill::Partial);
+    let fills = partial.filter_map(|field| field.filled_by).unique().collect_vec();
+    if fills.is_empty() {
+        return;
+    }
+    let is_owed = format!("owed.run_id IN ({}) AND owed.settled_by IS NULL", fills.iter().join(", "));
+    let query = render!(
+        "
+        SELECT {key}, owed.run_id AS dw_read_in
+          FROM {incoming} AS incoming
+          JOIN siltline.unfilled AS owed ON owed.key = {text}
+         WHERE {is_owed}",
+        key = qualified(&table.key, "incoming"),
+        incoming = incoming.now,
+        text = key_text_of(&table.key, "incoming"),
+        is_owed,
+    );
+    let purpose = "Find the keys that were rejected when a column was filled, and load now.";
+    load.workspace.settle("unfilled", purpose, &query, &mut plan.compare);
+    let loads = format!("owed.key IN (SELECT {} FROM dw_unfilled AS loaded)", key_text_of(&table.key, "loaded"));
+    let sql = render!(
+        "UPDATE siltline.unfilled AS owed\n   SET settled_by = {run_id}\n {filter}",
+        run_id = load.run.id,
+        filter = all![is_owed, loads].clause(),
+    );
+    plan.write.extend(writes.then(|| Action::new("settle_unfilled", "Those keys are owed nothing more.", sql)));
+}

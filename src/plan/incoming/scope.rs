@@ -1,0 +1,86 @@
+//! Which of the target's rows a read of groups, or of a range, speaks for.
+
+use super::relations::Incoming;
+use crate::error::{Error, Result};
+use crate::model::batch::{Scope, VERDICT};
+use crate::model::shape::Column;
+use crate::plan::action::Action;
+use crate::plan::columns::{alike, any_null, equal, exists, named};
+use crate::plan::load::Load;
+use crate::plan::stage::Stage;
+use crate::plan::workspace::view;
+use crate::sql::{Axis, ColumnType, Predicate, all, literal, render, wrapped};
+
+/// Defines `Incoming::groups`.
+pub(super) fn groups(load: &Load, stage: &Stage, actions: &mut Vec<Action>) -> Result<Option<String>> {
+    let (design, batch) = (load.design, load.run.batch);
+    if !matches!(batch.scope, Scope::Groups(_) | Scope::Range { revisits: true, .. }) {
+        return Ok(None);
+    }
+    let read =
+        load.unit.by.iter().map(|name| design.source.column(name, "extract").cloned()).collect::<Result<Vec<_>>>()?;
+    let value =
+        |(read, column): (&Column, Column)| named(column.ty.cast(&read.sql(), &read.wire_type()), &column.sql());
+    // In a row that was rejected as it was read, a NULL may stand for the bad value.
+    let is_unknown = all![batch.marks.verdict, format!("{VERDICT} IS NOT NULL"), any_null(&read, "stage")];
+    let query = render!(
+        "SELECT DISTINCT {values}\n  FROM {stage} AS stage\n {filter}",
+        values = wrapped(read.iter().zip(unit_in_target(load)?).map(value)),
+        stage = stage.table,
+        filter = (!is_unknown).clause(),
+    );
+    actions.push(view("groups", "The groups that this read speaks for.", &query));
+    Ok(Some("dw_groups".to_owned()))
+}
+
+fn unit_in_target(load: &Load) -> Result<Vec<Column>> {
+    load.unit.by.iter().map(|name| load.design.copy_of(name, "extract").cloned()).collect()
+}
+
+/// Conditions on `target`, of which at most one holds of any row. An `OR` of them could use no index.
+/// A scope of keys is left to the join with `Incoming::read_keys`.
+pub fn conditions(load: &Load, incoming: &Incoming) -> Result<Vec<Predicate>> {
+    let in_groups = |same| incoming.groups.as_ref().map_or(Predicate::FALSE, |groups| exists(groups, "groups", same));
+    let conditions = match &load.run.batch.scope {
+        Scope::Everything | Scope::Keys => vec![Predicate::TRUE],
+        Scope::Groups(_) => {
+            let by = unit_in_target(load)?;
+            let with_null = all![
+                in_groups(any_null(&by, "groups")),
+                any_null(&by, "target"),
+                in_groups(alike(&by, "groups", "target"))
+            ];
+            vec![in_groups(equal(&by, "groups", "target")), with_null]
+        }
+        Scope::Range { column, from, to, .. } => {
+            let (read, by) = (load.design.source.column(column, "extract.column")?, unit_in_target(load)?);
+            let within = within(read, &by[0], from.as_deref(), to)?;
+            vec![within.clone(), all![!within, in_groups(equal(&by, "groups", "target"))]]
+        }
+    };
+    Ok(conditions.into_iter().filter(Predicate::can_hold).collect())
+}
+
+/// That `column`, the target's copy of `read`, lies in `[from, to)`.
+fn within(read: &Column, column: &Column, from: Option<&str>, to: &str) -> Result<Predicate> {
+    if is_coarser(&column.ty, &read.ty) {
+        let coarser = format!("the target holds `{}` as {}, which cannot tell a window's rows", column.name, column.ty);
+        return Err(Error::invalid_job("extract.column", coarser).hint(format!("Alter that column to {}.", read.ty)));
+    }
+    let value = column.of("target");
+    let bound = |text: &str| match column.ty.axis() == read.ty.axis() {
+        true => literal(text),
+        false => format!("{}::{}::{}", literal(text), read.ty, column.ty),
+    };
+    Ok(all![from.map(|from| format!("{value} >= {}", bound(from))), format!("{value} < {}", bound(to))])
+}
+
+/// Whether storing a time as `target` could move it into another window.
+fn is_coarser(target: &ColumnType, source: &ColumnType) -> bool {
+    let digits = |ty: &ColumnType| match ty.axis() {
+        Some(Axis::Instant | Axis::LocalTime) => ty.modifiers().first().copied().unwrap_or(6),
+        Some(Axis::Date) => -1,
+        _ => -2,
+    };
+    digits(target) < digits(source)
+}

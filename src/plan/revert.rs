@@ -1,0 +1,193 @@
+//! The statements that revert a run.
+
+use itertools::Itertools;
+
+use super::action::Action;
+use super::columns::{assignments, equal, exists, named, names, qualified};
+use super::routes::events::ASIDE;
+use super::target::indexes;
+use super::workspace::{Workspace, analyze};
+use crate::error::Result;
+use crate::model::recipe::{Recipe, Written};
+use crate::model::shape::{Column, Shape};
+use crate::spec::{Bookkeeping, Target};
+use crate::sql::{Predicate, TableName, all, find_name, ident, render, wrapped};
+
+pub struct Revert {
+    /// Finds the rows to restore.
+    pub prepare: Vec<Action>,
+    /// Returns how many those are.
+    pub count_restored: String,
+    pub apply: Vec<Action>,
+    /// A FROM clause and its conditions: the rows of `target` that the revert removes.
+    added: String,
+    surrogate: Option<String>,
+}
+
+/// Where another job keeps surrogate keys that it has looked up.
+pub struct KeyColumn<'a> {
+    pub table: &'a TableName,
+    pub column: &'a Column,
+    pub stamp: Option<&'a Column>,
+    /// Stands in where there is no stamp.
+    pub last_run_id: i64,
+}
+
+impl Revert {
+    pub fn new(recipe: &Recipe, spec: &Target, shape: &Shape, run_id: i64) -> Result<Self> {
+        let (table, workspace) = (recipe.table.sql(), Workspace::of(spec, shape, true, run_id)?);
+        let column = |name: &str| shape.columns.iter().find(|column| column.name == name).cloned();
+        let columns = |names: &[String]| names.iter().filter_map(|name| column(name)).collect_vec();
+        let (kept, key) = (columns(&recipe.kept), columns(&recipe.key));
+        let mut prepare = unpack(&kept, run_id);
+        let before = workspace.adopt("before", "dw_before", &mut prepare);
+
+        let identity = recipe
+            .surrogate
+            .as_deref()
+            .map(|surrogate| workspace.join_column().into_iter().chain([surrogate]).filter_map(column).collect_vec());
+        let same_key = equal(&key, "before", "target");
+        let same_row = match &identity {
+            Some(identity) => equal(identity, "before", "target"),
+            // Without a surrogate key, only a table with one row for each key has both a stamp and updated rows.
+            None => all![recipe.written != Written::OfKeys, &same_key, "NOT before.dw_removed"],
+        };
+        let is_there = exists(&table, "target", if identity.is_some() { same_row.clone() } else { same_key });
+        let sql = render!(
+            "DELETE FROM {before} AS before\n {filter}",
+            before,
+            filter = all!["NOT before.dw_removed", !is_there].clause()
+        );
+        prepare.push(Action::new("skip_erased", "A row that has been deleted by hand since stays deleted.", sql));
+
+        let is_written = match &recipe.written {
+            Written::Stamped(stamp) => format!("target.{} = {run_id}", ident(stamp)).into(),
+            Written::Everything => Predicate::TRUE,
+            Written::OfKeys => has_kept_key(&key, run_id),
+        };
+        let is_added = all![is_written, !exists(&before, "before", same_row.clone())];
+        let added = render!("FROM {table} AS target\n{filter}", table, filter = is_added.clause());
+        let [avoid, allow] = Self::around_added();
+        let mut apply = Vec::from_iter(step_aside(recipe, spec, shape, &before, &same_row));
+        let remove =
+            Action::new("remove", &format!("Remove the rows that run {run_id} added."), format!("DELETE {added}"));
+        apply.extend([avoid, remove, allow]);
+
+        let is_changeable = |column: &&Column| !key.contains(column) && Some(&column.name) != recipe.surrogate.as_ref();
+        let set = kept.iter().filter(is_changeable).map(|column| (column.sql(), column.of("before"))).collect_vec();
+        if same_row.can_hold() && !set.is_empty() {
+            let sql = update(&table, &set, &before, &same_row);
+            apply.push(Action::new("restore", "Give the rows that it changed their old values.", sql));
+        }
+        if kept.len() == Recipe::stored(shape).len() {
+            let sql = render!(
+                "
+                INSERT INTO {table}
+                       ({columns})
+                OVERRIDING SYSTEM VALUE
+                SELECT {columns}
+                  FROM {before} AS before
+                 {filter}",
+                table,
+                before,
+                columns = names(&kept),
+                filter = (!exists(&table, "target", same_row)).clause(),
+            );
+            apply.push(Action::new("put_back", "Put back the rows that it removed.", sql));
+        }
+        apply.extend(recipe.events.iter().flat_map(|events| forget_events(&events.sql(), run_id)));
+        apply.extend(workspace.clear());
+        let count_restored = format!("SELECT count(*) FROM {before}");
+        Ok(Self { prepare, count_restored, apply, added, surrogate: recipe.surrogate.clone() })
+    }
+
+    /// Returns how many rows the revert removes.
+    pub fn count_removed(&self) -> String {
+        format!("SELECT count(*) {}", self.added)
+    }
+
+    /// Returns the newest run that put the key of such a row into `holder`, or NULL.
+    pub fn newest_taker(&self, holder: &KeyColumn) -> Option<String> {
+        Some(render!(
+            "SELECT max(coalesce({stamp}, {last}))::bigint\n  FROM {table} AS fact\n WHERE {held} IN (SELECT target.{key} {added})",
+            stamp = holder.stamp.map_or_else(|| "NULL::bigint".to_owned(), |stamp| stamp.of("fact")),
+            last = holder.last_run_id,
+            table = holder.table.sql(),
+            held = holder.column.of("fact"),
+            key = ident(self.surrogate.as_ref()?),
+            added = self.added,
+        ))
+    }
+
+    /// What goes before and after a statement about the rows that the revert removes.
+    pub fn around_added() -> [Action; 2] {
+        let purpose = "Statistics from before the run know none of its rows, so the planner would expect just one.";
+        [
+            Action::define("avoid_loops", purpose, "SET LOCAL enable_nestloop = off".to_owned()),
+            Action::define("allow_loops", "Plan as usual again.", "SET LOCAL enable_nestloop TO DEFAULT".to_owned()),
+        ]
+    }
+}
+
+fn unpack(kept: &[Column], run_id: i64) -> Vec<Action> {
+    let definitions = || kept.iter().map(Column::definition);
+    let mut actions = Workspace::Session.create("image", "The type of a kept row.", definitions());
+    let purpose = format!("The values from before run {run_id}.");
+    actions.extend(Workspace::Session.create(
+        "before",
+        &purpose,
+        definitions().chain(["dw_removed boolean".to_owned()]),
+    ));
+    let sql = render!(
+        "
+        INSERT INTO dw_before
+        SELECT (image).*, removed
+          FROM (SELECT unnest(images)::dw_image AS image, removed
+                  FROM siltline.undo_rows
+                 WHERE run_id = {run_id}
+                OFFSET 0) AS kept",
+        run_id,
+    );
+    actions.extend([Action::new("unpack", "Read them back.", sql), analyze("dw_before")]);
+    actions
+}
+
+fn has_kept_key(key: &[Column], run_id: i64) -> Predicate {
+    let value = |(at, column): (usize, &Column)| named(format!("key[{}]::{}", at + 1, column.ty), &column.sql());
+    let keys = render!(
+        "(SELECT {values} FROM siltline.undo_rows WHERE run_id = {run_id} AND key IS NOT NULL)",
+        values = wrapped(key.iter().enumerate().map(value)),
+        run_id,
+    );
+    format!("({}) IN {keys}", qualified(key, "target")).into()
+}
+
+fn update(table: &str, set: &[(String, String)], before: &str, same_row: &Predicate) -> String {
+    let (set, filter) = (assignments(set), same_row.clause());
+    render!("UPDATE {table} AS target\n   SET {set}\n  FROM {before} AS before\n {filter}", table, set, before, filter)
+}
+
+/// A unique index is checked row by row, so a version cannot take a number or an end that another has yet to give up.
+fn step_aside(recipe: &Recipe, spec: &Target, shape: &Shape, before: &str, same_row: &Predicate) -> Option<Action> {
+    let book = |book| find_name(&spec.name_of(book)?, &shape.columns, |column| &column.name);
+    let number = book(Bookkeeping::Version).filter(|number| indexes::may_be_unique(shape, number));
+    let number = number.map(|number| (number.sql(), format!("-1 - {}", number.of("target"))));
+    let dates = book(Bookkeeping::ValidFrom).zip(book(Bookkeeping::ValidTo)).filter(|_| recipe.redated);
+    let end = dates.map(|(start, end)| (end.sql(), format!("{} + {ASIDE}", start.of("target"))));
+    let set = number.into_iter().chain(end).collect_vec();
+    let is_needed = recipe.events.is_some() && recipe.surrogate.is_some() && !set.is_empty();
+    let purpose = "Free the numbers and ends that change, for the sake of a unique index.";
+    is_needed.then(|| Action::new("step_aside", purpose, update(&recipe.table.sql(), &set, before, same_row)))
+}
+
+fn forget_events(events: &str, run_id: i64) -> [Action; 2] {
+    let recall = format!("UPDATE {events} SET dw_replaced_in = NULL WHERE dw_replaced_in >= {run_id}");
+    [
+        Action::new(
+            "forget_events",
+            "Forget the events read since.",
+            format!("DELETE FROM {events} WHERE dw_added_in >= {run_id}"),
+        ),
+        Action::new("recall_events", "Bring back those that they replaced.", recall),
+    ]
+}

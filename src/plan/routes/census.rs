@@ -1,0 +1,53 @@
+//! Counting and sampling the table `changes`.
+
+use crate::plan::change_set::Census;
+use crate::plan::columns::{differing, json_row, names, on, qualified};
+use crate::plan::load::Load;
+use crate::sql::{Predicate, all, render};
+
+/// Of each kind of change.
+pub const SAMPLES: usize = 10;
+
+/// `keys` has a row for each changed key, with the booleans `arrives`, `leaves`, `is_missing`, `was_live` and `is_read`.
+/// `read` counts the keys read. `same_row` says which of its key's rows a row of `changes` is compared with.
+pub fn of_keys(load: &Load, keys: &str, read: &str, same_row: Predicate) -> Census {
+    let table = load.table;
+    let counts = render!(
+        "
+        SELECT inserted, updated, deleted, keys - changed AS unchanged, missing, lost
+          FROM (SELECT count(*) FILTER (WHERE arrives) AS inserted,
+                       count(*) FILTER (WHERE NOT (arrives OR leaves OR is_missing)) AS updated,
+                       count(*) FILTER (WHERE leaves) AS deleted,
+                       count(*) FILTER (WHERE is_read) AS changed,
+                       count(*) FILTER (WHERE is_missing) AS missing,
+                       count(*) FILTER (WHERE was_live AND leaves AND NOT is_read) AS lost
+                  FROM ({keys}) AS keys) AS counted,
+               ({read}) AS read (keys)",
+        read,
+        keys,
+    );
+    let live = table.is_live("target").clause();
+    let live = render!("SELECT count(*)\n  FROM {table} AS target\n {live}", table = table.sql, live);
+    let samples = render!(
+        "
+        SELECT replace(changes.dw_change, 'aligned', 'corrected'),
+               {row},
+               CASE WHEN {key} IS NOT NULL THEN {differing} END
+          FROM (SELECT *, row_number() OVER (PARTITION BY dw_change ORDER BY {keys}) AS dw_place
+                  FROM {changes}
+                 WHERE dw_change <> 'missing') AS changes
+          LEFT JOIN {table} AS target
+           {on}
+         WHERE changes.dw_place <= {SAMPLES}
+         ORDER BY changes.dw_change, changes.dw_place",
+        row = json_row(&qualified(table.columns(), "changes")),
+        key = table.key[0].of("target"),
+        differing = differing(table.columns(), "changes", "target"),
+        keys = names(&table.key),
+        changes = load.changes(),
+        table = table.sql,
+        on = on(all![table.has_key_of("changes"), same_row]),
+        SAMPLES,
+    );
+    Census { counts, live, samples }
+}

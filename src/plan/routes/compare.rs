@@ -1,0 +1,93 @@
+//! The routes `Compare` and `Replay`: the differences go to a small table, which all else reads.
+
+use super::differences::Differences;
+use super::{census, replay};
+use crate::error::{Code, Error, Result};
+use crate::model::shape::Column;
+use crate::plan::action::{Action, SHOWN_KEYS};
+use crate::plan::change_set::{Census, ChangeSet};
+use crate::plan::columns::{names, quoted};
+use crate::plan::fill;
+use crate::plan::incoming::Incoming;
+use crate::plan::load::Load;
+use crate::plan::phases::Plan;
+use crate::plan::route::Route;
+use crate::plan::strategy::{in_place, scd2};
+use crate::plan::undo::{self, OLD_ROW};
+use crate::sql::render;
+use itertools::Itertools;
+
+pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
+    let (table, replays) = (load.table, load.route == Route::Replay);
+    let (edits, addition) = match table.is_versioned() {
+        true => (scd2::edits(load), scd2::addition(load)),
+        false => (in_place::edits(load), in_place::addition(load)),
+    };
+    let differences = Differences { load, incoming, noted_image: undo::noted_image(load, &edits) };
+    fill::track_keys(plan, load, incoming);
+
+    let working = differences.working_columns();
+    let mut columns = table.columns().map(Column::definition).collect_vec();
+    columns.extend(working.iter().map(|(name, ty)| format!("{name} {ty}")));
+    columns.extend(differences.noted_image.iter().map(|_| format!("{OLD_ROW} text")));
+    let mut analyzed = vec![names(&table.key), "dw_change".to_owned()];
+    if replays {
+        let ends_at = format!("dw_ends_at {}", table.date_type());
+        columns.extend([ends_at, "dw_turn bigint DEFAULT 1".into(), "dw_step bigint DEFAULT 1".into()]);
+        analyzed.extend(
+            ["dw_turn", "dw_ends_at"]
+                .into_iter()
+                .chain(differences.noted_image.as_ref().map(|_| OLD_ROW))
+                .map(str::to_owned),
+        );
+    }
+    plan.compare.extend(load.workspace.create("changes", "Holds only the differences.", columns));
+    let working = working.into_iter().map(|(name, _)| name).collect_vec();
+    plan.compare.extend(replays.then(|| replay::replay(load, incoming, &working)));
+    plan.compare.push(differences.find_changes());
+    plan.compare.extend(differences.find_deleted()?);
+    plan.compare.extend(load.workspace.analyze(&format!("{} ({})", load.changes(), analyzed.join(", "))));
+    plan.compare.extend(differences.find_returning());
+    plan.compare.push(check_current_rows(load));
+    plan.compare.extend(differences.find_unaligned());
+    plan.compare.extend(scd2::check_key_step(load));
+    Ok(ChangeSet { census: Some(count(load, incoming)), edits, additions: vec![addition] })
+}
+
+fn check_current_rows(load: &Load) -> Action {
+    let table = load.table;
+    let sql = render!(
+        "SELECT {shown}\n  FROM {changes}\n GROUP BY {key}{turn}\nHAVING count(*) > 1\n LIMIT {SHOWN_KEYS}",
+        shown = quoted(&table.key_names()),
+        changes = load.changes(),
+        key = table.grouping_key(),
+        turn = if load.route == Route::Replay { ", dw_turn" } else { "" },
+        SHOWN_KEYS,
+    );
+    let error = Error::new(Code::DuplicateKey, format!("{} holds several current rows of one key", table.name))
+        .hint("End or delete all but one of them. `siltline verify` lists such faults.");
+    Action::refuse("check_current_rows", "Stop if the target has two current rows of a changing key.", sql, error)
+}
+
+fn count(load: &Load, incoming: &Incoming) -> Census {
+    let template = match load.route {
+        Route::Replay => {
+            "
+            SELECT bool_or(dw_change IN ('new', 'returning')) AS arrives, bool_or(dw_change = 'deleted') AS leaves,
+                   bool_and(dw_change = 'missing') AS is_missing,
+                   bool_or(dw_turn = 1 AND dw_change IN ('changed', 'deleted')) AS was_live,
+                   bool_or(dw_ends_at IS NULL AND dw_change NOT IN ('deleted', 'missing', 'aligned')) AS is_read
+              FROM {changes}
+             GROUP BY {key}"
+        }
+        _ => {
+            "
+            SELECT dw_change IN ('new', 'returning') AS arrives, dw_change = 'deleted' AS leaves,
+                   dw_change = 'missing' AS is_missing, true AS was_live,
+                   dw_change NOT IN ('deleted', 'missing', 'aligned') AS is_read
+              FROM {changes}"
+        }
+    };
+    let keys = render!(template, changes = load.changes(), key = load.table.grouping_key());
+    census::of_keys(load, &keys, &format!("SELECT count(*) FROM {}", incoming.now), load.table.is_current("target"))
+}

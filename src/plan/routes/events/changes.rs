@@ -1,0 +1,144 @@
+//! From the events that were read to the versions that change.
+
+use itertools::Itertools;
+
+use super::relations::Events;
+use super::{news, redate, store, timeline};
+use crate::error::{Error, Result};
+use crate::model::recipe::Recipe;
+use crate::model::shape::Column;
+use crate::model::store::Store;
+use crate::plan::action::Action;
+use crate::plan::change_set::{Census, ChangeSet, Clause, Edit};
+use crate::plan::columns::{names, qualified, taken};
+use crate::plan::incoming::Incoming;
+use crate::plan::load::Load;
+use crate::plan::phases::Plan;
+use crate::plan::routes::census;
+use crate::plan::target::{Field, Version, indexes};
+use crate::spec::Bookkeeping::{self, Deleted, ValidFrom, ValidTo};
+use crate::sql::{Predicate, all, render, wrapped};
+
+/// Added to a version's start, this gives an end that no other version has.
+pub const ASIDE: &str = "interval '20000 years'";
+
+pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
+    let (table, news) = (load.table, load.workspace.name("news"));
+    plan.compare.extend(load.workspace.create(
+        "news",
+        "Holds the events that were not known.",
+        store::definitions(table),
+    ));
+    let stored = store::standing(load.design, &news, load.run.request.writes());
+    let redating = redate::wanted(load);
+    if redating.is_some() && !load.run.batch.complete {
+        return Err(Error::invalid_job("target.effective", "events are dated anew, which takes a read of everything")
+            .hint("Run the job once without a `window`."));
+    }
+    let moves = redating.map(|redating| redate::find_moves(load, incoming, &redating, &stored, &mut plan.compare));
+    let reworks_all = moves.is_some() || table.fields.iter().any(Field::is_newly_overwritten);
+    let touched = match (load.run.batch.complete, reworks_all) {
+        (false, _) => news.clone(),
+        (true, false) => incoming.now.clone(),
+        (true, true) => {
+            format!("(SELECT {0} FROM {1} UNION SELECT {0} FROM {stored} AS known)", names(&table.key), incoming.now)
+        }
+    };
+    let mut events = Events { load, incoming, remembered: stored.clone(), news, touched, moves };
+    if events.moves.is_some() {
+        let stays = !events.has_moved("known", "known.dw_changed_at");
+        events.remembered = render!("(SELECT * FROM {stored} AS known\n  {filter})", stored, filter = stays.clause());
+    }
+
+    plan.compare.extend([news::check_instants(&events), news::find_news(&events)]);
+    plan.compare.extend(redate::carry_unread(&events, &stored));
+    plan.compare.extend(news::fill_unread(&events));
+    plan.compare.extend(load.workspace.analyze(&events.news));
+    plan.compare.push(news::adopt_versions(&events));
+    let date = table.date_type();
+    let working = format!(
+        "dw_changed_at {date},dw_gone boolean,dw_change text,dw_was_from {date},dw_ends_at {date},dw_number bigint"
+    );
+    let columns = table.columns().map(Column::definition).chain(working.split(',').map(str::to_owned));
+    let aside = events.moves.as_ref().map(|_| format!("dw_aside {date}"));
+    plan.compare.extend(load.workspace.create("changes", "Holds the versions that differ.", columns.chain(aside)));
+    plan.compare.push(timeline::find_changes(&events, ASIDE));
+    plan.compare.extend(load.workspace.analyze(&load.changes()));
+    if load.run.request.writes() {
+        plan.write.extend(store::remember(&events));
+    }
+    Ok(splice(&events))
+}
+
+pub fn complete_recipe(load: &Load, recipe: &mut Recipe) {
+    recipe.events = Some(Store::Events.table(load.table.id));
+    recipe.redated = redate::wanted(load).is_some();
+}
+
+fn splice(events: &Events) -> ChangeSet {
+    let (load, table) = (events.load, &events.load.design.fit.table);
+    let same_version = || Predicate::from(format!("{} = changes.dw_was_from", table.book_of(ValidFrom, "target")));
+    let key =
+        table.new_key(&format!("row_number() OVER (ORDER BY {}, changes.dw_number)", qualified(&table.key, "changes")));
+    let version = Version {
+        to: Some("changes.dw_ends_at".to_owned()),
+        number: "changes.dw_number".to_owned(),
+        deleted: "changes.dw_gone".into(),
+        ..Version::first(key, "changes.dw_changed_at".to_owned(), load.run.id)
+    };
+    // A unique index is checked row by row, so what one version gives up to another is first put where none has it.
+    let number = table.book(Bookkeeping::Version).filter(|number| indexes::may_be_unique(&table.shape, number));
+    let number = number.map(|number| (number.sql(), format!("-1 - {}", number.of("target"))));
+    let end = events.moves.as_ref().and_then(|_| table.set(ValidTo, "changes.dw_aside"));
+    let place = [table.set(ValidFrom, &version.from), table.set(Bookkeeping::Version, &version.number)];
+    let spliced =
+        [taken(table.attributes(), "changes"), place.into_iter().flatten().collect(), table.state(&version)].concat();
+    let ends_key = all![table.book(Deleted).is_none(), "changes.dw_gone"];
+    let always = |set| [Clause::update(Predicate::TRUE, set)];
+    let edits = [
+        Edit::new(
+            ("delete", "Remove a version whose event now ends its key instead."),
+            ends_key,
+            same_version(),
+            [Clause::delete()],
+        ),
+        Edit::new(
+            ("step_aside", "Free the numbers and ends that change, for the sake of a unique index."),
+            Predicate::TRUE,
+            same_version(),
+            always(number.into_iter().chain(end).collect_vec()),
+        ),
+        Edit::new(
+            ("splice", "Move the versions that exist. Each keeps its surrogate key."),
+            Predicate::TRUE,
+            same_version(),
+            always(spliced),
+        ),
+    ];
+    let insert = table.insert_from((&load.changes(), "changes"), "changes.dw_was_from IS NULL".into(), &version);
+    ChangeSet {
+        census: Some(count(events, same_version())),
+        edits: edits.into_iter().flatten().collect(),
+        additions: vec![Action::insert("Insert the new versions.", insert)],
+    }
+}
+
+fn count(events: &Events, same_version: Predicate) -> Census {
+    let (load, key) = (events.load, &events.load.table.key);
+    let keys = render!(
+        "
+        SELECT dw_change IN ('new', 'returning') AS arrives, dw_change = 'deleted' AS leaves,
+               false AS is_missing, true AS was_live, false AS is_read
+          FROM {changes}
+         GROUP BY {key}, dw_change",
+        key = names(key),
+        changes = load.changes(),
+    );
+    let unchanged = render!(
+        "SELECT count(*) FROM (SELECT {key} FROM {incoming} EXCEPT SELECT {key} FROM {changes}) AS unchanged",
+        key = wrapped(key.iter().map(Column::sql)),
+        incoming = events.incoming.now,
+        changes = load.changes(),
+    );
+    census::of_keys(load, &keys, &unchanged, same_version)
+}

@@ -1,0 +1,9 @@
+//! Each `Route`, from the incoming rows to a `ChangeSet`.
+
+mod census;
+pub mod compare;
+mod differences;
+pub mod events;
+pub mod first_load;
+pub mod replace;
+mod replay;

@@ -1,0 +1,126 @@
+//! A target's indexes: those that loads rely on, and those that the job lists.
+
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+
+use super::table::Table;
+use crate::error::Result;
+use crate::model::shape::{Column, IndexShape, Kind, Shape};
+use crate::plan::action::Action;
+use crate::plan::columns::{names, none_null};
+use crate::spec::Bookkeeping::{Current, Key, ValidTo, Version};
+use crate::spec::Index;
+use crate::sql::{Predicate, TableName, all, derived_name, fragment, ident, render};
+
+/// For a table that siltline has created.
+pub fn own(table: &Table) -> Vec<Action> {
+    let surrogate = table.book(Key).map(|key| {
+        let sql = match table.spec.distribution_column().is_some() || table.shape.kind == Kind::Partitioned {
+            true => format!("CREATE INDEX ON {} ({})", table.sql, key.sql()),
+            false => format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.sql, key.sql()),
+        };
+        Action::index("index_surrogate_key", "Index the surrogate key.", sql)
+    });
+    surrogate.into_iter().chain(on_key(table)).collect()
+}
+
+/// What tells a key's rows apart in its index.
+fn discriminator(table: &Table) -> Option<&Column> {
+    table.book(ValidTo).or(table.book(Version).filter(|_| table.book(Current).is_none()))
+}
+
+pub fn on_key(table: &Table) -> Vec<Action> {
+    if table.key.is_empty() {
+        return Vec::new();
+    }
+    let columns = names(table.key.iter().chain(discriminator(table)));
+    let plain = format!("CREATE INDEX ON {} ({columns})", table.sql);
+    let purpose = "Index the business key, allowing each one current row.";
+    // A unique index would have to hold the partition column. The target's lock keeps keys unique there.
+    if table.shape.kind == Kind::Partitioned {
+        return vec![Action::index("index_key", purpose, plain)];
+    }
+    let flag = table.book(Current).filter(|_| table.book(ValidTo).is_none());
+    // Rows that the source had deleted before the key was edited have none of the new key.
+    let has_keyless_rows = table.former_key.iter().any(|former| !table.key.contains(former));
+    let is_keyed = if has_keyless_rows { none_null(&table.key, &ident(&table.name.name)) } else { Predicate::TRUE };
+    let unique = render!(
+        "CREATE UNIQUE INDEX ON {table} ({columns}){nulls}\n {filter}",
+        table = table.sql,
+        columns,
+        nulls = if table.book(ValidTo).is_some() { " NULLS NOT DISTINCT" } else { "" },
+        filter = all![flag.map(Column::sql), is_keyed].clause(),
+    );
+    let versions = flag.map(|_| Action::index("index_versions", "Index each key's versions.", plain));
+    versions.into_iter().chain([Action::index("index_key", purpose, unique)]).collect()
+}
+
+/// Drops what `on_key` made when the table's key was `key`. Those are known by their columns and their default names.
+pub fn drop_on_key(table: &Table, key: &[Column]) -> Option<Action> {
+    let columns = key.iter().chain(discriminator(table)).map(|column| &column.name).sorted().collect_vec();
+    let is_own = |index: &&IndexShape| {
+        let stem = index.name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix("_idx");
+        let is_listed = table.spec.indexes.iter().any(|listed| listed_name(table, listed) == index.name);
+        stem.is_some() && !is_listed && !index.is_constraint && index.over.iter().sorted().eq(columns.iter().copied())
+    };
+    let own = table.shape.indexes.iter().filter(|_| !key.is_empty()).filter(is_own);
+    let own = own.map(|index| TableName { name: index.name.clone(), ..table.name.clone() }.sql()).collect_vec();
+    let purpose = "Drop the old key's index. Readers wait from here until the commit.";
+    (!own.is_empty()).then(|| Action::define("drop_key_index", purpose, format!("DROP INDEX {}", own.join(", "))))
+}
+
+/// Whether a unique index may hold the column. Those of an index on an expression are not known.
+pub fn may_be_unique(shape: &Shape, column: &Column) -> bool {
+    shape.indexes.iter().any(|index| index.unique && (index.over.is_empty() || index.over.contains(&column.name)))
+}
+
+/// Each of `target.indexes` is known by a digest of its definition in its name.
+fn listed_name(table: &Table, index: &Index) -> String {
+    let digest = hex::encode(&Sha256::digest(serde_json::json!(index).to_string())[..4]);
+    derived_name(&table.name.name, &format!("{digest}_idx"))
+}
+
+/// Those of `target.indexes` that the table lacks.
+pub fn listed(table: &Table) -> Result<Vec<Action>> {
+    let mut actions = Vec::new();
+    for (at, index) in table.spec.indexes.iter().enumerate() {
+        let field = format!("target.indexes[{at}]");
+        let name = listed_name(table, index);
+        if table.shape.indexes.iter().all(|existing| existing.name != name) {
+            let sql = render!(
+                "CREATE {kind} IF NOT EXISTS {name} ON {table} {using}({keys})\n {filter}",
+                kind = if index.unique { "UNIQUE INDEX" } else { "INDEX" },
+                name = ident(&name),
+                table = table.sql,
+                using = index
+                    .using
+                    .as_ref()
+                    .map(|method| format!("USING {} ", ident(&method.to_lowercase())))
+                    .unwrap_or_default(),
+                keys = index_keys(table, index, &field)?,
+                filter = index
+                    .filter
+                    .as_ref()
+                    .map(|filter| format!("WHERE {}", fragment::expression(filter)))
+                    .unwrap_or_default(),
+            );
+            actions.push(Action::index("create_index", &format!("Create {field}."), sql).blaming(field));
+        }
+    }
+    Ok(actions)
+}
+
+fn index_keys(table: &Table, index: &Index, field: &str) -> Result<String> {
+    let Some(text) = &index.expression else {
+        let columns = index.columns.iter().map(|name| table.shape.column(name, field));
+        return Ok(names(columns.collect::<Result<Vec<_>>>()?));
+    };
+    let body = fragment::body(text, fragment::Dialect::Postgres);
+    let is_class = |word: &str| {
+        word.to_lowercase().ends_with("_ops") && word.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+    };
+    Ok(match body.rsplit_once(char::is_whitespace).filter(|(_, last)| is_class(last)) {
+        Some((expression, class)) => format!("{} {class}", fragment::expression(expression)),
+        None => fragment::expression(&body),
+    })
+}

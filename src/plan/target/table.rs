@@ -1,0 +1,144 @@
+//! A target's columns, and what each is for.
+
+use std::collections::HashMap;
+
+use super::field::{Field, Fill};
+use super::found::Found;
+use crate::error::{Error, Result};
+use crate::model::layout::Role;
+use crate::model::shape::{Column, Shape};
+use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo};
+use crate::spec::{Strategy, Target};
+use crate::sql::{TableName, find_name};
+
+#[derive(Clone)]
+pub struct Table {
+    /// See `Found::id`.
+    pub id: i64,
+    pub name: TableName,
+    /// What statements call it: its name, or a view that stands in for it as it will be.
+    pub sql: String,
+    pub spec: Target,
+    pub shape: Shape,
+    /// The columns that come from the source, in its order.
+    pub fields: Vec<Field>,
+    pub key: Vec<Column>,
+    /// In the run that fills new key columns: the key by which it does so.
+    pub former_key: Vec<Column>,
+    pub effective: Option<Column>,
+    pub highest_key: i64,
+    pub(super) has_negative_keys: bool,
+    pub(super) spellings: HashMap<String, String>,
+    books: HashMap<Bookkeeping, Column>,
+}
+
+impl Table {
+    /// With its bookkeeping, but no key or fields.
+    pub(super) fn bare(spec: &Target, found: &Found, shape: &Shape) -> Result<Self> {
+        Ok(Self {
+            id: found.id,
+            name: found.name.clone(),
+            sql: found.name.sql(),
+            spec: spec.clone(),
+            shape: shape.clone(),
+            fields: Vec::new(),
+            key: Vec::new(),
+            former_key: Vec::new(),
+            effective: None,
+            highest_key: found.highest_key,
+            has_negative_keys: found.has_negative_keys,
+            spellings: found.spellings.clone(),
+            books: books(spec, shape)?,
+        })
+    }
+
+    /// A table that a job has loaded, for reading it: with its key and bookkeeping, but no other fields.
+    pub fn loaded(spec: &Target, found: &Found, shape: &Shape) -> Result<Self> {
+        let current_name = |name: &String| found.layout.as_ref().and_then(|layout| layout.successor(name));
+        let key_column = |name: &String| {
+            shape
+                .column(name, "target.key")
+                .or_else(|error| shape.column(&current_name(name).ok_or(error)?, "target.key"))
+        };
+        let key = spec.key.iter().map(|name| key_column(name).cloned()).collect::<Result<_>>()?;
+        Ok(Self { key, ..Self::bare(spec, found, shape)? })
+    }
+
+    /// The same table, read through a view.
+    pub fn seen_through(&self, view: &str) -> Self {
+        Self { sql: view.to_owned(), ..self.clone() }
+    }
+
+    pub fn book(&self, book: Bookkeeping) -> Option<&Column> {
+        self.books.get(&book)
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &Column> + Clone {
+        self.fields.iter().map(|field| &field.column)
+    }
+
+    pub fn columns_where(&self, holds: impl Fn(&Field) -> bool) -> Vec<&Column> {
+        self.fields.iter().filter(|field| holds(field)).map(|field| &field.column).collect()
+    }
+
+    pub fn with_role(&self, role: Role) -> Vec<&Column> {
+        self.columns_where(|field| field.role == role)
+    }
+
+    /// The loaded columns but for the key.
+    pub fn attributes(&self) -> Vec<&Column> {
+        self.columns_where(|field| field.role != Role::Key)
+    }
+
+    /// The fields whose difference is a change.
+    pub fn tracked(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|field| field.role == Role::Tracked && field.fill != Fill::Due)
+    }
+
+    pub fn field(&self, column: &Column) -> &Field {
+        self.fields.iter().find(|field| field.column.name == column.name).expect("a column that is loaded")
+    }
+
+    pub fn key_names(&self) -> Vec<&str> {
+        self.key.iter().map(|column| column.name.as_str()).collect()
+    }
+
+    pub fn is_versioned(&self) -> bool {
+        self.spec.strategy == Strategy::Scd2
+    }
+}
+
+fn books(spec: &Target, shape: &Shape) -> Result<HashMap<Bookkeeping, Column>> {
+    let mut books = HashMap::new();
+    for book in Bookkeeping::ALL {
+        let column = |name: &str| find_name(name, &shape.columns, |column| &column.name).cloned();
+        let Some(name) = spec.name_of(book) else {
+            // Rows that were marked under an earlier setting stay marked until they return.
+            let lingers = matches!(book, Deleted | Inferred) && spec.calls_for(Key);
+            books.extend(column(&format!("dw_{book}")).filter(|_| lingers).map(|column| (book, column)));
+            continue;
+        };
+        let field = format!("target.names.{book}");
+        let column = column(&name).ok_or_else(|| {
+            Error::invalid_job(&field, format!("{} has no column `{name}`", shape.title())).hint(
+                "Add the column, name an existing one in `target.names`, or do without it: \
+                 `history` picks among the dates, flag and version, and `key` and `run_id` may be null.",
+            )
+        })?;
+        if !fits(book, &column) {
+            return Err(Error::invalid_job(field, format!("`{}` cannot be of type {}", column.name, column.ty)));
+        }
+        books.insert(book, column);
+    }
+    Ok(books)
+}
+
+fn fits(book: Bookkeeping, column: &Column) -> bool {
+    let ty = &column.ty;
+    match book {
+        Key => ty.is_number() || column.has_default,
+        Bookkeeping::Version | RunId => ty.is_number(),
+        ValidFrom | ValidTo => ty.is_time(),
+        Current | Deleted | Inferred => ty.is("boolean") || ty.is_number() || ty.is_text(),
+    }
+}

@@ -1,0 +1,99 @@
+//! What `trigger` needs of a database: a change table that triggers fill, and a record of who reads it.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+
+use super::scan::Scan;
+use super::session::{Session, Snapshot};
+use crate::error::Result;
+use crate::model::answers::Backlog;
+use crate::model::position::CaptureMark;
+use crate::model::report::Progress;
+use crate::model::shape::Shape;
+use crate::spec::Trigger;
+
+/// All that one kind of database implements.
+pub trait Driver: Session + Capture {}
+
+impl<T: Session + Capture> Driver for T {}
+
+#[async_trait]
+pub trait Capture {
+    /// Takes the read's snapshot, and says what was captured since the request's position.
+    /// With `writes`, first installs the triggers and registers the reader, if need be.
+    async fn captured(
+        &mut self,
+        scan: &Scan<'_>,
+        trigger: Trigger,
+        writes: bool,
+        progress: &Progress,
+    ) -> Result<Captured>;
+
+    /// Records that the reader has committed up to `read`, and prunes what no reader needs.
+    async fn acknowledge(
+        &mut self,
+        reader: &str,
+        trigger: Trigger,
+        read: &CaptureMark,
+        keep: Option<Keep<'_>>,
+    ) -> Result<()>;
+
+    async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>>;
+
+    async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()>;
+
+    async fn prune(&mut self) -> Result<()>;
+}
+
+/// Changes that a reader has loaded, but would need again after a revert.
+#[derive(Clone, Copy)]
+pub struct Keep<'a> {
+    /// If this is missing, pruned or of another installation, all that is still there is kept.
+    pub since: Option<&'a CaptureMark>,
+    pub duration: Duration,
+}
+
+pub struct Captured {
+    pub snapshot: Snapshot,
+    /// `None` while nothing is installed.
+    pub mark: Option<CaptureMark>,
+    /// What would install or mend the triggers, where that is still to be done.
+    pub script: Option<String>,
+    /// Why the changes do not tell the whole story.
+    pub gap: Option<String>,
+    /// The unread row images, if they can be had.
+    pub images: Option<Images>,
+}
+
+impl Captured {
+    pub fn nothing(snapshot: Snapshot) -> Self {
+        Self { snapshot, mark: None, script: None, gap: None, images: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Images {
+    /// The table's columns, then `dw_transaction`, `dw_sign` (positive after a change, negative before it),
+    /// `dw_id` (rising for any one row) and `dw_at`.
+    pub all: String,
+    /// Where that is less work, the same in two parts.
+    pub by_key: Option<ImagesByKey>,
+    /// The place among the changes, and the time, of each `TRUNCATE`.
+    pub truncations: Vec<(i64, DateTime<Utc>)>,
+    /// The times of the states that are left out because they no longer read as the rows that they were.
+    pub undecodable: Vec<DateTime<Utc>>,
+}
+
+/// Most keys change once between two runs, and of those a read needs no more than the key and the time.
+pub struct ImagesByKey {
+    /// Each changed key, with `dw_at`, and `dw_repeats`, which is NULL if it changed only once.
+    pub keys: String,
+    /// The images of the other keys. It reads the query above under the name `KEYS`.
+    pub repeated: String,
+}
+
+impl ImagesByKey {
+    pub const KEYS: &str = "dw_keys";
+}

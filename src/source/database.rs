@@ -1,0 +1,223 @@
+//! A SQL database as a source: one session, and the extract methods that all kinds of database share.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use url::Url;
+
+use super::capture::{Driver, Keep};
+use super::extractor::{Extractor, Reading, Request, RowStream};
+use super::idle::Idle;
+use super::method::{self, Extraction, ReadContext};
+use super::scan::{self, Scan};
+use super::select::{GIVEN_UNITS, Select};
+use super::session::{Frame, LogCleanup, statement};
+use super::syntax::{Row, Syntax};
+use crate::error::{Code, Error, Result};
+use crate::model::answers::{Backlog, Server, SourceTable};
+use crate::model::batch::{Batch, Marks};
+use crate::model::position::{Position, SourceMark};
+use crate::model::report::{Progress, Statement};
+use crate::model::shape::{Column, Shape};
+use crate::model::unit::UnitKind;
+use crate::spec::{Method, Relation};
+use crate::sql::{TableName, comment};
+
+pub struct Database {
+    session: Box<dyn Driver>,
+    idle: Idle,
+    url: Option<Url>,
+    read: Option<OpenRead>,
+}
+
+/// A read whose snapshot has been taken.
+struct OpenRead {
+    changes: Option<Export>,
+    rows: Export,
+    /// The columns that name a unit, and the pending units' values in them.
+    by: Vec<Column>,
+    pending: Vec<Row>,
+    next: SourceMark,
+    cleanup: Option<LogCleanup>,
+    script: Option<String>,
+}
+
+/// A statement that sends rows. Its texts may hold `GIVEN_UNITS`.
+struct Export {
+    name: &'static str,
+    select: String,
+    sql: String,
+    frame: Frame,
+}
+
+impl Export {
+    fn new(name: &'static str, select: &Select, scan: &Scan, frame: Frame) -> Self {
+        let text = select.sql(scan, &frame.columns, frame.marks);
+        Self { name, sql: select.export(scan, &text), select: text, frame }
+    }
+
+    fn shown(&self) -> Statement {
+        statement(self.name, self.sql.replace(GIVEN_UNITS, "/* the units to read again, whose values are not shown */"))
+    }
+}
+
+impl OpenRead {
+    /// `sql` with the values of `units` filled in.
+    fn fill(&self, sql: &str, units: &[Row], syntax: &dyn Syntax) -> String {
+        let by = self.by.iter().collect_vec();
+        let query = match units {
+            [] => format!("{} LIMIT 0", syntax.constants(&by, &[vec![None; by.len()]])),
+            _ => syntax.constants(&by, units),
+        };
+        sql.replace(GIVEN_UNITS, &query)
+    }
+}
+
+impl Database {
+    pub(super) fn new(session: Box<dyn Driver>, idle: Idle, url: Option<Url>) -> Self {
+        Self { session, idle, url, read: None }
+    }
+
+    pub async fn server(&mut self) -> Result<Server> {
+        self.session.server().await
+    }
+
+    pub async fn tables(&mut self) -> Result<Vec<SourceTable>> {
+        self.session.tables().await
+    }
+
+    /// The captured changes past `mark`. `None` unless it is a position in triggers that are installed.
+    pub async fn backlog(&mut self, mark: &SourceMark) -> Result<Option<Backlog>> {
+        match &mark.position {
+            Position::Capture(read) => self.session.backlog(read).await,
+            _ => Ok(None),
+        }
+    }
+
+    /// Forgets a reader of the table's captured changes. The triggers go with the last one.
+    pub async fn release(&mut self, reader: &str, table: &TableName) -> Result<()> {
+        let table = self.session.table(table).await?;
+        self.session.release(reader, table.as_ref()).await
+    }
+
+    /// Prunes the change tables past readers that have been away for longer than their `retain`.
+    pub async fn prune(&mut self) -> Result<()> {
+        self.session.prune().await
+    }
+
+    /// Ends any transaction, and offers the connection to the next run.
+    pub async fn close(mut self) {
+        if self.session.finish().await.is_ok() {
+            self.idle.park(self.url, self.session);
+        }
+    }
+
+    async fn open(&mut self, request: Request<'_>, runs: bool, progress: &Progress) -> Result<(OpenRead, Reading)> {
+        let scan = Scan::new(request, self.session.syntax())?;
+        let extraction = method::extract(&mut *self.session, &ReadContext { scan: &scan, runs, progress }).await?;
+        let Extraction { select, changes, scope, complete, read_at, next, history, cleanup, script } = extraction;
+
+        let (by, frame) = (scan.by.iter().copied().cloned().collect_vec(), frame(request, select.marks(), progress));
+        let changes = changes.map(|changes| {
+            let marks = Marks { gone: true, row_id: true, ..Marks::default() };
+            let frame = Frame { columns: by.clone(), marks, on_bad_value: None, ..frame.clone() };
+            Export::new("list_changes", &changes, &scan, frame)
+        });
+        let (marks, signed, truncations) = (self.session.marks(&frame), history.signed, history.truncations);
+        let reading = Reading {
+            batch: Batch { scope, marks, read_at, truncations, complete, signed },
+            format: scan.syntax.format(),
+            next: next.clone(),
+            lists_changes: changes.is_some(),
+            undecodable: history.undecodable,
+        };
+        let rows = Export::new("read_source", &select, &scan, frame);
+        Ok((OpenRead { changes, rows, by, pending: request.pending_units(), next, cleanup, script }, reading))
+    }
+}
+
+#[async_trait]
+impl Extractor for Database {
+    async fn describe(&mut self, relation: Relation<'_>) -> Result<Shape> {
+        scan::describe(&mut *self.session, relation).await
+    }
+
+    async fn outline(&mut self, request: Request<'_>, explain: bool) -> Result<(Reading, Vec<Statement>)> {
+        let (read, reading) = self.open(request, false, &Progress::default()).await?;
+        // A plan quotes its constants, so the pending units are blanked.
+        let blanks = vec![vec![None; read.by.len()]; read.pending.len()];
+        let mut statements = Vec::from_iter(read.script.clone().map(|script| statement("install_capture", script)));
+        for export in read.changes.iter().chain([&read.rows]) {
+            let select = read.fill(&export.select, &blanks, self.session.syntax());
+            let plan = self.session.explain(&select).await?;
+            statements.push(Statement { plan: explain.then_some(plan), ..export.shown() });
+        }
+        self.session.finish().await?;
+        statements.extend(read.cleanup.as_ref().map(|cleanup| statement("clean_up_log", shown(cleanup))));
+        Ok((reading, statements))
+    }
+
+    async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Reading> {
+        let (read, reading) = self.open(request, true, progress).await?;
+        self.read = Some(OpenRead { cleanup: read.cleanup.filter(|_| request.writes), ..read });
+        Ok(reading)
+    }
+
+    fn changes(&mut self) -> Result<RowStream<'_>> {
+        let changes = self.read.as_ref().and_then(|read| read.changes.as_ref());
+        let changes = changes.ok_or_else(|| Error::new(Code::Internal, "no read lists its changes"))?;
+        let chunks = self.session.copy(changes.sql.clone(), changes.frame.clone(), true);
+        Ok(RowStream { statement: changes.shown(), chunks })
+    }
+
+    fn rows(&mut self, further: &[Row]) -> Result<RowStream<'_>> {
+        let read = self.read.as_ref().ok_or_else(|| Error::new(Code::Internal, "no read was begun"))?;
+        let sql = read.fill(&read.rows.sql, &[&read.pending, further].concat(), self.session.syntax());
+        // Only the snapshot knows which log rows were read.
+        let chunks = self.session.copy(sql, read.rows.frame.clone(), read.cleanup.is_some());
+        Ok(RowStream { statement: read.rows.shown(), chunks })
+    }
+
+    async fn acknowledge(&mut self, request: Request<'_>, keep: Option<(&SourceMark, Duration)>) -> Result<()> {
+        let Some(read) = self.read.take().filter(|_| request.writes) else { return Ok(()) };
+        if let Some(cleanup) = &read.cleanup {
+            self.session.clean_up(cleanup).await?;
+        }
+        self.session.finish().await?;
+        let (Method::Trigger(trigger), Position::Capture(mark)) = (request.extract.checked()?, &read.next.position)
+        else {
+            return Ok(());
+        };
+        let keep = keep.map(|(earlier, duration)| match &earlier.position {
+            Position::Capture(since) if earlier.server == read.next.server => Keep { since: Some(since), duration },
+            _ => Keep { since: None, duration },
+        });
+        self.session.acknowledge(request.reader, trigger, mark, keep).await
+    }
+
+    async fn close(self: Box<Self>) {
+        Self::close(*self).await;
+    }
+}
+
+fn frame(request: Request<'_>, marks: Marks, progress: &Progress) -> Frame {
+    let key = match request.target_key.copied_from {
+        [] => request.shape.keys().next().unwrap_or_default(),
+        key => key,
+    };
+    let group = if request.unit.kind == UnitKind::Group { &request.unit.by[..] } else { &[] };
+    Frame {
+        columns: request.columns.to_vec(),
+        marks,
+        key: key.to_vec(),
+        identifying: [key, group].concat(),
+        on_bad_value: Some(request.source.on_bad_value),
+        progress: progress.clone(),
+    }
+}
+
+fn shown(cleanup: &LogCleanup) -> String {
+    let log = comment(&cleanup.log.title());
+    format!("-- Once the load has committed, clean up those rows of {log} that the read saw.\n{}", cleanup.sql())
+}

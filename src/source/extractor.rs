@@ -1,0 +1,134 @@
+//! What a load asks of any kind of source: to describe it, to read it, and to be told that the rows are loaded.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use futures_util::stream::BoxStream;
+
+use crate::error::Result;
+use crate::model::batch::Batch;
+use crate::model::position::SourceMark;
+use crate::model::report::{Progress, Statement};
+use crate::model::shape::{Column, Shape};
+use crate::model::task::TimeRange;
+use crate::model::unit::{Pending, ReadUnit, UnitKind};
+use crate::spec::{Extract, Relation, Source};
+
+/// One read at a time of one source. Dropping it in mid-read stops the work in the source.
+#[async_trait]
+pub trait Extractor: Send {
+    /// A missing table, or a query that does not compile, is `invalid_job`.
+    async fn describe(&mut self, relation: Relation<'_>) -> Result<Shape>;
+
+    /// What `read` would answer and run, having checked the job against the source. Reads no row and writes nothing.
+    async fn outline(&mut self, request: Request<'_>, explain: bool) -> Result<(Reading, Vec<Statement>)>;
+
+    /// Settles what to read, and takes the snapshot that `changes` and `rows` come from.
+    /// Warnings, and the statements run so far, go to `progress`.
+    async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Reading>;
+
+    /// If the read `lists_changes`: the changed rows alone, as the unit's `by` columns, `GONE` and `ROW_ID`.
+    /// It must be read to its end before `rows` is called.
+    fn changes(&mut self) -> Result<RowStream<'_>>;
+
+    /// The request's columns, then the batch's marks. If the read `lists_changes`, the `further` units are read like
+    /// pending ones.
+    fn rows(&mut self, further: &[Vec<Option<String>>]) -> Result<RowStream<'_>>;
+
+    /// Ends the read once the load has committed, and lets the source discard what has been loaded.
+    /// `keep` is the position from before the oldest run that can be reverted, and for how long from now the changes
+    /// since then must stay.
+    async fn acknowledge(&mut self, request: Request<'_>, keep: Option<(&SourceMark, Duration)>) -> Result<()>;
+
+    /// Ends any read, and offers the connection to the next run.
+    async fn close(self: Box<Self>);
+}
+
+/// What a run asks of its source.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// Tells this job from every other that reads the source, in any warehouse.
+    pub reader: &'a str,
+    pub source: &'a Source,
+    pub extract: &'a Extract,
+    /// What `describe` answered. A read that finds another shape under its lock fails with a passing error.
+    pub shape: &'a Shape,
+    /// The columns to send, each in its `wire_type`.
+    pub columns: &'a [Column],
+    pub unit: &'a ReadUnit,
+    /// What to read again, whatever the position says.
+    pub pending: &'a [Pending],
+    /// Where the last run got to.
+    pub previous: Option<&'a SourceMark>,
+    /// Read everything, whatever `previous` says. Captured history since `previous` is still wanted.
+    pub everything: bool,
+    /// Read this range of the window's column, and leave the position alone.
+    pub backfill: Option<TimeRange>,
+    /// The run commits what it reads, so the source may be written to as well.
+    pub writes: bool,
+    /// The states that rows have passed through are wanted too, where the method has them.
+    pub every_state: bool,
+    /// The target's strategy is `replace`, so a read of windows speaks for their whole range.
+    pub replaces: bool,
+    pub target_key: TargetKey<'a>,
+    /// Sort a read of everything by the target's key, if it comes in the binary format and without `ROW_ID`.
+    pub sorted: bool,
+    /// Without short cuts, captured states are never netted in the source.
+    pub short_cuts: bool,
+    /// The warehouse's transaction, as `virtualxid`, and its backend's `application_name`. No fence waits for it.
+    pub own_transaction: (&'a str, &'a str),
+}
+
+/// It says what a log's columns mean, which values must never be altered, and how to sort; never which rows to read.
+#[derive(Clone, Copy)]
+pub struct TargetKey<'a> {
+    /// As the job gives them.
+    pub names: &'a [String],
+    /// The source columns that become the key unchanged. Empty if there is no key, or it is computed.
+    pub copied_from: &'a [String],
+}
+
+impl Request<'_> {
+    /// Whether the source can tell by itself what a transaction left of each key.
+    pub(super) fn nets_states(&self) -> bool {
+        self.every_state && self.short_cuts && self.unit.kind == UnitKind::Row
+    }
+
+    /// The values in `unit.by` of each pending unit.
+    pub(super) fn pending_units(&self) -> Vec<Vec<Option<String>>> {
+        let values = |pending: &Pending| match pending {
+            Pending::Unit(values) => Some(values.clone()),
+            Pending::Position(value) => (self.unit.kind == UnitKind::Window).then(|| vec![Some(value.clone())]),
+        };
+        let fits = |values: &Vec<_>| !values.is_empty() && values.len() == self.unit.by.len();
+        self.pending.iter().filter_map(values).filter(fits).collect()
+    }
+}
+
+/// A read that is ready to flow.
+pub struct Reading {
+    pub batch: Batch,
+    pub format: Format,
+    /// Where the source will have been read to, once the rows are loaded.
+    pub next: SourceMark,
+    /// Rows may have left other units, which only the warehouse knows: ask for `changes` before `rows`.
+    pub lists_changes: bool,
+    /// When each captured state arose that is left out because it can no longer be decoded.
+    pub undecodable: Vec<DateTime<Utc>>,
+}
+
+/// Which of `COPY`'s formats the rows come in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Binary,
+    Text,
+}
+
+pub struct RowStream<'a> {
+    /// For the run's record. It shows no row's values.
+    pub statement: Statement,
+    /// `COPY` data. Each item holds whole rows.
+    pub chunks: BoxStream<'a, Result<Bytes>>,
+}

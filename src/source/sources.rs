@@ -1,0 +1,62 @@
+//! Opening a source by its connection.
+
+use sqlx::postgres::PgConnectOptions;
+use url::Url;
+
+use super::capture::Driver;
+use super::database::Database;
+use super::extractor::Extractor;
+use super::idle::Idle;
+use super::{mysql, postgres};
+use crate::error::{Code, Error, Result};
+use crate::spec::Connection;
+
+/// Opens sources, and keeps a connection that was left in good order for a moment, for the next run.
+#[derive(Clone)]
+pub struct Sources {
+    warehouse: PgConnectOptions,
+    idle: Idle,
+}
+
+impl Sources {
+    pub fn new(warehouse: PgConnectOptions) -> Self {
+        Self { warehouse, idle: Idle::default() }
+    }
+
+    /// `None` is the built-in connection, the warehouse itself.
+    pub async fn extractor(&self, connection: Option<&Connection>) -> Result<Box<dyn Extractor>> {
+        Ok(Box::new(self.database(connection).await?))
+    }
+
+    /// For questions about a connection, and the upkeep of what is captured there.
+    pub async fn database(&self, connection: Option<&Connection>) -> Result<Database> {
+        let url = connection.map(url_of).transpose()?;
+        let session = match self.idle.take(&url).await {
+            Some(session) => session,
+            None => self.connect(url.as_ref()).await?,
+        };
+        Ok(Database::new(session, self.idle.clone(), url))
+    }
+
+    async fn connect(&self, url: Option<&Url>) -> Result<Box<dyn Driver>> {
+        Ok(match url {
+            None => Box::new(postgres::Postgres::connect(self.warehouse.clone()).await?),
+            Some(url) if matches!(url.scheme(), "mysql" | "mariadb") => Box::new(mysql::MySql::connect(url).await?),
+            Some(url) => Box::new(postgres::Postgres::connect(postgres::options(url)?).await?),
+        })
+    }
+}
+
+fn url_of(connection: &Connection) -> Result<Url> {
+    connection.validate()?;
+    let Some(name) = &connection.url_env else {
+        return Connection::parse_url(connection.url.as_deref().unwrap_or_default());
+    };
+    let unset = |_| {
+        Error::new(Code::InvalidConnection, format!("the variable {name} is not set in the daemon's environment"))
+            .at("url_env")
+            .hint("Set it where `siltline serve` runs. Variables whose names start with PG are not read.")
+    };
+    Connection::parse_url(&std::env::var(name).map_err(unset)?)
+        .map_err(|error| Error { message: format!("{name}: {}", error.message), ..error })
+}
