@@ -2,6 +2,7 @@
 
 mod cli;
 mod engine;
+mod oracle;
 mod service;
 mod support;
 mod web;

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use serde_json::Value;
 
 use super::citus;
-use crate::support::{Rig, Run, assert_contains, yaml};
+use crate::support::{Bookkeeping, Rig, Run, assert_contains, yaml};
 
 /// `SILTLINE_TEST_SEED` explores other histories.
 pub fn seeded() -> StdRng {
@@ -119,29 +119,13 @@ impl Case {
         self.target(job)["table"].as_str().unwrap_or(job).split('.').map(|part| format!("\"{part}\"")).join(".")
     }
 
-    /// Applies to `scd2` targets with the default bookkeeping columns.
     #[track_caller]
     pub fn assert_sound_history(&self, job: &str) {
         let target = self.target(job);
-        if target["strategy"] != "scd2" || ["history", "names", "open_end"].iter().any(|field| !target[field].is_null())
-        {
-            return;
+        if target["strategy"] == "scd2" {
+            let unsound = Bookkeeping(&target).unsound_versions(&self.table(job));
+            assert_eq!(self.warehouse.rows(&unsound), [""; 0], "the history of {job}");
         }
-        let (table, key) = (self.table(job), target["key"].as_array().unwrap().iter().join(", "));
-        let faults = format!(
-            "select fault, dw_key
-               from (select dw_key, case
-                       when count(*) over (partition by dw_key) > 1 then 'shared surrogate key'
-                       when dw_valid_from >= dw_valid_to then 'empty interval'
-                       when dw_current = (dw_valid_to is not null) then 'flag and end disagree'
-                       when dw_version + 1 <> row_number() over versions then 'misnumbered'
-                       when coalesce(dw_valid_to, 'infinity') > lead(dw_valid_from) over versions then 'overlap'
-                     end as fault
-                       from {table} where dw_key > 0
-                     window versions as (partition by {key} order by dw_valid_from)) as judged
-              where fault is not null"
-        );
-        assert_eq!(self.warehouse.rows(&faults), [""; 0], "the history of {job}");
     }
 }
 

@@ -1,10 +1,13 @@
 //! Connections to PostgreSQL databases.
 
+use std::process::{Command, Stdio};
+
 use sqlx::postgres::{PgConnectOptions, PgConnection};
 use sqlx::{AssertSqlSafe, ConnectOptions};
 use url::Url;
 
 use super::database::{Database, Driver, line};
+use super::postgres_bin;
 
 pub type Db = Database<PgConnection>;
 
@@ -24,6 +27,18 @@ impl Db {
         let mut db = Self::connect(url).create_another();
         db.on_drop(url, format!("drop database {} with (force)", db.name()));
         db
+    }
+
+    /// Dumps this database and restores it into an empty one, where every table has another oid.
+    #[track_caller]
+    pub fn copy_to(&self, other: &Self) {
+        let tool = |name| Command::new(postgres_bin().join(name));
+        let mut dump = tool("pg_dump").arg(self.url()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut restore = tool("psql");
+        restore.args(["-Xq1", "-v", "ON_ERROR_STOP=1", "-f", "-", other.url()]).stdin(dump.stdout.take().unwrap());
+        let restored = restore.output().unwrap();
+        assert!(restored.status.success(), "{}", String::from_utf8_lossy(&restored.stderr));
+        assert!(dump.wait().unwrap().success(), "pg_dump failed");
     }
 
     /// Polls until another session waits for a lock that this one holds.

@@ -1,0 +1,208 @@
+//! Scenarios from seeds. A choice that is listed twice is drawn twice as often, and shrinks towards the first.
+
+use std::fmt::Debug;
+
+use proptest::bool::weighted as chance;
+use proptest::collection::vec;
+use proptest::option::weighted as sometimes;
+use proptest::prelude::{Just, Strategy as Generator, any, prop_compose, prop_oneof};
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+
+use super::recipe::*;
+use super::scenario::*;
+
+const TRACKS: [&[&str]; 5] = [&[], &[], &["city"], &["city", "amount"], &["amount"]];
+const OVERWRITES: [&[&str]; 4] = [&[], &[], &["email"], &["email", "amount"]];
+const HISTORIES: [&[&str]; 9] = [
+    &[],
+    &[],
+    &[],
+    &["dates"],
+    &["flag"],
+    &["version"],
+    &["dates", "flag"],
+    &["dates", "version"],
+    &["flag", "version"],
+];
+
+pub fn from_seed(seed: u64) -> impl ValueTree<Value = Scenario> {
+    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+    let mut runner = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
+    scenario().new_tree(&mut runner).expect("no generator filters")
+}
+
+fn one_of<T: Clone + Debug + 'static>(choices: &[T]) -> impl Generator<Value = T> + use<T> {
+    proptest::sample::select(choices.to_vec())
+}
+
+prop_compose! {
+    // Shrinking goes in this order, so what makes a replay slow comes first.
+    fn scenario()(
+        padding in prop_oneof![279 => Just(0), 20 => Just(150), 1 => Just(10_100)],
+        rounds in vec(round(), 0..=2),
+        last_rounds in vec(round(), 1..=2),
+        first_probes in probes(),
+        recipe in recipe(),
+        rows in prop_oneof![1 => vec(values(), 0..=7), 5 => vec(values(), 5..=7)],
+        eager in chance(0.5),
+    ) -> Scenario {
+        Scenario { recipe, eager, padding, rows, first_probes, rounds: [rounds, last_rounds].concat() }
+    }
+}
+
+prop_compose! {
+    fn recipe()(
+        steps in steps(), target in target(), source in source(),
+        check in one_of(&[Check::None, Check::None, Check::None, Check::Warn, Check::Reject, Check::Reject]),
+        key in one_of(&[Key::Id, Key::Id, Key::Id, Key::IdAndSite, Key::Composite, Key::Code, Key::Lowered, Key::Cast]),
+        strategy in strategy(), method in method(),
+    ) -> Recipe {
+        Recipe { method, strategy, key, check, source, steps, target }.legal()
+    }
+}
+
+fn method() -> impl Generator<Value = Method> {
+    prop_oneof![
+        2 => Just(Method::Full),
+        4 => one_of(&[Method::IntegerWatermark, Method::TimeWatermark]),
+        4 => Just(Method::Trigger),
+        2 => one_of(&["keep", "mark", "delete"]).prop_map(Method::LogTable),
+        2 => Just(Method::Window),
+    ]
+}
+
+fn strategy() -> impl Generator<Value = Strategy> {
+    use Strategy::*;
+    one_of(&[
+        Scd1,
+        Scd1,
+        Scd1,
+        Scd2,
+        Scd2,
+        Scd2,
+        Scd2,
+        Scd2,
+        Scd2,
+        Scd3,
+        Append,
+        Replace,
+        KeylessReplace,
+        Events,
+        Events,
+    ])
+}
+
+prop_compose! {
+    fn source()(
+        has_where in chance(0.2), soft_deletes in chance(0.35), lacks_primary_key in chance(0.1), regroups in chance(0.08),
+        projection in one_of(&[Projection::All, Projection::All, Projection::Exclude, Projection::Columns]),
+    ) -> Source {
+        Source { has_where, soft_deletes, projection, lacks_primary_key, regroups }
+    }
+}
+
+/// Some jobs have no steps at all, since the fastest routes take only those.
+fn steps() -> impl Generator<Value = Steps> {
+    prop_oneof![1 => steps_as_likely_as(0.0), 5 => steps_as_likely_as(0.25)]
+}
+
+prop_compose! {
+    fn steps_as_likely_as(odds: f64)(
+        defaults in chance(odds), filter in chance(odds), derives in chance(odds),
+        join in (chance(odds), one_of(&["left", "inner"])),
+        lookup in (chance(odds / 2.0), one_of(&["unknown", "reject"])),
+        grouping in (chance(odds * 1.4), one_of(&[Grouping::Latest, Grouping::Aggregate, Grouping::RunningTotal])),
+        per_row_sql in chance(odds / 2.0), rename in chance(odds / 2.0), select in chance(odds / 2.0),
+        by_window in chance(0.5), filters_late in chance(0.5),
+    ) -> Steps {
+        let (join, lookup) = (join.0.then_some(join.1), lookup.0.then_some(lookup.1));
+        let (factor, grouping) = (derives.into(), if grouping.0 { grouping.1 } else { Grouping::None });
+        Steps { defaults, filter, factor, join, per_row_sql, grouping, by_window, filters_late, lookup, rename, select }
+    }
+}
+
+prop_compose! {
+    fn target()(
+        on_delete in one_of(&[OnDelete::End, OnDelete::End, OnDelete::End, OnDelete::Mark, OnDelete::Mark, OnDelete::Ignore]),
+        track in one_of(&TRACKS), overwrite in one_of(&OVERWRITES), fixed in chance(0.2), effective in chance(0.35),
+        history in one_of(&HISTORIES),
+        names in one_of(&[Names::Default, Names::Default, Names::Default, Names::Own, Names::Bare]),
+        open_end in sometimes(0.3, one_of(&["9999-12-31", "infinity"])),
+        key_step in chance(0.15), unknown_member in chance(0.15), partition in chance(0.1),
+        existing in prop_oneof![3 => Just(Existing::None), 1 => one_of(&[Existing::WithMembers, Existing::WithDates])],
+    ) -> Target {
+        Target {
+            on_delete, track, overwrite, fixed, effective, history, names, open_end, key_step, unknown_member, partition,
+            existing,
+        }
+    }
+}
+
+prop_compose! {
+    fn round()(
+        mishap in sometimes(0.015, prop_oneof![(0..12_u8).prop_map(Mishap::Kill), Just(Mishap::DumpAndRestore)]),
+        probes in probes(),
+        upheaval in sometimes(0.33, upheaval()),
+        transactions in vec(transaction(), 0..=4),
+        upheaval_after in 0..=4_usize,
+    ) -> Round {
+        Round { transactions, upheaval, upheaval_after, mishap, probes }
+    }
+}
+
+prop_compose! {
+    fn probes()(
+        dry_run in chance(0.3), rerun in chance(0.3), verify in chance(0.25),
+        reverts in one_of(&[0, 0, 0, 0, 0, 0, 0, 0, 1, 2]),
+    ) -> Probes {
+        Probes { dry_run, reverts, rerun, verify }
+    }
+}
+
+fn upheaval() -> impl Generator<Value = Upheaval> {
+    use Alteration::*;
+    let edit = prop_oneof![
+        2 => one_of(&TRACKS).prop_map(Edit::Track),
+        2 => one_of(&OVERWRITES).prop_map(Edit::Overwrite),
+        5 => one_of(&[Edit::Filter, Edit::Defaults, Edit::Derive, Edit::Key, Edit::Key]),
+    ];
+    prop_oneof![
+        3 => one_of(&[Add, Drop, Rename, RenameExcluded, Widen, Narrow, Rebuild, Rebuild]).prop_map(Upheaval::Alter),
+        3 => edit.prop_map(Upheaval::Edit),
+        1 => (1..=3_u8).prop_map(Upheaval::Joined),
+    ]
+}
+
+fn transaction() -> impl Generator<Value = Transaction> {
+    let changes = (vec(change(), 1..=4), chance(0.08));
+    prop_oneof![
+        9 => changes.prop_map(|(changes, careless)| Transaction::Changes { changes, careless }),
+        1 => slot().prop_map(Transaction::Glitch),
+    ]
+}
+
+fn change() -> impl Generator<Value = Change> {
+    // Most faults lie where a row changes its key, its group or whether it counts.
+    let field = prop_oneof![one_of(&FIELDS), one_of(&["city", "amount", "code", "team", "shown", "gone"])].no_shrink();
+    let dating = one_of(&[Dating::Later, Dating::Later, Dating::Later, Dating::Same, Dating::Earlier]);
+    let set = (slot(), field, any::<u8>().no_shrink(), dating);
+    // Hard deletes are few, because each costs a watermark its incremental run.
+    prop_oneof![
+        26 => set.prop_map(|(slot, field, value, dating)| Change::Set { slot, field, value, dating }),
+        7 => (slot(), values()).prop_map(|(slot, values)| Change::Insert(slot, values)),
+        3 => slot().prop_map(Change::Delete),
+        2 => (slot(), slot()).prop_map(|(from, to)| Change::Move(from, to)),
+        2 => slot().prop_map(Change::Touch),
+        1 => slot().prop_map(Change::ThereAndBack),
+        1 => Just(Change::Sweep),
+    ]
+}
+
+fn slot() -> impl Generator<Value = Slot> {
+    (0..SLOTS).no_shrink()
+}
+
+fn values() -> impl Generator<Value = Values> {
+    any::<Values>().no_shrink()
+}

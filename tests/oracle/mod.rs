@@ -1,0 +1,41 @@
+//! Generated jobs and histories, held to a twin that reads in full and to a plain SQL statement of the job.
+//!
+//! A seed gives a [`scenario::Scenario`]. [`play`] acts it out and judges each round, and [`campaign`] plays many and
+//! shrinks those that go wrong. `scripts/oracle` plays as many as asked.
+
+mod campaign;
+mod columns;
+mod definition;
+mod existing;
+mod expected;
+mod fault;
+mod generate;
+mod live;
+mod plain;
+mod play;
+mod recipe;
+mod scenario;
+mod sight;
+mod source;
+mod stage;
+mod table;
+mod versions;
+
+use campaign::Campaign;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+#[test]
+fn generated_jobs_load_what_a_full_read_and_plain_sql_give() {
+    let first = setting("ORACLE_SEED", 1);
+    let campaign = Campaign {
+        seeds: first..first + setting("ORACLE_JOBS", 200),
+        players: setting("ORACLE_PLAYERS", 3),
+        shrinks: setting("ORACLE_SHRINKS", 1),
+    };
+    let tally = campaign.play();
+    println!("{tally}");
+    assert_eq!(tally.wrong(), 0, "jobs went wrong");
+}
