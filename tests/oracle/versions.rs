@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use chrono::{Days, Utc};
+use itertools::Itertools;
 
 use super::columns::Column;
 use super::expected::{Events, Expected};
 use super::fault::{Verdict, require, same};
 use super::live::Load;
-use super::recipe::Existing;
+use super::recipe::{Existing, OnDelete};
 use super::table::{Row, Standing, Table, by_key, show};
 use crate::support::Bookkeeping;
 
@@ -74,6 +75,23 @@ impl Load<'_> {
         let mut earlier =
             self.before.those(standing).filter(|row| !may_be_corrected(row)).map(|row| show(row, columns));
         earlier.try_for_each(|version| require(kept.contains(&version), kind, || format!("no longer there: {version}")))
+    }
+
+    /// A key that stays live has no time without a version.
+    pub fn leaves_no_gap(&self, names: &Bookkeeping) -> Verdict {
+        let (Some(from), Some(to)) = (names.column("valid_from"), names.column("valid_to")) else { return Ok(()) };
+        if self.rekeys || self.replays && self.recipe.target.on_delete == OnDelete::End {
+            return Ok(());
+        }
+        let key = self.recipe.key_columns();
+        let (live, versions) = (by_key(self.after.those(Standing::Live), &key), by_key(self.after.versions(), &key));
+        let stayed = self.before.those(Standing::Live).filter(|row| live.contains_key(&show(row, &key)));
+        stayed.map(|old| (show(old, &key), text(old, &from))).try_for_each(|(key, start)| {
+            let since = versions[&key].iter().filter(|row| text(row, &from) >= start);
+            let ordered = since.sorted_by_key(|row| (text(row, &from), text(row, &to).unwrap_or("infinity")));
+            let is_unbroken = ordered.tuple_windows().all(|(earlier, later)| earlier[&to] == later[&from]);
+            require(is_unbroken, "a gap between versions", || key.clone())
+        })
     }
 
     /// A new version starts when the source says, or else when it was read: never at some other time in the past.

@@ -139,6 +139,7 @@ impl Play<'_> {
             return load.follows(&self.events, &self.always_tracked, &names);
         }
         load.keeps_the_past(&names)?;
+        load.leaves_no_gap(&names)?;
         load.dates_new_versions(&names)?;
         self.pending.trail.iter().try_for_each(|trail| load.records(trail, &names))
     }
