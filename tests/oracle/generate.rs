@@ -12,6 +12,9 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use super::recipe::*;
 use super::scenario::*;
 
+/// Past the size from which the usual short cuts apply, also when some rows are filtered out.
+const LARGE_TABLE: u32 = 10_100;
+
 const TRACKS: [&[&str]; 5] = [&[], &[], &["city"], &["city", "amount"], &["amount"]];
 const OVERWRITES: [&[&str]; 4] = [&[], &[], &["email"], &["email", "amount"]];
 const HISTORIES: [&[&str]; 9] = [
@@ -29,7 +32,8 @@ const HISTORIES: [&[&str]; 9] = [
 pub fn from_seed(seed: u64) -> impl ValueTree<Value = Scenario> {
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let mut runner = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
-    scenario().new_tree(&mut runner).expect("no generator filters")
+    // Large tables are too slow to leave to chance how many there are.
+    scenario(seed % 500 == 100).new_tree(&mut runner).expect("no generator filters")
 }
 
 fn one_of<T: Clone + Debug + 'static>(choices: &[T]) -> impl Generator<Value = T> + use<T> {
@@ -38,8 +42,8 @@ fn one_of<T: Clone + Debug + 'static>(choices: &[T]) -> impl Generator<Value = T
 
 prop_compose! {
     // Shrinking goes in this order, so what makes a replay slow comes first.
-    fn scenario()(
-        padding in prop_oneof![279 => Just(0), 20 => Just(150), 1 => Just(10_100)],
+    fn scenario(is_large: bool)(
+        padding in prop_oneof![14 => Just(0), 1 => Just(150)],
         rounds in vec(round(), 0..=2),
         last_rounds in vec(round(), 1..=2),
         first_probes in probes(),
@@ -47,6 +51,7 @@ prop_compose! {
         rows in prop_oneof![1 => vec(values(), 0..=7), 5 => vec(values(), 5..=7)],
         eager in chance(0.5),
     ) -> Scenario {
+        let (padding, eager) = if is_large { (LARGE_TABLE, false) } else { (padding, eager) };
         Scenario { recipe, eager, padding, rows, first_probes, rounds: [rounds, last_rounds].concat() }
     }
 }
@@ -154,7 +159,7 @@ prop_compose! {
 prop_compose! {
     fn probes()(
         dry_run in chance(0.3), rerun in chance(0.3), verify in chance(0.25),
-        reverts in one_of(&[0, 0, 0, 0, 0, 0, 0, 0, 1, 2]),
+        reverts in one_of(&[0, 0, 0, 0, 0, 0, 0, 1, 2]),
     ) -> Probes {
         Probes { dry_run, reverts, rerun, verify }
     }

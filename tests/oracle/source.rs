@@ -82,10 +82,13 @@ impl Application<'_> {
                 after.spare = None;
                 format!("drop {spare}")
             }
-            (Alteration::Widen | Alteration::Narrow, Some(spare)) => {
-                let length = if alteration == Alteration::Widen { after.spare_length + 8 } else { 4 };
-                after.spare_length = length;
-                format!("alter {spare} type varchar({length}) using left({spare}, {length})")
+            (Alteration::Widen, Some(spare)) => {
+                after.spare_length += 8;
+                format!("alter {spare} type varchar({})", after.spare_length)
+            }
+            (Alteration::Narrow, Some(spare)) => {
+                after.spare_length = 4;
+                format!("alter {spare} type varchar(4) using left({spare}, 4)")
             }
             _ => return (None, after),
         };

@@ -86,10 +86,16 @@ impl Play<'_> {
             self.revertible.clear();
         } else {
             failed_with(run, failures)?;
-            unchanged("a failed run wrote", &self.table, &after, &[])?;
+            unchanged("a failed run wrote", &self.table, &after, &self.renumbered(self.pending.rekeys))?;
         }
         (self.pending.is_behind, self.pending.trail) = (true, None);
         Ok(())
+    }
+
+    /// The column of version numbers, if an edit of the key may have changed it for good.
+    pub(super) fn renumbered(&self, rekeys: bool) -> Vec<String> {
+        let target = definition::target(&self.desk.name, &self.recipe);
+        Vec::from_iter(Bookkeeping(&target).column("version").filter(|_| rekeys))
     }
 
     fn judge_twin(&mut self, run: &Run, expected: &Expected) -> Verdict {

@@ -87,7 +87,7 @@ impl Play<'_> {
                 require(is_refused, "an outdated run was reverted", || format!("#{}", load.id))?;
                 break;
             }
-            self.revert(&load, &names)?;
+            self.revert(&load)?;
             // The twin has loaded states in between, which the job will now pass over.
             self.is_in_step &= Some(load.id) == self.last_load && !load.reshapes;
             oldest = Some(load);
@@ -103,13 +103,12 @@ impl Play<'_> {
         Ok(())
     }
 
-    fn revert(&mut self, load: &Revertible, names: &Bookkeeping) -> Verdict {
+    fn revert(&mut self, load: &Revertible) -> Verdict {
         let run = self.desk.revert(load.id).map_err(|reply| Fault::new("a revert was refused", reply.text))?;
         succeeded(&run).map_err(|fault| fault.during("revert"))?;
         self.table = self.desk.table(&self.recipe);
         // A first run also makes the unknown member, which is part of the table and stays.
         let restored = if load.before.columns().is_empty() { &self.table.without_members() } else { &self.table };
-        let renumbered = Vec::from_iter(names.column("version").filter(|_| load.rekeys));
-        unchanged("a revert did not restore the table", &load.before, restored, &renumbered)
+        unchanged("a revert did not restore the table", &load.before, restored, &self.renumbered(load.rekeys))
     }
 }
