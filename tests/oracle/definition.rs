@@ -71,9 +71,11 @@ fn extract(name: &str, recipe: &Recipe) -> Value {
 
 fn transform(name: &str, recipe: &Recipe) -> Vec<Value> {
     let steps = &recipe.steps;
-    let join = json!({"table": format!("{name}.kinds"), "match": {"kind": "kind"}, "take": {"label": "label"}, "type": steps.join});
+    let kinds = format!("{name}.kinds");
+    let join = json!({"table": kinds, "match": {"kind": "kind"}, "take": {"label": "label"}, "type": steps.join});
     let lookup = json!({
-        "job": "teams", "match": {"team": "id"}, "as": "team_key", "take": {"name": "team_name"}, "missing": steps.lookup,
+        "job": "teams", "match": {"team": "id"}, "as": "team_key",
+        "take": {"name": "team_name"}, "missing": steps.lookup,
     });
     let (grouping, by) = grouping(recipe);
     let all = [

@@ -12,7 +12,7 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use super::recipe::*;
 use super::scenario::*;
 
-/// Past the size from which the usual short cuts apply, also when some rows are filtered out.
+/// Past the size from which the usual short cuts apply.
 const LARGE_TABLE: u32 = 10_100;
 
 const TRACKS: [&[&str]; 5] = [&[], &[], &["city"], &["city", "amount"], &["amount"]];
@@ -100,7 +100,8 @@ fn strategy() -> impl Generator<Value = Strategy> {
 
 prop_compose! {
     fn source()(
-        has_where in chance(0.2), soft_deletes in chance(0.35), lacks_primary_key in chance(0.1), regroups in chance(0.08),
+        has_where in chance(0.2), soft_deletes in chance(0.35),
+        lacks_primary_key in chance(0.1), regroups in chance(0.08),
         projection in one_of(&[Projection::All, Projection::All, Projection::Exclude, Projection::Columns]),
     ) -> Source {
         Source { has_where, soft_deletes, projection, lacks_primary_key, regroups }
@@ -129,7 +130,7 @@ prop_compose! {
 
 prop_compose! {
     fn target()(
-        on_delete in one_of(&[OnDelete::End, OnDelete::End, OnDelete::End, OnDelete::Mark, OnDelete::Mark, OnDelete::Ignore]),
+        on_delete in prop_oneof![3 => Just(OnDelete::End), 2 => Just(OnDelete::Mark), 1 => Just(OnDelete::Ignore)],
         track in one_of(&TRACKS), overwrite in one_of(&OVERWRITES), fixed in chance(0.2), effective in chance(0.35),
         history in one_of(&HISTORIES),
         names in one_of(&[Names::Default, Names::Default, Names::Default, Names::Own, Names::Bare]),
@@ -138,8 +139,8 @@ prop_compose! {
         existing in prop_oneof![3 => Just(Existing::None), 1 => one_of(&[Existing::WithMembers, Existing::WithDates])],
     ) -> Target {
         Target {
-            on_delete, track, overwrite, fixed, effective, history, names, open_end, key_step, unknown_member, partition,
-            existing,
+            on_delete, track, overwrite, fixed, effective, history, names, open_end, key_step, unknown_member,
+            partition, existing,
         }
     }
 }

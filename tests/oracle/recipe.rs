@@ -186,6 +186,7 @@ impl Recipe {
             (_, Key::Lowered | Key::Cast) if logs => Key::Code,
             (_, key) => key,
         };
+        self.source.lacks_primary_key &= !(self.replays() && matches!(self.key, Key::Lowered | Key::Cast));
         if logs && self.strategy == Strategy::KeylessReplace {
             self.strategy = Strategy::Replace;
         }
