@@ -96,7 +96,7 @@ pub fn contradicting_events_fail_and_a_vanished_event_deletes_nothing() {
     case.start("d", &job("close"));
     case.source.exec("delete from t where id = 1");
     case.untouched("d", "mode: full").quiet();
-    case.source.exec(&insert(&[event(1, 8)]));
+    case.source.exec(&insert(&[event(2, 8)]));
     case.fails("d", "duplicate_key");
 }
 

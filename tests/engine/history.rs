@@ -80,11 +80,11 @@ pub fn a_returning_key_starts_no_earlier_than_its_deletion() {
 }
 
 #[test]
-pub fn a_backdated_change_starts_a_microsecond_after_the_current_version() {
+pub fn a_change_whose_date_has_not_advanced_is_dated_when_it_was_read() {
     let case = Case::new(SHIPS);
     case.start("d", "target: {strategy: scd2, key: [id], effective: seen}");
     case.change("d", "update t set port = 'Vigo', seen = seen - (id - 1) * interval '1 year'");
-    case.warehouse.expect("select distinct dw_valid_from from d where dw_current", &["2021-05-01 00:00:00.000001+00"]);
+    case.warehouse.expect("select distinct dw_valid_from > now() - interval '1 hour' from d where dw_current", &["t"]);
 }
 
 #[test]

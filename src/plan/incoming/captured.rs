@@ -122,7 +122,9 @@ pub(super) fn history(plan: &mut Plan, load: &Load, stage: &Stage, shaped: &Sett
                 .expect("the steps have made the key")
         };
         let is_after = all![is_earlier(), shaped.marks.gone.then(|| format!("NOT {GONE}"))];
-        let before = trial(load, &format!("(SELECT * FROM {} WHERE {GONE} AND {})", stage.table, is_earlier()))?;
+        let images = format!("SELECT * FROM {} WHERE {GONE} AND {}", stage.table, is_earlier());
+        plan.compare.push(view("before_images", "What each row was before each transaction that changed it.", &images));
+        let before = trial(load, "dw_before_images")?;
         render!(
             "{after}\n UNION ALL\n({before})",
             after = mentions((&shaped.table, &shaped.columns), shaped.marks, "1", is_after),

@@ -86,7 +86,7 @@ on_citus! {
     history::a_key_that_outgrows_its_step_fails_the_run,
     history::an_open_end_stands_in_for_null_and_bounds_effective_dates,
     history::a_returning_key_starts_no_earlier_than_its_deletion,
-    history::a_backdated_change_starts_a_microsecond_after_the_current_version,
+    history::a_change_whose_date_has_not_advanced_is_dated_when_it_was_read,
     history::editing_track_makes_no_version_of_an_unchanged_row,
     history::soft_deletes_and_filtered_rows_count_as_deleted_also_inside_the_warehouse,
     lookups::a_fact_takes_the_version_in_force_else_the_nearest_else_the_unknown_member,
