@@ -59,7 +59,7 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) 
             run_id: task.run_id,
             recipe: plan.undo.clone(),
             rows_added: outcome.rows_added,
-            layout: Some(design.fit.rekeyed_layout()),
+            layout: Some(design.fit.reverted_layout()),
             checkpoint: state.checkpoint.clone(),
         };
         catalog::undo::save(conn, &task.job_name, found.id, &undo).await?;

@@ -15,6 +15,9 @@ pub struct Layout {
     pub versioned: bool,
     /// The business key that the target's rows and indexes go by, if that is known.
     pub key: Option<Vec<String>>,
+    /// After a revert of the run that filled a new key: the key before. It finds the rows that got no new one.
+    #[serde(default)]
+    pub former_key: Vec<String>,
     pub columns: Vec<KnownColumn>,
     /// Columns that the source once had, which the job may go on naming.
     pub dropped: Vec<String>,

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::action::Action;
-use super::columns::{assignments, equal, exists, named, names, qualified};
+use super::columns::{assignments, equal, exists, named, names, none_null, qualified};
 use super::routes::events::ASIDE;
 use super::target::indexes;
 use super::workspace::{Workspace, analyze};
@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::recipe::{Recipe, Written};
 use crate::model::shape::{Column, Shape};
 use crate::spec::{Bookkeeping, Target};
-use crate::sql::{Predicate, TableName, all, find_name, ident, render, wrapped};
+use crate::sql::{Predicate, TableName, all, any, find_name, ident, render, wrapped};
 
 pub struct Revert {
     /// Finds the rows to restore.
@@ -65,7 +65,13 @@ impl Revert {
             Written::Everything => Predicate::TRUE,
             Written::OfKeys => has_kept_key(&key, run_id),
         };
-        let is_added = all![is_written, !exists(&before, "before", same_row.clone())];
+        // With no stamp to go by, a table's own unknown members would pass for rows of the run.
+        let surrogate = recipe.surrogate.as_deref().and_then(column).filter(|key| key.ty.is_number());
+        let is_own_member = surrogate
+            .filter(|_| !matches!(recipe.written, Written::Stamped(_)))
+            .map(|surrogate| all![format!("{} < 0", surrogate.of("target")), none_null(&key, "target")]);
+        let is_added =
+            all![is_written, any![is_own_member].is_not_true(), !exists(&before, "before", same_row.clone())];
         let added = render!("FROM {table} AS target\n{filter}", table, filter = is_added.clause());
         let [avoid, allow] = Self::around_added();
         let mut apply = Vec::from_iter(step_aside(recipe, spec, shape, &before, &same_row));

@@ -44,3 +44,18 @@ fn logical_replication_is_sent_whole_rows() {
                  where data like 'table public.d: INSERT%'";
     case.warehouse.await_rows(sent, &["t"]);
 }
+
+#[test]
+fn a_first_load_with_joins_judges_the_rows_that_they_give() {
+    let case = Case::new(
+        "create table t (id int primary key, code text, day date); insert into t values (88, 'a'), (2, null)",
+    );
+    case.warehouse.exec("create table kinds (code text, label text); insert into kinds values ('a', 'one')");
+    let join = "transform: [{join: {table: kinds, match: {code: code}, take: {label: label}, type: inner}}]";
+    case.start("kept", &format!("{join}, target: {{strategy: scd1, key: [code]}}")).counts("inserted: 1");
+    let window = "extract: {method: window, column: day, every: 1d, start: 2099-01-01}";
+    case.start("early", &format!("{window}, {join}, target: {{strategy: append, key: [id]}}")).quiet();
+    case.warehouse.exec("insert into kinds values ('a', 'two')");
+    case.job("doubled", &format!("{join}, target: {{strategy: scd2, key: [id]}}"));
+    case.fails("doubled", "duplicate_key").says("88");
+}

@@ -129,3 +129,15 @@ pub fn a_row_that_was_rejected_when_a_column_was_filled_is_filled_when_it_loads(
         history(method, &["1|3|3|3", "1|4|3|4", "2|3|3|6", "2|7|3|6"]);
     }
 }
+
+#[test]
+pub fn a_narrowed_column_keeps_its_type_and_history_its_long_values() {
+    let case = Case::new(SHIPS);
+    case.start("d", "extract: {method: trigger}, target: {strategy: scd2, key: [id]}");
+    case.change(
+        "d",
+        "update t set harbor = 'Oslo'; alter table t alter harbor type varchar(4), alter id type smallint",
+    );
+    case.change("d", "alter table t alter harbor type varchar(12); update t set harbor = 'Southampton' where id = 1");
+    case.warehouse.expect("select harbor from d where id = 1 order by dw_version", &["Brest", "Oslo", "Southampton"]);
+}

@@ -90,12 +90,14 @@ impl Fit {
         table.effective = roles.effective.map(|at| fields[at].column.clone());
         table.fields = fields;
         refuse_unmergeable(&table)?;
-        let last_key = layout.and_then(|layout| layout.key.as_ref()).and_then(|key| {
-            key.iter().map(|name| evolution.column_once_named(name).cloned()).collect::<Option<Vec<_>>>()
-        });
+        let columns_once_named = |names: &Vec<String>| -> Option<Vec<Column>> {
+            names.iter().map(|name| evolution.column_once_named(name).cloned()).collect()
+        };
+        let last_key = layout.and_then(|layout| layout.key.as_ref()).and_then(columns_once_named);
+        let former_key = layout.and_then(|layout| columns_once_named(&layout.former_key)).unwrap_or_default();
         let is_other =
             |last: &Vec<Column>| last.len() != table.key.len() || last.iter().any(|was| !table.key.contains(was));
-        let edited_key = last_key.filter(is_other);
+        let edited_key = last_key.clone().filter(is_other).or(Some(former_key.clone()).filter(|key| !key.is_empty()));
         table.former_key = edited_key.as_ref().map_or(Ok(Vec::new()), |last| fills_key_by(job, found, &table, last))?;
 
         let last_dating = layout.and_then(|layout| layout.dating.clone()).filter(|_| found.rows > 0).map(|dating| {
@@ -106,7 +108,8 @@ impl Fit {
         let layout = Layout {
             source,
             versioned: table.is_versioned(),
-            key: Some(edited_key.as_ref().unwrap_or(&table.key).iter().map(|column| column.name.clone()).collect()),
+            key: Some(names_of(last_key.as_ref().unwrap_or(&table.key))),
+            former_key: names_of(&former_key),
             columns: izip!(outputs, &table.fields, &known)
                 .map(|(output, field, was)| remember(output, field, *was))
                 .collect(),
@@ -118,14 +121,18 @@ impl Fit {
         Ok(Self { table, exists: found.shape.is_some(), alterations, renames, notes, edited_key, layout, values_now })
     }
 
-    /// The layout once the table goes by the job's key. No revert takes that back.
-    pub fn rekeyed_layout(&self) -> Layout {
-        Layout { key: Some(self.table.key_names().into_iter().map(str::to_owned).collect()), ..self.layout.clone() }
+    /// The layout that a revert of the run leaves. It does not take a new key back.
+    pub fn reverted_layout(&self) -> Layout {
+        Layout {
+            key: Some(names_of(&self.table.key)),
+            former_key: names_of(&self.table.former_key),
+            ..self.layout.clone()
+        }
     }
 
     /// The layout once the run `run_id` has read everything.
     pub fn filled_layout(&self, job: &Job, run_id: i64) -> Layout {
-        let mut layout = Layout { dating: dating(job, &self.table), ..self.rekeyed_layout() };
+        let mut layout = Layout { dating: dating(job, &self.table), former_key: Vec::new(), ..self.reverted_layout() };
         for (known, field) in layout.columns.iter_mut().zip(&self.table.fields) {
             known.role = Some(field.role);
             known.filled_by = if field.fill == Fill::Due { Some(run_id) } else { field.filled_by };
@@ -153,6 +160,10 @@ impl Fit {
         );
         Some(view("target", &format!("Stand in for {} as it would be.", self.table.name), &query))
     }
+}
+
+fn names_of(columns: &[Column]) -> Vec<String> {
+    columns.iter().map(|column| column.name.clone()).collect()
 }
 
 fn dating(job: &Job, table: &Table) -> Option<Dating> {

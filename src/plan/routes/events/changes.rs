@@ -116,6 +116,7 @@ fn splice(events: &Events) -> ChangeSet {
         ),
     ];
     let insert = table.insert_from((&load.changes(), "changes"), "changes.dw_was_from IS NULL".into(), &version);
+    let insert = format!("{insert}\n ORDER BY {}, changes.dw_number", qualified(&table.key, "changes"));
     ChangeSet {
         census: Some(count(events, same_version())),
         edits: edits.into_iter().flatten().collect(),
