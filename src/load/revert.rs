@@ -151,10 +151,11 @@ async fn taker(conn: &mut PgConnection, holder: &KeyHolder, revert: &Revert) -> 
     let table = TableName::new(&holder.schema_name, &holder.table_name);
     let Some(shape) = introspect::table(conn, &table).await? else { return Ok(None) };
     let column = |name: &str| find_name(name, &shape.columns, |column| &column.name);
-    let Some(held) = column(&holder.column_name) else { return Ok(None) };
+    let Some(key_column) = column(&holder.column_name) else { return Ok(None) };
     let job = catalog::jobs::definition(conn, &holder.job).await?;
     let stamp = job.and_then(|job| job.target.name_of(Bookkeeping::RunId)).and_then(|name| column(&name));
-    let Some(sql) = revert.newest_taker(&KeyColumn { table: &table, column: held, stamp, last_run_id: holder.run_id })
+    let Some(sql) =
+        revert.newest_taker(&KeyColumn { table: &table, column: key_column, stamp, last_run_id: holder.run_id })
     else {
         return Ok(None);
     };

@@ -5,7 +5,7 @@
 use itertools::Itertools;
 
 use super::action::Action;
-use super::columns::{exists, key_text_of, names, qualified};
+use super::columns::{exists, key_text_of, qualified};
 use super::incoming::Incoming;
 use super::load::Load;
 use super::phases::Plan;
@@ -15,19 +15,22 @@ use crate::model::shape::Column;
 use crate::spec::Bookkeeping::RunId;
 use crate::sql::{Predicate, all, render};
 
-/// That the target lacks the field's latest value for the key of the row `alias`, so that a difference is no change.
-pub fn lacks(load: &Load, field: &Field, alias: &str) -> Predicate {
+/// That the target lacks the field's latest value for a key, so that a difference is no change.
+/// The row `alias` has the key's `dw_fills`, from `join`.
+pub fn lacks(field: &Field, alias: &str) -> Predicate {
     match (field.fill, field.filled_by) {
-        (Fill::Partial, Some(run_id)) => {
-            let (key, unfilled) = (&load.table.key, load.workspace.name("unfilled"));
-            format!(
-                "({}) IN (SELECT {} FROM {unfilled} WHERE dw_read_in = {run_id})",
-                qualified(key, alias),
-                names(key)
-            )
-            .into()
-        }
+        (Fill::Partial, Some(run_id)) => format!("({run_id} = ANY ({alias}.dw_fills)) IS TRUE").into(),
         (fill, _) => Predicate::from(fill == Fill::Due),
+    }
+}
+
+/// Joins the fills that a key has missed, as `unfilled`, if any key has missed one. Citus allows no subquery for this.
+pub fn join(load: &Load, condition: &str) -> String {
+    match load.table.fields.iter().any(|field| field.fill == Fill::Partial) {
+        true => {
+            render!("LEFT JOIN {rows} AS unfilled\n {condition}", rows = load.workspace.name("unfilled"), condition)
+        }
+        false => String::new(),
     }
 }
 
@@ -81,10 +84,11 @@ pub fn track_keys(plan: &mut Plan, load: &Load, incoming: &Incoming) {
     let is_owed = format!("owed.run_id IN ({}) AND owed.settled_by IS NULL", fills.iter().join(", "));
     let query = render!(
         "
-        SELECT {key}, owed.run_id AS dw_read_in
+        SELECT {key}, array_agg(owed.run_id) AS dw_fills
           FROM {incoming} AS incoming
           JOIN siltline.unfilled AS owed ON owed.key = {text}
-         WHERE {is_owed}",
+         WHERE {is_owed}
+         GROUP BY {key}",
         key = qualified(&table.key, "incoming"),
         incoming = incoming.now,
         text = key_text_of(&table.key, "incoming"),

@@ -10,20 +10,21 @@ use super::columns::{assignments, differ, equal, named, names, none_null, on, qu
 use super::incoming::Incoming;
 use super::load::Load;
 use super::phases::Plan;
-use super::target::{Table, indexes};
+use super::target::{Field, Table, indexes};
 use super::workspace::view;
 use crate::model::layout::Role;
 use crate::model::shape::Column;
 use crate::spec::Bookkeeping::Version;
 use crate::spec::Strategy;
-use crate::sql::{all, lines, render, wrapped};
+use crate::sql::{Predicate, all, lines, render, wrapped};
 
 /// Gives the target as it is to be compared with, if the key was edited.
 pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table> {
     let (old_key, real) = (load.design.fit.edited_key.as_ref()?, &load.design.fit.table);
     let writes = load.run.request.writes();
-    if let Some(drop) = indexes::drop_on_key(real, old_key).filter(|_| writes) {
-        plan.write.push(drop);
+    let drops = indexes::drop_on_key(real, old_key);
+    if writes && !drops.is_empty() {
+        plan.write.extend(drops);
         plan.finish.extend(indexes::on_key(real));
     }
     if load.design.target_rows == 0 || real.spec.strategy == Strategy::Replace {
@@ -48,7 +49,7 @@ pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table
             table = real.sql,
             set = assignments(&set),
             new_keys,
-            filter = all![same, crate::sql::Predicate::any(differs)].clause(),
+            filter = all![same, Predicate::any(differs)].clause(),
         );
         plan.write.extend(writes.then(|| Action::new("fill_key", "Give every version its new key.", sql)));
     }
@@ -62,7 +63,7 @@ pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table
 /// Where one old key has several new ones, its history goes to the one that is most like its last version.
 fn new_keys(table: &Table, gained: &[Column], incoming: &Incoming) -> String {
     let (old, both) = (&table.former_key, || table.former_key.iter().chain(gained));
-    let is_comparable = |field: &super::target::Field| field.role == Role::Tracked && field.stored_as.is_some();
+    let is_comparable = |field: &Field| field.role == Role::Tracked && field.stored_as.is_some();
     let likeness = [differ(gained, "incoming", "last"), differ(table.columns_where(is_comparable), "incoming", "last")];
     render!(
         "

@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::action::Action;
 use super::columns::{assignments, equal, exists, named, names, none_null, qualified};
-use super::routes::events::ASIDE;
 use super::target::indexes;
 use super::workspace::{Workspace, analyze};
 use crate::error::Result;
@@ -115,11 +114,11 @@ impl Revert {
     /// Returns the newest run that put the key of such a row into `holder`, or NULL.
     pub fn newest_taker(&self, holder: &KeyColumn) -> Option<String> {
         Some(render!(
-            "SELECT max(coalesce({stamp}, {last}))::bigint\n  FROM {table} AS fact\n WHERE {held} IN (SELECT target.{key} {added})",
+            "SELECT max(coalesce({stamp}, {last}))::bigint\n  FROM {table} AS fact\n WHERE {key_column} IN (SELECT target.{key} {added})",
             stamp = holder.stamp.map_or_else(|| "NULL::bigint".to_owned(), |stamp| stamp.of("fact")),
             last = holder.last_run_id,
             table = holder.table.sql(),
-            held = holder.column.of("fact"),
+            key_column = holder.column.of("fact"),
             key = ident(self.surrogate.as_ref()?),
             added = self.added,
         ))
@@ -173,14 +172,10 @@ fn update(table: &str, set: &[(String, String)], before: &str, same_row: &Predic
     render!("UPDATE {table} AS target\n   SET {set}\n  FROM {before} AS before\n {filter}", table, set, before, filter)
 }
 
-/// A unique index is checked row by row, so a version cannot take a number or an end that another has yet to give up.
 fn step_aside(recipe: &Recipe, spec: &Target, shape: &Shape, before: &str, same_row: &Predicate) -> Option<Action> {
     let book = |book| find_name(&spec.name_of(book)?, &shape.columns, |column| &column.name);
-    let number = book(Bookkeeping::Version).filter(|number| indexes::may_be_unique(shape, number));
-    let number = number.map(|number| (number.sql(), format!("-1 - {}", number.of("target"))));
     let dates = book(Bookkeeping::ValidFrom).zip(book(Bookkeeping::ValidTo)).filter(|_| recipe.redated);
-    let end = dates.map(|(start, end)| (end.sql(), format!("{} + {ASIDE}", start.of("target"))));
-    let set = number.into_iter().chain(end).collect_vec();
+    let set = indexes::step_aside(shape, book(Bookkeeping::Version), dates);
     let is_needed = recipe.events.is_some() && recipe.surrogate.is_some() && !set.is_empty();
     let purpose = "Free the numbers and ends that change, for the sake of a unique index.";
     is_needed.then(|| Action::new("step_aside", purpose, update(&recipe.table.sql(), &set, before, same_row)))

@@ -127,7 +127,7 @@ impl Api {
 
     #[track_caller]
     pub fn revert(&self, id: i64) -> Run {
-        self.follow(self.try_revert(id))
+        self.follow(self.try_revert(id)).succeeded()
     }
 }
 

@@ -109,7 +109,7 @@ impl Differences<'_> {
         let differs = |field: &Field| differ([&field.column], "incoming", "target");
         let any_differs =
             |holds: fn(&Field) -> bool| Predicate::any(table.fields.iter().filter(|field| holds(field)).map(differs));
-        let lacks = |field: &Field| fill::lacks(load, field, "incoming");
+        let lacks = |field: &Field| fill::lacks(field, "unfilled");
 
         // What the job as it was and the job as it is would both call a change is one, though no column is in both.
         let newly_tracked = any_differs(Field::is_newly_tracked);
@@ -149,8 +149,10 @@ impl Differences<'_> {
             {from} {incoming} AS incoming
               LEFT JOIN {table} AS target
                {on}
+              {unfilled}
              {filter}",
             from = "  FROM",
+            unfilled = fill::join(load, &on(equal(&table.key, "unfilled", "incoming"))),
             incoming = self.incoming.now,
             table = table.sql,
             on = on(all![table.has_key_of("incoming"), table.is_current("target")]),
@@ -216,7 +218,7 @@ impl Differences<'_> {
         table.book(ValidTo).or(table.book(Current))?;
         let mut set = vec![("dw_change".to_owned(), "'returning'".to_owned())];
         for field in table.fields.iter().filter(|field| field.role == Role::Fixed) {
-            let is_unfilled = any![fill::lacks(load, field, "changes"), fill::row_was_away(table, field, "last")];
+            let is_unfilled = any![fill::lacks(field, "last"), fill::row_was_away(table, field, "last")];
             set.push((
                 field.column.sql(),
                 choice([(is_unfilled, field.column.of("changes"))], &field.column.of("last")),
@@ -228,19 +230,23 @@ impl Differences<'_> {
             set.push(("dw_changed_at".to_owned(), choice([resumed], "changes.dw_changed_at")));
         }
         set.extend(self.of_last_version("last"));
+        let unfilled = fill::join(load, &on(equal(&table.key, "unfilled", "changes")));
         let sql = render!(
             "
             UPDATE {changes} AS changes
                SET {set}
-              FROM (SELECT DISTINCT ON ({key}) target.*
+              FROM (SELECT DISTINCT ON ({key}) target.*{fills}
                       FROM {changes} AS changes
                       JOIN {table} AS target
                        {on}
+                      {unfilled}
                      WHERE changes.dw_change = 'new'
                      ORDER BY {key}, {order} DESC) AS last
              {filter}",
             changes = load.changes(),
             set = assignments(&set),
+            fills = if unfilled.is_empty() { "" } else { ", unfilled.dw_fills" },
+            unfilled,
             key = qualified(&table.key, "target"),
             table = table.sql,
             on = on(table.has_key_of("changes")),

@@ -201,7 +201,7 @@ fn settled(load: &Load) -> String {
     let table = load.table;
     let first = |name: &str, window: &str| format!("first_value({name}) OVER {window}");
     let value = |field: &Field| {
-        let (own, lacks) = (field.column.sql(), fill::lacks(load, field, "states"));
+        let (own, lacks) = (field.column.sql(), fill::lacks(field, "unfilled"));
         match field.role {
             Role::Overwritten => first(&own, "newest"),
             Role::Fixed => {
@@ -215,7 +215,7 @@ fn settled(load: &Load) -> String {
     // Netting: a key that one row gives up is not gone while another still yields it.
     let netted =
         "(SELECT *, sum(dw_sign) OVER (PARTITION BY {key} ORDER BY dw_place) AS dw_number FROM states) AS states";
-    let is_held = all![load.run.batch.signed, "dw_gone", "dw_sign < 0", "dw_number > 0"];
+    let is_still_yielded = all![load.run.batch.signed, "dw_gone", "dw_sign < 0", "dw_number > 0"];
     render!(
         "
         settled AS (
@@ -225,6 +225,7 @@ fn settled(load: &Load) -> String {
                    first_value(dw_last_key) OVER history AS dw_last_key,
                    first_value(dw_was_from) OVER history AS dw_was_from
               FROM {states}
+              {unfilled}
              {filter}
             {history},
                    oldest AS (PARTITION BY {key} ORDER BY dw_placeholder OR dw_gone AND dw_place <> {BEFORE}, dw_place),
@@ -233,7 +234,8 @@ fn settled(load: &Load) -> String {
         )",
         values = list(table, value),
         states = if load.run.batch.signed { render!(netted, key = names(&table.key)) } else { "states".to_owned() },
-        filter = (!any!["dw_removed", is_held]).clause(),
+        unfilled = fill::join(load, &format!("USING ({})", names(&table.key))),
+        filter = (!any!["dw_removed", is_still_yielded]).clause(),
         history = history(table),
         key = names(&table.key),
         BEFORE,

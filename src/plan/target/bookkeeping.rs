@@ -2,9 +2,9 @@
 
 use super::table::Table;
 use crate::model::shape::Column;
-use crate::plan::columns::{Values, alike, any_null, choice, equal, exists, names, none_null, qualified, taken};
+use crate::plan::columns::{Values, alike, any_null, choice, equal, exists, names, none_null, taken};
 use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo};
-use crate::sql::{ColumnType, Predicate, all, literal, render};
+use crate::sql::{Axis, ColumnType, Predicate, all, literal, render, wrapped};
 
 const SPELLINGS: [(&str, &str); 10] = [
     ("Y", "N"),
@@ -95,7 +95,7 @@ impl Table {
     pub fn open_end(&self) -> Option<String> {
         let end = self.spec.open_end().ok()??;
         // A job's time zone must not move the constant that readers compare with.
-        let zoneless = self.book(ValidTo)?.ty.axis() == Some(crate::sql::Axis::Instant) && !end.ends_with(['Z', 'y']);
+        let zoneless = self.book(ValidTo)?.ty.axis() == Some(Axis::Instant) && !end.ends_with(['Z', 'y']);
         let time = if end.contains('T') { "" } else { " 00:00" };
         Some(literal(&if zoneless { format!("{end}{time}+00") } else { end }))
     }
@@ -168,7 +168,7 @@ impl Table {
             let is_keyless = Predicate::any(self.key.iter().map(|column| format!("{} IS NULL", column.sql())));
             choice([(is_keyless, format!("ROW({})::text", names(&self.former_key)))], "''")
         });
-        crate::sql::wrapped(self.key.iter().map(Column::sql).chain(former))
+        wrapped(self.key.iter().map(Column::sql).chain(former))
     }
 
     /// That two rows have one key, where both may have come from the target. In the run that changes the key, a row
@@ -178,11 +178,12 @@ impl Table {
             return equal(&self.key, left, right);
         }
         let (kept, gained): (Vec<_>, Vec<_>) = self.key.iter().cloned().partition(|key| self.former_key.contains(key));
-        let former = |alias| {
-            let text = format!("ROW({})::text", qualified(&self.former_key, alias));
-            choice([(any_null(&gained, alias), text)], "''")
+        let former = |column: &Column, alias| {
+            format!("ARRAY[{}]", choice([(any_null(&gained, alias), column.of(alias))], "NULL"))
         };
-        all![equal(&kept, left, right), alike(&gained, left, right), format!("{} = {}", former(left), former(right))]
+        let same_former =
+            self.former_key.iter().map(|column| format!("{} = {}", former(column, left), former(column, right)));
+        all![equal(&kept, left, right), alike(&gained, left, right), Predicate::all(same_former)]
     }
 
     /// Sorts a key's versions, oldest first.
@@ -270,9 +271,9 @@ impl Table {
             SELECT {values}
             {rest}",
             table = self.sql,
-            columns = crate::sql::wrapped(values.iter().map(|(column, _)| column.clone())),
+            columns = wrapped(values.iter().map(|(column, _)| column.clone())),
             overriding = if sets_key { "OVERRIDING SYSTEM VALUE" } else { "" },
-            values = crate::sql::wrapped(values.iter().map(|(_, value)| value.clone())),
+            values = wrapped(values.iter().map(|(_, value)| value.clone())),
             rest,
         )
     }

@@ -7,10 +7,10 @@ use super::table::Table;
 use crate::error::Result;
 use crate::model::shape::{Column, IndexShape, Kind, Shape};
 use crate::plan::action::Action;
-use crate::plan::columns::{names, none_null};
+use crate::plan::columns::{Values, names, none_null};
 use crate::spec::Bookkeeping::{Current, Key, ValidTo, Version};
 use crate::spec::Index;
-use crate::sql::{Predicate, TableName, all, derived_name, fragment, ident, render};
+use crate::sql::{Axis, Predicate, TableName, all, derived_name, fragment, ident, render};
 
 /// For a table that siltline has created.
 pub fn own(table: &Table) -> Vec<Action> {
@@ -56,7 +56,7 @@ pub fn on_key(table: &Table) -> Vec<Action> {
 }
 
 /// Drops what `on_key` made when the table's key was `key`. Those are known by their columns and their default names.
-pub fn drop_on_key(table: &Table, key: &[Column]) -> Option<Action> {
+pub fn drop_on_key(table: &Table, key: &[Column]) -> Vec<Action> {
     let columns = key.iter().chain(discriminator(table)).map(|column| &column.name).sorted().collect_vec();
     let is_own = |index: &&IndexShape| {
         let stem = index.name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix("_idx");
@@ -64,14 +64,28 @@ pub fn drop_on_key(table: &Table, key: &[Column]) -> Option<Action> {
         stem.is_some() && !is_listed && !index.is_constraint && index.over.iter().sorted().eq(columns.iter().copied())
     };
     let own = table.shape.indexes.iter().filter(|_| !key.is_empty()).filter(is_own);
-    let own = own.map(|index| TableName { name: index.name.clone(), ..table.name.clone() }.sql()).collect_vec();
-    let purpose = "Drop the old key's index. Readers wait from here until the commit.";
-    (!own.is_empty()).then(|| Action::define("drop_key_index", purpose, format!("DROP INDEX {}", own.join(", "))))
+    let drop = |index: &IndexShape| {
+        let name = TableName { name: index.name.clone(), ..table.name.clone() }.sql();
+        let purpose = "Drop the old key's index. Readers wait from here until the commit.";
+        Action::define("drop_key_index", purpose, format!("DROP INDEX {name}"))
+    };
+    own.map(drop).collect()
 }
 
-/// Whether a unique index may hold the column. Those of an index on an expression are not known.
-pub fn may_be_unique(shape: &Shape, column: &Column) -> bool {
-    shape.indexes.iter().any(|index| index.unique && (index.over.is_empty() || index.over.contains(&column.name)))
+/// A unique index is checked row by row, so a version cannot take a number or an end that another has yet to give up.
+/// These first give the row `target` values that no version has: for its number, and for its end if `dates` move.
+pub fn step_aside(shape: &Shape, number: Option<&Column>, dates: Option<(&Column, &Column)>) -> Values {
+    // The columns of an index on an expression are not known.
+    let may_be_unique = |column: &&Column| {
+        shape.indexes.iter().any(|index| index.unique && (index.over.is_empty() || index.over.contains(&column.name)))
+    };
+    let number = number.filter(may_be_unique).map(|number| (number.sql(), format!("-1 - {}", number.of("target"))));
+    let end = dates.filter(|(_, end)| may_be_unique(end)).map(|(start, end)| {
+        // Citus takes only what does not depend on the session's time zone.
+        let utc = if start.ty.axis() == Some(Axis::Instant) { " AT TIME ZONE 'UTC'" } else { "" };
+        (end.sql(), format!("({}{utc} + interval '20000 years'){utc}", start.of("target")))
+    });
+    number.into_iter().chain(end).collect()
 }
 
 /// Each of `target.indexes` is known by a digest of its definition in its name.

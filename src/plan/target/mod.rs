@@ -8,6 +8,7 @@ mod fit;
 mod found;
 pub mod indexes;
 mod partitions;
+mod placer;
 mod roles;
 mod table;
 

@@ -25,7 +25,7 @@ const RESERVED: [&str; 26] = [
     "dw_is_turn",
     "dw_sign",
     "dw_row_id",
-    "dw_aside",
+    "dw_fills",
     "dw_removed",
     "dw_added_in",
     "dw_replaced_in",

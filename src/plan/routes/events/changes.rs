@@ -1,7 +1,5 @@
 //! From the events that were read to the versions that change.
 
-use itertools::Itertools;
-
 use super::relations::Events;
 use super::{news, redate, store, timeline};
 use crate::error::{Error, Result};
@@ -18,9 +16,6 @@ use crate::plan::routes::census;
 use crate::plan::target::{Field, Version, indexes};
 use crate::spec::Bookkeeping::{self, Deleted, ValidFrom, ValidTo};
 use crate::sql::{Predicate, all, render, wrapped};
-
-/// Added to a version's start, this gives an end that no other version has.
-pub const ASIDE: &str = "interval '20000 years'";
 
 pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
     let (table, news) = (load.table, load.workspace.name("news"));
@@ -56,13 +51,17 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     plan.compare.extend(load.workspace.analyze(&events.news));
     plan.compare.push(news::adopt_versions(&events));
     let date = table.date_type();
-    let working = format!(
-        "dw_changed_at {date},dw_gone boolean,dw_change text,dw_was_from {date},dw_ends_at {date},dw_number bigint"
-    );
-    let columns = table.columns().map(Column::definition).chain(working.split(',').map(str::to_owned));
-    let aside = events.moves.as_ref().map(|_| format!("dw_aside {date}"));
-    plan.compare.extend(load.workspace.create("changes", "Holds the versions that differ.", columns.chain(aside)));
-    plan.compare.push(timeline::find_changes(&events, ASIDE));
+    let working = [
+        format!("dw_changed_at {date}"),
+        "dw_gone boolean".to_owned(),
+        "dw_change text".to_owned(),
+        format!("dw_was_from {date}"),
+        format!("dw_ends_at {date}"),
+        "dw_number bigint".to_owned(),
+    ];
+    let columns = table.columns().map(Column::definition).chain(working);
+    plan.compare.extend(load.workspace.create("changes", "Holds the versions that differ.", columns));
+    plan.compare.push(timeline::find_changes(&events));
     plan.compare.extend(load.workspace.analyze(&load.changes()));
     if load.run.request.writes() {
         plan.write.extend(store::remember(&events));
@@ -86,10 +85,8 @@ fn splice(events: &Events) -> ChangeSet {
         deleted: "changes.dw_gone".into(),
         ..Version::first(key, "changes.dw_changed_at".to_owned(), load.run.id)
     };
-    // A unique index is checked row by row, so what one version gives up to another is first put where none has it.
-    let number = table.book(Bookkeeping::Version).filter(|number| indexes::may_be_unique(&table.shape, number));
-    let number = number.map(|number| (number.sql(), format!("-1 - {}", number.of("target"))));
-    let end = events.moves.as_ref().and_then(|_| table.set(ValidTo, "changes.dw_aside"));
+    let dates = table.book(ValidFrom).zip(table.book(ValidTo)).filter(|_| events.moves.is_some());
+    let aside = indexes::step_aside(&table.shape, table.book(Bookkeeping::Version), dates);
     let place = [table.set(ValidFrom, &version.from), table.set(Bookkeeping::Version, &version.number)];
     let spliced =
         [taken(table.attributes(), "changes"), place.into_iter().flatten().collect(), table.state(&version)].concat();
@@ -106,7 +103,7 @@ fn splice(events: &Events) -> ChangeSet {
             ("step_aside", "Free the numbers and ends that change, for the sake of a unique index."),
             Predicate::TRUE,
             same_version(),
-            always(number.into_iter().chain(end).collect_vec()),
+            always(aside),
         ),
         Edit::new(
             ("splice", "Move the versions that exist. Each keeps its surrogate key."),

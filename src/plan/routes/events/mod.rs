@@ -7,5 +7,5 @@ mod relations;
 mod store;
 mod timeline;
 
-pub use changes::{ASIDE, changes, complete_recipe};
+pub use changes::{changes, complete_recipe};
 pub use store::alter_store;

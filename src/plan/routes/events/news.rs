@@ -7,7 +7,7 @@ use crate::error::{Code, Error};
 use crate::model::layout::Role;
 use crate::model::shape::Column;
 use crate::plan::action::{Action, SHOWN_KEYS};
-use crate::plan::columns::{differ, equal, exists, names, on, qualified, quoted};
+use crate::plan::columns::{choice, differ, equal, exists, names, on, qualified, quoted};
 use crate::plan::target::Fill;
 use crate::spec::Bookkeeping::{Deleted, Inferred, ValidFrom};
 use crate::sql::{Predicate, all, any, render, wrapped};
@@ -34,7 +34,7 @@ pub fn check_instants(events: &Events) -> Action {
         instant,
         incoming = events.incoming.now,
         key = names(&table.key),
-        state = crate::plan::columns::choice([(is_gone(events), "'ended'".to_owned())], &state),
+        state = choice([(is_gone(events), "'ended'".to_owned())], &state),
         SHOWN_KEYS,
     );
     let error = Error::new(Code::DuplicateKey, "two events for one key and instant differ")

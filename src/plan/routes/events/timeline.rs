@@ -8,8 +8,7 @@ use crate::plan::target::{Field, Fill};
 use crate::spec::Bookkeeping::{Current, Deleted, Inferred, ValidFrom, Version};
 use crate::sql::{Predicate, all, any, render, wrapped};
 
-/// After a move, each row also gets its old start plus `aside`.
-pub fn find_changes(events: &Events, aside: &str) -> Action {
+pub fn find_changes(events: &Events) -> Action {
     let (load, table) = (events.load, events.load.table);
     let list = |value: &dyn Fn(&Field) -> String| {
         wrapped(table.fields.iter().map(|field| named(value(field), &field.column.sql())))
@@ -128,7 +127,7 @@ pub fn find_changes(events: &Events, aside: &str) -> Action {
             WINDOW whole AS (PARTITION BY {version_key})
         )
         SELECT {columns},
-               dw_changed_at, dw_gone, dw_change, dw_was_from, dw_ends_at, dw_number{aside}
+               dw_changed_at, dw_gone, dw_change, dw_was_from, dw_ends_at, dw_number
           FROM judged
          WHERE dw_is_turn",
         changes = load.changes(),
@@ -137,7 +136,6 @@ pub fn find_changes(events: &Events, aside: &str) -> Action {
         remembered = events.remembered,
         stands = stands.clause(),
         anchors,
-        aside = events.moves.as_ref().map(|_| format!(", dw_was_from + {aside}")).unwrap_or_default(),
         start,
         table = table.sql,
         starts_here = on(all![table.has_key_of("events"), format!("{anchor} = events.dw_changed_at"), !placeholder.clone()]),

@@ -1,0 +1,101 @@
+//! Finding each output's column in the target, and what that column's rows still lack.
+
+use super::evolve::Evolution;
+use super::field::{Field, Fill};
+use super::found::Found;
+use super::roles;
+use crate::error::{Error, Result};
+use crate::model::layout::{KnownColumn, Layout, Role, SourceId};
+use crate::model::shape::{Column, Shape};
+use crate::plan::output::Output;
+use crate::spec::{Job, Rows, Strategy};
+
+pub struct Placer<'a> {
+    pub job: &'a Job,
+    pub found: &'a Found,
+    /// `None` unless an earlier run loaded this very table.
+    pub layout: Option<&'a Layout>,
+    pub source: &'a SourceId,
+}
+
+impl Placer<'_> {
+    pub fn field(
+        &self,
+        output: &Output,
+        outputs: &[Output],
+        role: Role,
+        known: Option<&KnownColumn>,
+        evolution: &mut Evolution,
+    ) -> Result<Field> {
+        let given = &output.column;
+        // A name that differs from another output's only by case is a column of its own.
+        let is_own = |name: &String| *name == given.name || outputs.iter().all(|other| other.column.name != *name);
+        let place = evolution.place(&given.name).filter(|at| is_own(&evolution.shape.columns[*at].name));
+        let at = match place {
+            Some(at) => at,
+            None => {
+                evolution.notes.push(format!("column `{}` was added", given.name));
+                self.add(Column::new(&given.name, given.ty.clone()), evolution)?
+            }
+        };
+        if let Some(known) = known {
+            evolution.retype(at, &known.ty, &given.ty)?;
+        }
+        let column = evolution.shape.columns[at].clone();
+        if column.generated {
+            let computed = format!("`{}` is a generated column, so cannot be loaded", column.name);
+            return Err(Error::invalid_job("target.table", computed).hint("Leave it out with `source.exclude`."));
+        }
+        let mut previous = None;
+        if self.job.target.strategy == Strategy::Scd3 && role == Role::Tracked {
+            let wanted = Column::new(roles::previous_name(&given.name, outputs)?, column.ty.clone());
+            let exact = evolution.shape.columns.iter().position(|column| column.name == wanted.name);
+            let at = exact.or_else(|| place.and(evolution.place(&wanted.name)));
+            let at = at.map_or_else(|| self.add(wanted, evolution), Ok)?;
+            previous = Some(evolution.shape.columns[at].clone());
+        }
+        let stored_as = match self.layout.filter(|_| self.found.rows > 0) {
+            None => Some(role),
+            Some(layout) => {
+                // A key column that was swapped for a twin holds what it did.
+                let is_replaced = |known: &KnownColumn| {
+                    let numbers = known.number.zip(given.number).filter(|_| layout.source == *self.source);
+                    numbers.is_some_and(|(was, now)| was != now) && !(role == Role::Key && known.role == Some(role))
+                };
+                known.filter(|known| place.is_some() && !is_replaced(known)).and_then(|known| known.role)
+            }
+        };
+        let filled_by = known.and_then(|known| known.filled_by).filter(|_| self.found.rows > 0);
+        let fill = self.fill(role, stored_as, filled_by);
+        let filled_by = filled_by.filter(|_| fill != Fill::Due);
+        Ok(Field { column, given: given.clone(), role, stored_as, fill, filled_by, previous })
+    }
+
+    fn fill(&self, role: Role, stored_as: Option<Role>, filled_by: Option<i64>) -> Fill {
+        let reads_events = self.job.source.rows == Rows::Events;
+        let is_unfinished = filled_by.is_some_and(|run_id| self.found.unfinished_fills.contains(&run_id));
+        match (role, stored_as) {
+            (Role::Key, _) => Fill::Done,
+            (_, None) | (Role::Tracked, Some(Role::Carried | Role::Fixed)) => Fill::Due,
+            // Remembered events still differ in a column that was overwritten.
+            (Role::Tracked, Some(Role::Overwritten)) if reads_events => Fill::Due,
+            (Role::Overwritten, _) => Fill::Done,
+            _ if is_unfinished && !reads_events => Fill::Partial,
+            _ => Fill::Done,
+        }
+    }
+
+    /// A table that is taken over is used as it is.
+    fn add(&self, column: Column, evolution: &mut Evolution) -> Result<usize> {
+        if self.layout.is_none() {
+            return Err(lacks(&evolution.shape, &column));
+        }
+        evolution.add(column);
+        Ok(evolution.shape.columns.len() - 1)
+    }
+}
+
+fn lacks(shape: &Shape, column: &Column) -> Error {
+    Error::invalid_job("target.table", format!("{} has no column `{}`", shape.title(), column.name))
+        .hint(format!("Add `{}` to it, or leave the column out with `source.exclude`.", column.definition()))
+}
