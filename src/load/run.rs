@@ -53,7 +53,10 @@ impl Loader {
         loop {
             let mut source = self.extractor(&task.job.source.connection).await?;
             match self.load_from(conn, &mut *source, task, doubt, progress).await {
-                Ok(true) => return Ok(source.close().await),
+                Ok(true) => {
+                    source.close().await;
+                    return Ok(());
+                }
                 Ok(false) => return Ok(()),
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::Doubt(reason)) if doubt.is_some() => return Err(Error::new(Code::Internal, reason)),
