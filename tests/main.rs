@@ -1,5 +1,6 @@
 //! Black-box tests of the built binary against real servers. One test binary, because linking is what costs.
 
+mod architecture;
 mod cli;
 mod engine;
 mod oracle;

@@ -34,7 +34,7 @@ impl TryFrom<String> for Status {
     type Error = Error;
 
     fn try_from(name: String) -> Result<Self> {
-        super::variant(&name)
+        super::codec::variant(&name)
     }
 }
 

@@ -3,7 +3,7 @@
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
-use super::json;
+use super::codec::json;
 use crate::error::Result;
 use crate::spec::Connection;
 

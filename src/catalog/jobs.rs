@@ -6,7 +6,7 @@ use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection, PgExecutor};
 use utoipa::ToSchema;
 
-use super::json;
+use super::codec::json;
 use crate::error::Result;
 use crate::spec::{Job, Tie};
 

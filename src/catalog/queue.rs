@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 
-use super::{json, variant};
+use super::codec::{json, variant};
 use crate::error::{Code, Error, Result};
 use crate::model::report::{Counts, Phase, Report};
 use crate::model::run::Status;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection, PgExecutor, QueryBuilder};
 
-use super::{json, variant};
+use super::codec::{json, variant};
 use crate::error::{Code, Error, Result};
 use crate::model::report::{Counts, Report, Sample, Statement, Warning};
 use crate::model::run::{FailedAttempt, Run, RunError, Status};

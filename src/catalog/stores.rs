@@ -39,8 +39,13 @@ pub async fn revert(conn: &mut PgConnection, target_id: i64, run_id: i64) -> Res
 pub async fn expire(conn: &mut PgConnection, keep: Duration) -> Result<()> {
     sqlx::query("DELETE FROM siltline.undo WHERE saved_at < now() - $1").bind(keep).execute(&mut *conn).await?;
     let mut tx = sqlx::Connection::begin(&mut *conn).await?;
+    // A job that names the table takes it only as its first load commits, and that load may be using the stores.
     let abandoned = sqlx::query_scalar(
-        "UPDATE siltline.targets SET abandoned_at = 'infinity' WHERE abandoned_at < now() - $1 RETURNING id",
+        "UPDATE siltline.targets SET abandoned_at = 'infinity'
+          WHERE abandoned_at < now() - $1
+            AND NOT EXISTS (SELECT FROM siltline.jobs
+                             WHERE ties @> ARRAY['loads ' || lower(schema_name || '.' || table_name)])
+         RETURNING id",
     );
     for target_id in abandoned.bind(keep).fetch_all(&mut *tx).await? {
         clear(&mut tx, target_id, Store::ALL).await?;

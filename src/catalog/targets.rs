@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection, PgExecutor};
 
-use super::json;
+use super::codec::json;
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::layout::Layout;

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
 
-use super::variant;
+use super::codec::variant;
 use crate::error::Result;
 
 /// Each role may do all that the one before it may.

@@ -3,7 +3,7 @@
 use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection};
 
-use super::json;
+use super::codec::json;
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::layout::Layout;

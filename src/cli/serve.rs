@@ -7,6 +7,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::output::print;
 use super::warehouse::{PRIVATE_DATABASE, Private};
 use crate::daemon::{self, Daemon, Settings};
+use crate::web;
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -28,7 +29,8 @@ pub async fn serve(Serve { settings, private }: Serve, given: Option<PgConnectOp
             (server.database(PRIVATE_DATABASE).await?, Some(server))
         }
     };
-    let Some(daemon) = stop.interrupts(Daemon::start(listener, warehouse, settings)).await.transpose()? else {
+    let Some(daemon) = stop.interrupts(Daemon::start(listener, warehouse, settings, web::router)).await.transpose()?
+    else {
         return Ok(());
     };
     announce(&daemon)?;

@@ -6,9 +6,13 @@ use std::time::Duration;
 use sqlx::postgres::PgListener;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
+use super::logging::run_span;
+use super::patience::promptly;
+use super::settings::Settings;
 use super::webhooks::Courier;
-use super::{Settings, promptly, scheduler, worker};
+use super::{scheduler, worker};
 use crate::catalog::{self, queue};
 use crate::error::{Code, Error, Result};
 use crate::model::report::Report;
@@ -75,7 +79,8 @@ async fn schedule(service: Service) {
 async fn take_over(service: Service) -> Result<()> {
     let lost = Error::new(Code::WorkerLost, "the daemon that had the run died, froze or lost the warehouse");
     for (attempt, job) in promptly(queue::abandoned(&service.pool)).await? {
-        worker::end_attempt(&service, attempt, &job, Some(&lost), &Report::default()).await?;
+        let span = run_span(attempt.run_id, &job);
+        worker::end_attempt(&service, attempt, &job, Some(&lost), &Report::default()).instrument(span).await?;
     }
     Ok(())
 }

@@ -1,114 +1,14 @@
 //! The running service: start-up, the workers and duties that it keeps going, and shutdown.
 
 mod duties;
+mod lifecycle;
+mod logging;
+mod patience;
 mod scheduler;
 mod settings;
 mod webhooks;
 mod worker;
 
-use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
-
-use anyhow::anyhow;
-use axum::serve::ListenerExt;
-use sqlx::postgres::PgConnectOptions;
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
-use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
-
-pub use self::settings::{LogFormat, Settings, init_logging};
-use self::worker::Worker;
-use crate::load::Loader;
-use crate::service::metrics::Metrics;
-use crate::service::notify::AllowedHosts;
-use crate::service::signals::Signals;
-use crate::service::{Lookups, Service};
-use crate::{catalog, web};
-
-/// How long each of the last steps of a shutdown may take.
-const PARTING: Duration = Duration::from_secs(3);
-
-pub struct Daemon {
-    address: SocketAddr,
-    drain: Duration,
-    signals: Signals,
-    hand_back: CancellationToken,
-    workers: JoinSet<()>,
-    server: JoinSet<std::io::Result<()>>,
-    duties: JoinSet<()>,
-}
-
-impl Daemon {
-    /// Comes before the slow parts of a start, so that a port in use shows at once and early clients wait their turn.
-    pub async fn bind(Settings { listen, .. }: &Settings) -> anyhow::Result<TcpListener> {
-        TcpListener::bind(listen).await.map_err(|cause| anyhow!("cannot listen on {listen}: {cause}; see --listen"))
-    }
-
-    pub async fn start(listener: TcpListener, warehouse: PgConnectOptions, settings: Settings) -> anyhow::Result<Self> {
-        // Three pools, so that neither a crowd of requests nor a slow source can hold up a lease.
-        let pool = catalog::open(warehouse.clone()).await?;
-        let service = Service {
-            lookups: Arc::new(Lookups::new(&pool, catalog::now(&pool).await?)),
-            listens_on_loopback: settings.listen.ip().is_loopback(),
-            pool,
-            loader: Loader::new(
-                warehouse.clone(),
-                catalog::pool(warehouse.clone()),
-                settings.keep_undo.duration(),
-                settings.short_cuts,
-            ),
-            signals: Signals::new(),
-            metrics: Arc::new(Metrics::new()),
-            webhook_hosts: AllowedHosts(settings.webhook_hosts.clone().into()),
-        };
-        let background = Service { pool: catalog::pool(warehouse), ..service.clone() };
-
-        let listen = settings.listen;
-        anyhow::ensure!(
-            service.listens_on_loopback || !catalog::tokens::list(&service.pool).await?.is_empty(),
-            "will not listen on {listen} with no token defined: make one with `siltline token create`, or use loopback"
-        );
-        let address = listener.local_addr()?;
-
-        let duties = duties::spawn(&background, &settings).await?;
-        let hand_back = CancellationToken::new();
-        let workers = (0..settings.workers).map(|_| Worker::new(background.clone(), hand_back.clone()).work());
-        let workers = workers.collect();
-        let signals = service.signals.clone();
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, web::router(service));
-        let serving = serving.with_graceful_shutdown(signals.closing.clone().cancelled_owned());
-        let server = JoinSet::from_iter([serving.into_future()]);
-        tracing::info!(%address, workers = settings.workers, version = env!("CARGO_PKG_VERSION"), "listening");
-        Ok(Self { address, drain: settings.drain.duration(), signals, hand_back, workers, server, duties })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// Lets runs finish for a while, hands back those that have not, and only then stops answering.
-    pub async fn stop(mut self) {
-        tracing::info!("draining");
-        self.signals.draining.cancel();
-        finish(&mut self.workers, self.drain).await;
-        self.hand_back.cancel();
-        finish(&mut self.workers, PARTING).await;
-        self.signals.closing.cancel();
-        finish(&mut self.server, PARTING).await;
-        self.duties.shutdown().await;
-        tracing::info!("stopped");
-    }
-}
-
-async fn finish<T: 'static>(tasks: &mut JoinSet<T>, patience: Duration) {
-    timeout(patience, async { while tasks.join_next().await.is_some() {} }).await.ok();
-}
-
-/// Gives up on a warehouse that has gone silent, which the driver by itself never does.
-async fn promptly<T>(talk: impl Future<Output = crate::error::Result<T>>) -> crate::error::Result<T> {
-    let silent = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
-    timeout(Duration::from_secs(15), talk).await.map_err(silent)?
-}
+pub use lifecycle::Daemon;
+pub use logging::init_logging;
+pub use settings::{LogFormat, Settings};

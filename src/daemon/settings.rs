@@ -3,8 +3,7 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 
 use secrecy::SecretString;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::model::short_cuts::ShortCuts;
 use crate::spec::Period;
@@ -57,14 +56,4 @@ fn period(text: &str) -> Result<Period, String> {
 
 fn address(text: &str) -> std::io::Result<SocketAddr> {
     text.to_socket_addrs()?.next().ok_or_else(|| std::io::Error::other("the host has no address"))
-}
-
-/// Only siltline's own events are logged: a library's may quote a URL or a statement's values.
-pub fn init_logging(settings: &Settings) {
-    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(false);
-    let format = match settings.log_format {
-        LogFormat::Json => format.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed(),
-        LogFormat::Text => format.boxed(),
-    };
-    tracing_subscriber::registry().with(format).with(Targets::new().with_target("siltline", settings.log_level)).init();
 }

@@ -9,7 +9,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use sha2::Sha256;
 
-use super::promptly;
+use super::logging::run_span;
+use super::patience::promptly;
 use crate::catalog;
 use crate::catalog::webhooks::{self, Delivery};
 use crate::error::Result;
@@ -46,16 +47,17 @@ impl Courier {
     async fn deliver(&self, delivery: &Delivery) -> Result<()> {
         let (Service { pool, metrics, .. }, Delivery { run_id, url, attempts }) = (&self.service, delivery);
         let Some(run) = promptly(catalog::runs::find(pool, *run_id, false)).await? else { return Ok(()) };
+        let span = run_span(*run_id, &run.job);
         match self.post(url, &run).await {
             Ok(()) => metrics.webhook_tried("delivered"),
             Err(error) if *attempts < MAX_ATTEMPTS => {
                 metrics.webhook_tried("failed");
-                tracing::warn!(run_id, job = run.job, attempts, error = format!("{error:#}"), "webhook failed");
+                tracing::warn!(parent: &span, attempts, error = format!("{error:#}"), "webhook failed");
                 return promptly(webhooks::postpone(pool, *run_id, Duration::from_secs(1 << (attempts - 1)))).await;
             }
             Err(error) => {
                 metrics.webhook_tried("abandoned");
-                tracing::error!(run_id, job = run.job, attempts, error = format!("{error:#}"), "webhook abandoned");
+                tracing::error!(parent: &span, attempts, error = format!("{error:#}"), "webhook abandoned");
             }
         }
         promptly(webhooks::remove(pool, *run_id)).await

@@ -7,8 +7,10 @@ use futures_util::FutureExt;
 use sqlx::PgConnection;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
-use super::promptly;
+use super::logging::run_span;
+use super::patience::promptly;
 use crate::catalog;
 use crate::catalog::queue::{self, Attempt};
 use crate::error::{Code, Error, Result};
@@ -45,7 +47,7 @@ impl Worker {
             news.mark_unchanged();
             match promptly(self.claim(kept.take())).await {
                 Ok((conn, Some(task))) => {
-                    kept = self.perform(conn, &task).await;
+                    kept = self.perform(conn, &task).instrument(run_span(task.run_id, &task.job_name)).await;
                     continue;
                 }
                 Ok((conn, None)) => kept = Some(conn),
@@ -71,8 +73,8 @@ impl Worker {
     /// Returns the connection if it is fit for another run.
     async fn perform(&self, mut conn: PgConnection, task: &Task) -> Option<PgConnection> {
         let attempt = Attempt { run_id: task.run_id, number: task.attempt };
-        let (run_id, job, started) = (task.run_id, &*task.job_name, Instant::now());
-        tracing::info!(run_id, job, attempt = task.attempt, mode = %task.request.mode, "run started");
+        let (job, started) = (&*task.job_name, Instant::now());
+        tracing::info!(attempt = task.attempt, mode = %task.request.mode, "run started");
         let progress = Progress::default();
         // Whichever branch wins, the load is dropped, and that stops the query in the source.
         let outcome = tokio::select! {
@@ -92,13 +94,13 @@ impl Worker {
                     self.service.metrics.loaded(job, rows, took);
                 }
                 let seconds = took.as_secs_f64();
-                tracing::info!(run_id, job, seconds, read = rows.read, changed = rows.changed(), "run succeeded");
+                tracing::info!(seconds, read = rows.read, changed = rows.changed(), "run succeeded");
                 return Some(conn);
             }
         };
         drop(conn);
         if let Err(error) = end_attempt(&self.service, attempt, job, fault.as_ref(), &report).await {
-            tracing::warn!(run_id, job, %error, "the attempt's end was not recorded, so the run will be taken over");
+            tracing::warn!(%error, "the attempt's end was not recorded, so the run will be taken over");
         }
         None
     }
@@ -129,7 +131,7 @@ impl Worker {
                 Ok(true) => {}
                 Ok(false) => return Error::new(Code::WarehouseUnavailable, "the run lost its warehouse connection"),
                 Err(error) => {
-                    tracing::warn!(run_id = attempt.run_id, %error, "the lease was not renewed");
+                    tracing::warn!(%error, "the lease was not renewed");
                     sleep(HEARTBEAT).await;
                 }
             }
@@ -137,7 +139,7 @@ impl Worker {
     }
 }
 
-/// Records, counts and logs an attempt that did not succeed.
+/// Records, counts and logs an attempt that did not succeed. Call it inside the run's span.
 pub async fn end_attempt(
     service: &Service,
     attempt: Attempt,
@@ -145,19 +147,19 @@ pub async fn end_attempt(
     fault: Option<&Error>,
     report: &Report,
 ) -> Result<()> {
-    let Attempt { run_id, number } = attempt;
+    let number = attempt.number;
     let Some(status) = promptly(queue::end(&service.pool, attempt, fault, report)).await? else {
-        tracing::info!(run_id, job, attempt = number, "attempt had ended already");
+        tracing::info!(attempt = number, "attempt had ended already");
         return Ok(());
     };
     service.metrics.attempt_ended(job, status);
     match (status, fault) {
-        (Status::Cancelled, _) => tracing::info!(run_id, job, "run cancelled"),
-        (_, None) => tracing::info!(run_id, job, "run handed back"),
+        (Status::Cancelled, _) => tracing::info!("run cancelled"),
+        (_, None) => tracing::info!("run handed back"),
         (Status::Queued, Some(error)) => {
-            tracing::warn!(run_id, job, attempt = number, code = %error.code, %error, "run will be tried again");
+            tracing::warn!(attempt = number, code = %error.code, %error, "run will be tried again");
         }
-        (_, Some(error)) => tracing::error!(run_id, job, attempt = number, code = %error.code, %error, "run failed"),
+        (_, Some(error)) => tracing::error!(attempt = number, code = %error.code, %error, "run failed"),
     }
     Ok(())
 }

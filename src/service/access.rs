@@ -1,6 +1,7 @@
 //! Who is asking.
 
-use super::{Service, tokens};
+use super::state::Service;
+use super::tokens;
 pub use crate::catalog::tokens::Role;
 use crate::error::{Code, Error, Result};
 

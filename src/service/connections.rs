@@ -6,7 +6,8 @@ use sqlx::PgConnection;
 use utoipa::ToSchema;
 
 use super::access::{Caller, Role};
-use super::{Saved, Service, not_found, some_of};
+use super::outcome::{Saved, not_found, some_of};
+use super::state::Service;
 use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Server, SourceTable};

@@ -10,8 +10,10 @@ use sqlx::PgConnection;
 use utoipa::ToSchema;
 
 use super::access::{Caller, Role};
+use super::connections;
+use super::outcome::{Saved, not_found, some_of};
 use super::page::{Page, Paging};
-use super::{Saved, Service, connections, not_found, some_of};
+use super::state::Service;
 use crate::catalog::jobs::Record;
 pub use crate::catalog::jobs::Revision;
 use crate::catalog::{self, queue, triggers};

@@ -6,7 +6,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::access::{Caller, Role};
-use super::{Service, jobs};
+use super::jobs;
+use super::state::Service;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::Version;
 use crate::model::report::{Progress, Report, Statement};

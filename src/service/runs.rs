@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Service;
 use super::access::{Caller, Role};
 use super::page::{Page, Paging};
 use super::questions::Script;
+use super::state::Service;
 use crate::catalog;
 use crate::catalog::queue::{self, Submission};
 use crate::catalog::runs::Filter;
@@ -132,7 +132,7 @@ impl Service {
                 Err(Error::new(Code::Conflict, format!("run {id} has this key, for another request"))
                     .at("Idempotency-Key"))
             }
-            None => Err(super::not_found("job", submission.job, [])),
+            None => Err(super::outcome::not_found("job", submission.job, [])),
         }
     }
 }

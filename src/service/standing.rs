@@ -3,8 +3,8 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Service;
 use super::access::Caller;
+use super::state::Service;
 use crate::catalog::activity;
 pub use crate::catalog::activity::{Pulse, Span};
 use crate::error::Result;

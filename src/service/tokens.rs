@@ -26,7 +26,7 @@ pub async fn revoke(pool: &PgPool, name: &str) -> Result<()> {
     if catalog::tokens::revoke(pool, name).await? {
         return Ok(());
     }
-    Err(super::not_found("token", name, list(pool).await?.iter().map(|token| &*token.name)))
+    Err(super::outcome::not_found("token", name, list(pool).await?.iter().map(|token| &*token.name)))
 }
 
 /// A secret has 256 random bits, so a fast digest is as safe as a slow one.

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Cron, Moment, Period, Unit, is_default};
+use super::period::{Moment, Period, Unit};
+use super::schedule::Cron;
+use super::written::is_default;
 use crate::error::{Error, Result};
 use crate::sql::TableName;
 
@@ -243,4 +245,4 @@ fn above_zero(field: &str, period: Period) -> Result<Period> {
     }
 }
 
-super::display_as_written!(MethodName);
+super::written::display_as_written!(MethodName);

@@ -1,9 +1,15 @@
 //! A job: where its rows come from, and when and how it runs.
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Extract, MethodName, Missing, Period, Schedule, Step, Strategy, Target, is_default};
+use super::extract::{Extract, MethodName};
+use super::period::Period;
+use super::schedule::Schedule;
+use super::step::{Missing, Step};
+use super::target::{Strategy, Target};
+use super::written::is_default;
 use crate::sql::TableName;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -39,6 +45,12 @@ pub struct Job {
 }
 
 impl Job {
+    /// `reconcile` follows the schedule's time zone, or failing that the extract's.
+    pub fn next_reconcile(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let zone = self.schedule.as_ref().and_then(|schedule| schedule.timezone).unwrap_or(self.extract.zone());
+        self.extract.reconcile.as_ref()?.next(now, zone)
+    }
+
     pub fn retries(&self) -> u16 {
         self.retries.unwrap_or(3)
     }
@@ -173,4 +185,4 @@ pub enum NotifyEvent {
     Cancelled,
 }
 
-super::display_as_written!(HistoryFidelity, NotifyEvent);
+super::written::display_as_written!(HistoryFidelity, NotifyEvent);

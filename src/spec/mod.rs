@@ -1,11 +1,13 @@
 //! Jobs and connections as users write them, and which combinations are legal. No I/O.
 
 mod connection;
+mod document;
 mod extract;
 mod formula;
 mod job;
 mod period;
 mod project_rules;
+mod require;
 mod roster;
 mod rules;
 mod schedule;
@@ -13,8 +15,10 @@ mod step;
 mod step_rules;
 mod target;
 mod text_schemas;
+mod written;
 
 pub use connection::{Connection, WAREHOUSE};
+pub use document::{check_name, parse};
 pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Trigger, Watermark, Window};
 pub use formula::formula;
 pub use job::{BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Source};
@@ -23,65 +27,4 @@ pub use roster::{Named, Roster, Tie};
 pub use schedule::{Cron, Schedule};
 pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Sql, Step};
 pub use target::{Bookkeeping, History, Index, OnDelete, OnSchemaChange, Strategy, Target};
-
-use itertools::Itertools;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-
-use crate::error::{Code, Error, Result};
-
-const MAX_NAME_LENGTH: usize = 100;
-
-/// Reads a document, naming the field of any mistake and the near name of a misspelt one.
-pub fn parse<T: DeserializeOwned>(document: &Value, code: Code) -> Result<T> {
-    if holds_nul(document) {
-        return Err(Error::new(code, "the document holds a NUL character, which PostgreSQL cannot store"));
-    }
-    serde_path_to_error::deserialize(document).map_err(|mistake| {
-        let message = mistake.inner().to_string();
-        let mut error = Error::new(code, &message);
-        // serde says "unknown field `a`, expected one of `b`, `c`".
-        if let [wrong, known @ ..] = &message.split('`').skip(1).step_by(2).collect_vec()[..] {
-            error = error.suggest(wrong, known.iter().copied());
-        }
-        if mistake.path().iter().next().is_some() { error.at(mistake.path().to_string()) } else { error }
-    })
-}
-
-fn holds_nul(document: &Value) -> bool {
-    match document {
-        Value::String(text) => text.contains('\0'),
-        Value::Array(items) => items.iter().any(holds_nul),
-        Value::Object(fields) => fields.iter().any(|(name, value)| name.contains('\0') || holds_nul(value)),
-        _ => false,
-    }
-}
-
-/// The name of a job, connection or token: safe in a URL path, a log line and a metric label.
-pub fn check_name(name: &str, code: Code) -> Result<()> {
-    let legal = name.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-        && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
-        && name.chars().count() <= MAX_NAME_LENGTH;
-    if legal {
-        return Ok(());
-    }
-    let shown: String = name.chars().take(MAX_NAME_LENGTH).collect();
-    Err(Error::new(code, format!("{shown:?} cannot be a name"))
-        .hint(format!("Use up to {MAX_NAME_LENGTH} letters, digits, `_`, `-` and `.`, and begin with no `-` or `.`.")))
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// Displays an enum of plain variants as a job file writes it.
-macro_rules! display_as_written {
-    ($($name:ty),*) => {$(
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                serde::Serialize::serialize(self, f)
-            }
-        }
-    )*};
-}
-pub(crate) use display_as_written;
+pub(crate) use written::display_as_written;

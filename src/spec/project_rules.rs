@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use super::rules::require;
-use super::{Bookkeeping, History, Job, Lookup, Missing, Roster, Step, Strategy, Tie};
+use super::job::Job;
+use super::require::require;
+use super::roster::{Roster, Tie};
+use super::step::{Lookup, Missing, Step};
+use super::target::{Bookkeeping, History, Strategy};
 use crate::error::{Error, Result};
 
 impl Job {

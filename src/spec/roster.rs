@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Cleanup, Job};
+use super::extract::Cleanup;
+use super::job::Job;
 use crate::sql::TableName;
 
 pub type Named<'a> = (&'a str, &'a Job);

@@ -2,28 +2,18 @@
 
 use itertools::Itertools;
 
-use super::{
-    Bookkeeping, History, Index, Job, Method, MethodName, OnDelete, Relation, Rows, Step, Strategy, Target, Unit,
-};
+use super::extract::{Method, MethodName};
+use super::job::{Job, Relation, Rows};
+use super::period::Unit;
+use super::require::{new_name, require, warehouse_sql};
+use super::step::Step;
+use super::target::{Bookkeeping, History, Index, OnDelete, Strategy, Target};
 use crate::error::{Error, Result};
+use crate::sql::find_name;
 use crate::sql::fragment::{self, Dialect};
-use crate::sql::{MAX_NAME_BYTES, find_name};
 
 const MAX_STEPS: usize = 200;
 const MAX_CHECKS: usize = 200;
-
-pub(super) fn require(holds: bool, field: &str, message: impl std::fmt::Display) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::invalid_job(field, message)) }
-}
-
-pub(super) fn warehouse_sql(text: &str, field: &str) -> Result<()> {
-    fragment::check(text, Dialect::Postgres).map_err(|cause| Error::invalid_job(field, cause))
-}
-
-/// A name that siltline is to give to something new.
-pub(super) fn new_name(name: &str, field: &str) -> Result<()> {
-    require((1..=MAX_NAME_BYTES).contains(&name.len()), field, format!("the name `{name}` must have 1 to 63 bytes"))
-}
 
 impl Job {
     /// Refuses what no source could give a meaning to.

@@ -6,7 +6,7 @@ use croner::parser::{CronParser, FixedTimeRule, Year};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Job, Period};
+use super::period::Period;
 use crate::error::{Error, Result};
 
 /// Either `cron`, with an optional `timezone`, or `every`.
@@ -49,14 +49,6 @@ impl Schedule {
     }
 }
 
-impl Job {
-    /// `reconcile` follows the schedule's time zone, or failing that the extract's.
-    pub fn next_reconcile(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        let zone = self.schedule.as_ref().and_then(|schedule| schedule.timezone).unwrap_or(self.extract.zone());
-        self.extract.reconcile.as_ref()?.next(now, zone)
-    }
-}
-
 /// A cron expression: five fields, or six with the seconds first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
@@ -70,7 +62,7 @@ impl Cron {
         self.next(DateTime::UNIX_EPOCH, Tz::UTC).map(drop).ok_or_else(never)
     }
 
-    fn next(&self, now: DateTime<Utc>, zone: Tz) -> Option<DateTime<Utc>> {
+    pub(super) fn next(&self, now: DateTime<Utc>, zone: Tz) -> Option<DateTime<Utc>> {
         let from = now.trunc_subsecs(0).with_timezone(&zone);
         Some(parse(&self.0).ok()?.find_next_occurrence(&from, false).ok()?.to_utc())
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use utoipa::ToSchema;
 
-use super::is_default;
+use super::written::is_default;
 use crate::sql::TableName;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::Step;
-use super::rules::{new_name, require, warehouse_sql};
+use super::require::{new_name, require, warehouse_sql};
+use super::step::Step;
 use crate::error::Result;
 
 impl Step {

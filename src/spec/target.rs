@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Moment, Period, is_default};
+use super::period::{Moment, Period};
+use super::written::is_default;
 use crate::sql::TableName;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -210,4 +211,4 @@ impl Target {
     }
 }
 
-super::display_as_written!(Strategy, OnDelete, Bookkeeping);
+super::written::display_as_written!(Strategy, OnDelete, Bookkeeping);

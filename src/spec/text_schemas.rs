@@ -18,6 +18,10 @@ macro_rules! text_schema {
     };
 }
 
-text_schema!(super::Period, "A whole number and a unit: s, m, h, d, w, mo or y.", "5m");
-text_schema!(super::Moment, "A date or time. One with no offset is in `extract.timezone`.", "2024-03-01T00:00:00Z");
+text_schema!(super::period::Period, "A whole number and a unit: s, m, h, d, w, mo or y.", "5m");
+text_schema!(
+    super::period::Moment,
+    "A date or time. One with no offset is in `extract.timezone`.",
+    "2024-03-01T00:00:00Z"
+);
 text_schema!(crate::sql::TableName, "`table` or `schema.table`; double quotes protect a dot.", "dw.dim_customer");

@@ -44,7 +44,7 @@ pub fn body(text: &str, dialect: Dialect) -> String {
 
 /// A checked PostgreSQL expression, in parentheses.
 pub fn expression(text: &str) -> String {
-    super::render!("({body})", body = body(text, Dialect::Postgres))
+    format!("({})", indent(&body(text, Dialect::Postgres), 1))
 }
 
 /// Indents every line but the first, leaving the inside of quoted text as it is.

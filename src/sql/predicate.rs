@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::render;
+use super::layout::render;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Predicate {

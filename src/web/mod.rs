@@ -7,37 +7,7 @@ mod assets;
 mod pages;
 mod parts;
 mod problems;
+mod router;
 mod session;
 
-use axum::routing::{get, post};
-use axum::{Router, middleware};
-
-use self::pages::{confirm, definition, graph, history, job, new_job, overview, run, runs, sql, timeline};
-use crate::api;
-use crate::service::Service;
-
-/// The dashboard and the API.
-pub fn router(service: Service) -> Router {
-    let pages = Router::new()
-        .route("/", get(overview::show))
-        .route("/graph", get(graph::show))
-        .route("/timeline", get(timeline::show))
-        .route("/jobs/{name}", get(job::show))
-        .route("/jobs/{name}/definition", get(definition::show))
-        .route("/jobs/{name}/sql", get(sql::show))
-        .route("/jobs/{name}/history", get(history::show))
-        .route("/jobs/{name}/runs", post(actions::start))
-        .route("/jobs/{name}/pause", post(actions::pause))
-        .route("/jobs/{name}/resume", post(actions::resume))
-        .route("/runs", get(runs::show))
-        .route("/runs/{id}", get(run::show))
-        .route("/runs/{id}/cancel", post(actions::cancel))
-        .route("/runs/{id}/revert", get(confirm::revert).post(actions::revert))
-        .route("/runs/{id}/force", get(confirm::force).post(actions::force))
-        .route("/new", get(new_job::show).post(new_job::submit))
-        .route("/connections", post(new_job::add_connection))
-        .route("/sign-in", get(session::ask).post(session::sign_in))
-        .route("/sign-out", post(session::sign_out))
-        .merge(assets::routes());
-    api::router(service, pages).layer(middleware::from_fn(problems::as_pages))
-}
+pub use router::router;

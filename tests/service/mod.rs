@@ -10,6 +10,7 @@ mod repairs;
 mod requests;
 mod schedules;
 mod stopping;
+mod stores;
 mod webhooks;
 
 use serde_json::{Value, json};

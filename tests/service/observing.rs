@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{SCD1, SCD2, small_rig};
-use crate::support::{Api, wait_for, wait_until};
+use super::{SCD1, SCD2, small_rig, with_table};
+use crate::support::{Api, Rig, wait_for, wait_until};
 
 fn metric(api: &Api, series: &str) -> Option<f64> {
     let scrape = api.get("/metrics").text;
@@ -60,4 +60,22 @@ fn the_log_is_json_and_names_the_run() {
     let log: Vec<Value> = rig.logs().lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     let of_run = log.iter().filter(|event| event["run_id"] == id && event["job"] == "dim" && event["level"] == "INFO");
     assert_eq!(of_run.map(|event| &event["message"]).collect::<Vec<_>>(), ["run started", "run succeeded"]);
+    assert!(log.iter().all(|event| event["timestamp"].is_string() && event.get("span").is_none()));
+    assert!(log.iter().any(|event| event["message"] == "stopped" && event.get("run_id").is_none()));
+}
+
+#[test]
+fn a_line_from_deep_in_a_load_names_its_run_at_any_log_level() {
+    let rig = with_table(Rig::with(|launch| launch.args(&["--log-level", "warn"])));
+    rig.source.exec(
+        "create table log (seq int primary key, id int);
+         insert into log values (1, 1);
+         create function refuse() returns trigger language plpgsql as $$ begin raise 'no'; end $$;
+         create trigger refuse before delete on log execute function refuse()",
+    );
+    rig.job("dim", &format!("{SCD1}, extract: {{method: log_table, table: log, id: seq, cleanup: delete}}"));
+    let id = rig.run("dim").succeeded().id();
+    let is_wanted = |line: &&str| line.contains("the source was not cleaned up");
+    let line: Value = wait_for("the warning", || serde_json::from_str(rig.logs().lines().find(is_wanted)?).ok());
+    assert!(line["run_id"] == id && line["job"] == "dim" && line["level"] == "WARN", "{line}");
 }

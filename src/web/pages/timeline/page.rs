@@ -1,0 +1,136 @@
+//! The page, with a lane for each job.
+
+use axum::extract::State;
+use chrono::{DateTime, TimeDelta, Utc};
+use itertools::Itertools;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::chain;
+use crate::api::extract::Query;
+use crate::error::Result;
+use crate::service::Service;
+use crate::service::standing::Span;
+use crate::web::parts::charts::{self, Axis};
+use crate::web::parts::frame::{self, Frame};
+use crate::web::parts::{link, notice, text};
+use crate::web::session::Visitor;
+
+const PERIODS: [(u16, &str); 5] =
+    [(1, "Last hour"), (6, "Last 6 hours"), (12, "Last 12 hours"), (24, "Last 24 hours"), (168, "Last week")];
+const MAX_RUNS: i64 = 2000;
+const MAX_LANES: usize = 60;
+const MAX_LINKS: usize = 8;
+
+#[derive(Deserialize)]
+pub struct Choice {
+    #[serde(default)]
+    q: String,
+    hours: Option<u16>,
+}
+
+pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choice: Query<Choice>) -> Result<Markup> {
+    let (Query(Choice { q, hours }), now) = (choice, Utc::now());
+    let hours = hours.unwrap_or(24);
+    let since = now - TimeDelta::hours(hours.into());
+    let spans = service.longest_spans(&caller, since, q.trim(), MAX_RUNS).await?;
+    let jobs = service.pulses(&caller).await?;
+    let after = jobs.iter().map(|pulse| (&*pulse.job.name, &pulse.job.definition.after[..])).collect();
+    let chain = chain::longest(&spans, &after, now);
+    Ok(Frame { caller: &caller, title: "Timeline", section: "/timeline", refresh: Some(10) }.around(html! {
+        header.title {
+            div { h1 { "Timeline" } p.quiet { "When runs waited and worked, in UTC." } }
+            form.buttons role="search" data-instant {
+                select name="hours" aria-label="Period" {
+                    @for (value, label) in PERIODS { option value=(value) selected[value == hours] { (label) } }
+                }
+                (frame::search("Search jobs", &q))
+                noscript { button { "Show" } }
+            }
+        }
+        @if spans.is_empty() {
+            section.card { (notice::empty("No runs in this period", "Choose a longer one, or run a job.")) }
+        } @else {
+            (lanes(&spans, &chain, since, now))
+            (hold_up(&chain, now))
+        }
+    }))
+}
+
+fn lanes(spans: &[Span], chain: &[&Span], since: DateTime<Utc>, now: DateTime<Utc>) -> Markup {
+    let end = |span: &Span| span.finished_at.unwrap_or(now);
+    let first = spans.iter().map(|span| span.queued_at).min().unwrap_or(now);
+    let axis = Axis::new(first.max(since), spans.iter().map(end).max().unwrap_or(now));
+    let by_job = spans.iter().into_group_map_by(|span| &*span.job);
+    // `spans` come longest first.
+    let jobs = chain.iter().copied().chain(spans).map(|span| &*span.job).unique().take(MAX_LANES);
+    let jobs = jobs.sorted_by_cached_key(|job| (by_job[job].iter().map(|span| span.queued_at).min(), *job));
+    let bar = |span: &Span| {
+        let in_chain = chain.iter().any(|link| link.id == span.id);
+        html! {
+            a.chain[in_chain] href=(link::run(span.id)) tabindex="-1" {
+                title { "Run " (span.id) ": " (span.status) ", " (text::exact(span.queued_at)) }
+                (axis.bar("waiting", span.queued_at, span.started_at.unwrap_or(end(span))))
+                @if let Some(start) = span.started_at { (axis.bar(&span.status.to_string(), start, end(span))) }
+            }
+        }
+    };
+    html! {
+        section.card {
+            .lanes.padded {
+                span {} (axis.labels())
+                @for job in jobs {
+                    a.plain href=(link::job(job)) title=(job) { (job) }
+                    svg aria-hidden="true" { @for span in by_job[job].iter().rev() { (bar(span)) } }
+                }
+            }
+            footer {
+                (charts::legend(&[("waiting", "waiting"), ("succeeded", "succeeded"), ("failed", "failed"),
+                                  ("running", "running"), ("chain", "longest chain")]))
+                @if by_job.len() > MAX_LANES || spans.len() as i64 == MAX_RUNS {
+                    span.quiet { "Only the longest runs are shown. Search to see others." }
+                }
+            }
+        }
+    }
+}
+
+fn hold_up(chain: &[&Span], now: DateTime<Utc>) -> Markup {
+    let end = |span: &Span| span.finished_at.unwrap_or(now);
+    let start = |span: &Span| span.started_at.unwrap_or(end(span));
+    let (Some(first), Some(last)) = (chain.iter().map(|span| span.queued_at).min(), chain.last()) else {
+        return html! {};
+    };
+    let between = |from, to: DateTime<Utc>| text::duration(to.signed_duration_since(from).as_seconds_f64().max(0.0));
+    let slowest = chain.iter().k_largest_by_key(MAX_LINKS, |span| end(span) - start(span));
+    html! {
+        section.card #chain {
+            header {
+                h2 { "What held up the batch" }
+                span.quiet {
+                    "The longest chain in which each run waited for the one before: "
+                    (text::counted(chain.len() as i64, "run")) ", " (between(first, end(last))) "."
+                    @if chain.len() > MAX_LINKS { " These are its slowest." }
+                }
+            }
+            .scroll { table {
+                thead {
+                    tr {
+                        th { "Run" } th { "Job" } th.optional { "Queued" } th.number { "Waited" } th.number { "Worked" }
+                    }
+                }
+                tbody {
+                    @for span in slowest.sorted_by_key(|span| start(span)) {
+                        tr {
+                            td { a href=(link::run(span.id)) { (span.id) } }
+                            td.name { (span.job) }
+                            td.optional { (text::exact(span.queued_at)) }
+                            td.number { (between(span.queued_at, start(span))) }
+                            td.number { (between(start(span), end(span))) }
+                        }
+                    }
+                }
+            } }
+        }
+    }
+}
