@@ -6,4 +6,5 @@ mod engine;
 mod oracle;
 mod service;
 mod support;
+mod upgrade;
 mod web;
