@@ -30,6 +30,23 @@ pub async fn find(conn: &mut PgConnection, table: &TableName, job: &str) -> Resu
     Ok(query.bind(&table.schema).bind(&table.name).bind(job).fetch_optional(conn).await?.unwrap_or_default())
 }
 
+/// The job's last target, if it had the oid `oid` and nothing has its name any more.
+pub async fn find_moved(conn: &mut PgConnection, oid: &str, job: &str) -> Result<Option<TargetState>> {
+    let query = sqlx::query_as(
+        "SELECT id, layout, checkpoint, highest_key
+           FROM siltline.targets
+          WHERE job = $2 AND checkpoint -> 'target' ->> 'id' = $1
+            AND NOT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = (schema_name, table_name))",
+    );
+    Ok(query.bind(oid).bind(job).fetch_optional(conn).await?)
+}
+
+pub async fn rename(conn: &mut PgConnection, id: i64, table: &TableName) -> Result<()> {
+    let query = sqlx::query("UPDATE siltline.targets SET schema_name = $2, table_name = $3 WHERE id = $1");
+    query.bind(id).bind(&table.schema).bind(&table.name).execute(conn).await?;
+    Ok(())
+}
+
 /// Gives a table its id.
 pub async fn register(conn: &mut PgConnection, table: &TableName) -> Result<i64> {
     let query = sqlx::query_scalar(

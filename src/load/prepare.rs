@@ -51,9 +51,11 @@ pub async fn prepare(
     short_cuts: ShortCuts,
     writes: bool,
 ) -> Result<Prepared> {
-    let (mut found, state) = survey::target(conn, name, &job.target).await?;
+    let (mut found, mut state) = survey::target(conn, name, &job.target).await?;
     if writes && found.id == 0 {
         found.id = catalog::targets::register(conn, &found.name).await?;
+    } else if writes && found.has_moved {
+        catalog::targets::rename(conn, found.id, &found.name).await?;
     }
     let (definition, last) = (Definition::of(job), state.checkpoint.as_ref());
     let edited = last.is_none_or(|last| definition.edited_since(last.definition.as_ref()).is_some());
@@ -72,6 +74,10 @@ pub async fn prepare(
         layout.follow_outputs(&mut job.target, source, &columns);
     }
     let fit = Fit::new(&job, &outputs, &found, (SourceId::of(source), excluded), edited)?;
+    if let Some((last, name)) = state.checkpoint.as_mut().zip(fit.swapped.as_ref()) {
+        last.void = Some(format!("the source's column `{name}` was swapped for another"));
+    }
+    let last = state.checkpoint.as_ref();
     survey::check_distribution(conn, &job.target, &found).await?;
     let is_new_to_target = edited || last.is_none_or(|last| last.target.id != fit.table.shape.storage.id);
     if is_new_to_target && fit.exists {

@@ -37,7 +37,7 @@ impl<'a> Resumption<'a> {
         let (design, reader) = (&prepared.design, catalog::targets::reader(&mut *conn, name).await?);
         let (columns, key, doubt) = (design.read(), design.source_key(), doubt(prepared));
         let mut resumption = Self { prepared, run, reader, own_transaction, columns, key, pending: Vec::new(), doubt };
-        if resumption.is_backfill() && design.fit.edited_key.is_some() {
+        if resumption.is_backfill() && (design.fit.edited_key.is_some() || !design.fit.table.former_key.is_empty()) {
             return Err(Error::new(Code::InvalidRequest, "the job's key was edited, which takes a read of everything")
                 .hint("Run the job once without a `window`."));
         }
@@ -118,7 +118,7 @@ fn doubt(prepared: &Prepared) -> Option<String> {
     if let Some(part) = prepared.definition.edited_since(last.definition.as_ref()) {
         return Some(format!("the job's `{part}` was edited"));
     }
-    if fit.edited_key.is_some() {
+    if fit.edited_key.is_some() || !fit.table.former_key.is_empty() {
         return Some("the key is now another column".to_owned());
     }
     let is_unfilled = fit.table.fields.iter().any(|field| field.fill == Fill::Due || field.is_newly_overwritten());

@@ -11,12 +11,10 @@ use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::shape::{Column, Kind, Shape};
 use crate::spec::{Bookkeeping, Cron, Extract, Job, MethodName, OnDelete, Strategy, Target, WAREHOUSE};
-use crate::sql::{Axis, TableName, derived_name, find_name};
+use crate::sql::{TableName, derived_name, find_name};
 
 const SCHEMA: &str = "dw";
 const NIGHTLY: &str = "0 3 * * *";
-/// Parts of the names that applications give to the time of a row's last change.
-const CHANGE_WORDS: [&str; 4] = ["update", "modif", "changed", "edited"];
 
 impl Loader {
     /// A job that loads every column of `table` unchanged, into `target` (taking over its history, if it has one).
@@ -64,14 +62,7 @@ fn job(connection: &str, source: &Shape, table: TableName, existing: Option<&Sha
 
 /// Without an index a watermark saves little, and an index shows that the application relies on the column.
 fn watermark(source: &Shape) -> Option<&Column> {
-    change_times(source).find(|column| source.is_indexed_by(&column.name))
-}
-
-fn change_times(source: &Shape) -> impl Iterator<Item = &Column> {
-    source.columns.iter().filter(|column| {
-        matches!(column.ty.axis(), Some(Axis::Instant | Axis::LocalTime))
-            && CHANGE_WORDS.iter().any(|word| column.name.to_lowercase().contains(word))
-    })
+    habits::change_times(source).find(|column| source.is_indexed_by(&column.name))
 }
 
 /// The source's columns keep their names, so it is the bookkeeping that gives way.

@@ -18,6 +18,9 @@ pub struct Layout {
     /// After a revert of the run that filled a new key: the key before. It finds the rows that got no new one.
     #[serde(default)]
     pub former_key: Vec<String>,
+    /// A key before the last edit of it, under `on_delete: ignore`. Rows that were gone by then have no other.
+    #[serde(default)]
+    pub unsettled_key: Vec<String>,
     pub columns: Vec<KnownColumn>,
     /// Columns that the source once had, which the job may go on naming.
     pub dropped: Vec<String>,
@@ -85,6 +88,11 @@ pub struct Dating {
 impl Layout {
     pub fn column(&self, name: &str) -> Option<&KnownColumn> {
         self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// Whether `now` has the name of `was`, but copies another column of the same table.
+    pub fn is_swapped(&self, was: &KnownColumn, now: &Column, source: &SourceId) -> bool {
+        self.source == *source && was.number.zip(now.number).is_some_and(|(was, now)| was != now)
     }
 
     fn once_named(&self, name: &str) -> Option<&KnownColumn> {

@@ -4,17 +4,18 @@
 
 use itertools::Itertools;
 
-use super::action::Action;
+use super::action::{Action, SHOWN_KEYS};
 use super::audit;
-use super::columns::{assignments, differ, equal, named, names, none_null, on, qualified};
+use super::columns::{any_null, assignments, differ, equal, exists, named, names, none_null, on, qualified, quoted};
 use super::incoming::Incoming;
 use super::load::Load;
 use super::phases::Plan;
 use super::target::{Field, Table, indexes};
 use super::workspace::view;
+use crate::error::{Code, Error};
 use crate::model::layout::Role;
 use crate::model::shape::Column;
-use crate::spec::Bookkeeping::Version;
+use crate::spec::Bookkeeping::{Key, Version};
 use crate::spec::Strategy;
 use crate::sql::{Predicate, all, lines, render, wrapped};
 
@@ -27,6 +28,7 @@ pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table
         plan.write.extend(drops);
         plan.finish.extend(indexes::on_key(real));
     }
+    plan.write.extend(unkey_unknown_member(real).filter(|_| writes && load.design.fit.exists));
     if load.design.target_rows == 0 || real.spec.strategy == Strategy::Replace {
         return None;
     }
@@ -36,6 +38,8 @@ pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table
         let purpose = "Find the new key of each old one.";
         let new_keys =
             load.workspace.settle("new_keys", purpose, &new_keys(&table, &gained, incoming), &mut plan.compare);
+        let rejected = incoming.formerly_rejected.as_ref();
+        plan.compare.extend(rejected.map(|rejected| check_rejected(&table, &gained, rejected)));
         let set = gained.iter().map(|column| (column.sql(), filled(&table, column))).collect_vec();
         let same = all![equal(&table.former_key, "new_keys", "target"), table.is_ordinary("target")];
         let join = render!("LEFT JOIN {new_keys} AS new_keys\n {on}", new_keys, on = on(same.clone()));
@@ -54,12 +58,61 @@ pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table
         plan.write.extend(writes.then(|| Action::new("fill_key", "Give every version its new key.", sql)));
     }
     plan.compare.push(audit::shared_keys(&table));
+    plan.compare.extend(check_key_blocks(&table));
     let Some(version) = table.book(Version).cloned() else { return Some(table) };
     plan.write.extend(writes.then(|| renumber(real, &version)));
     let set = [(version.sql(), number(&table, &version))];
     Some(seen_with(plan, &table, ("numbered", "And with each key's versions numbered anew."), &set, ""))
 }
 
+/// Its key is NULL, so that no row of the source can meet it.
+fn unkey_unknown_member(table: &Table) -> Option<Action> {
+    let surrogate = table.spec.unknown_member.as_ref().and(table.book(Key))?;
+    let set = table.key.iter().filter(|key| !key.not_null).map(|key| (key.sql(), "NULL".to_owned())).collect_vec();
+    let sql = format!("UPDATE {}\n   SET {}\n WHERE {} = -1", table.sql, assignments(&set), surrogate.sql());
+    (!set.is_empty()).then(|| Action::new("unkey_unknown_member", "The unknown member has none of the new key.", sql))
+}
+
+/// A row that got no new key would pass for deleted now, and be loaded as another once it is mended.
+fn check_rejected(table: &Table, gained: &[Column], rejected: &str) -> Action {
+    let old = &table.former_key;
+    let is_rejected = exists(&render!("({rejected})", rejected), "rejected", equal(old, "rejected", "new_keys"));
+    let sql = render!(
+        "SELECT {shown}\n  FROM dw_new_keys AS new_keys\n {filter}\n LIMIT {SHOWN_KEYS}",
+        shown = quoted(&old.iter().map(|column| column.name.as_str()).collect_vec()),
+        filter = all![any_null(gained, "new_keys"), is_rejected].clause(),
+        SHOWN_KEYS,
+    );
+    let unkeyed = format!("rows of {} cannot be given the new key, since the job rejects them", table.name);
+    let error = Error::new(Code::NullKey, unkeyed)
+        .hint("Mend those rows in the source first, or drop them with a `filter`, which deletes them.");
+    Action::refuse("check_rejected_keys", "Stop if a rejected row would be cut off from its history.", sql, error)
+}
+
+/// Under `key_step` a version takes the number after its key's last, so no other key may lie in that block.
+fn check_key_blocks(table: &Table) -> Option<Action> {
+    let (step, surrogate) = (table.spec.key_step?, table.book(Key)?);
+    let block = format!("div({}, {step}) * {step}", surrogate.of("target"));
+    let sql = render!(
+        "
+        SELECT 'the block from ' || {block}
+          FROM {table} AS target
+         {members}
+         GROUP BY {block}
+        HAVING count(DISTINCT ROW({key})::text) > 1
+         LIMIT {SHOWN_KEYS}",
+        block,
+        table = table.sql,
+        members = all![none_null(&table.key, "target"), table.is_ordinary("target")].clause(),
+        key = qualified(&table.key, "target"),
+        SHOWN_KEYS,
+    );
+    let error = Error::invalid_job("target.key_step", "the new key would split a block of surrogate keys")
+        .hint("Remove `key_step`, so that later versions take the next free key.");
+    Some(Action::refuse("check_key_blocks", "Stop if two keys would count on in one block.", sql, error))
+}
+
+/// A row that is true now has the first claim to a new key.
 /// Where one old key has several new ones, its history goes to the one that is most like its last version.
 fn new_keys(table: &Table, gained: &[Column], incoming: &Incoming) -> String {
     let (old, both) = (&table.former_key, || table.former_key.iter().chain(gained));
@@ -72,15 +125,19 @@ fn new_keys(table: &Table, gained: &[Column], incoming: &Incoming) -> String {
               FROM {table} AS target
              {members}
              ORDER BY {old_key}, {order} DESC
+        ), incoming AS (
+            SELECT *, dw_is_now = bool_or(dw_is_now) OVER (PARTITION BY {key}) AS dw_has_claim
+              FROM ({shaped}) AS shaped
         )
         SELECT DISTINCT ON ({last_key}) {last_key},
                {values}
           FROM last
-          LEFT JOIN ({shaped}) AS incoming
+          LEFT JOIN incoming
            {on}
-         ORDER BY {last_key},
+         ORDER BY {last_key}, incoming.dw_is_now DESC,
                   {likeness}",
         old_key = names(old),
+        key = names(&table.key),
         table = table.sql,
         members = table.is_member("target").clause(),
         order = table.version_order("target"),
@@ -89,7 +146,7 @@ fn new_keys(table: &Table, gained: &[Column], incoming: &Incoming) -> String {
             named(format!("coalesce({}, {})", column.of("incoming"), column.of("last")), &column.sql())
         })),
         shaped = incoming.shaped,
-        on = on(all![equal(old, "incoming", "last"), none_null(gained, "incoming")]),
+        on = on(all![equal(old, "incoming", "last"), none_null(gained, "incoming"), "incoming.dw_has_claim"]),
         likeness = lines(
             likeness
                 .iter()

@@ -151,7 +151,9 @@ pub fn update(load: &Load, stage: &Stage) -> Vec<Action> {
         let indexes =
             indexes.map(|on| Action::index("index_rows", "Index that.", format!("CREATE INDEX ON {index} {on}")));
         let create = Action::new("create_row_index", "Note where each source row is.", sql).with(Effect::Settle);
-        return [create]
+        let identify = format!("ALTER TABLE {index} REPLICA IDENTITY FULL");
+        let identify = Action::define("identify_rows", "A publication of all tables would forbid deletes.", identify);
+        return [create, identify]
             .into_iter()
             .chain(indexes)
             .chain([analyze(&index)])

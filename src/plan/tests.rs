@@ -70,6 +70,7 @@ fn design(source: &str, job: &str, rows: i64) -> Design {
     let found = Found {
         id: 7,
         name: job.target.table.clone(),
+        has_moved: false,
         schema_exists: true,
         shape: None,
         rows,

@@ -28,7 +28,12 @@ pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Resul
             (TableName::new(existing.map_or(schema, String::as_str), &spec.table.name), existing.is_some())
         }
     };
-    let state = catalog::targets::find(conn, &table, name).await?;
+    let known = catalog::targets::find(conn, &table, name).await?;
+    let moved = match shape.as_ref().filter(|_| known.id == 0) {
+        Some(shape) => catalog::targets::find_moved(conn, &shape.storage.id, name).await?,
+        None => None,
+    };
+    let (has_moved, state) = (moved.is_some(), moved.unwrap_or(known));
     let contents = match &shape {
         Some(shape) => contents(conn, spec, shape, ShortCuts::MANY_ROWS).await?,
         None => Contents::default(),
@@ -36,6 +41,7 @@ pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Resul
     let found = Found {
         id: state.id,
         name: table,
+        has_moved,
         schema_exists,
         shape,
         rows: contents.rows,

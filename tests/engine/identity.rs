@@ -128,3 +128,32 @@ pub fn a_revert_brings_back_only_the_rows_that_its_run_removed() {
         case.warehouse.expect(&format!("select id, port from {name} order by 1"), &["2|Cork", "3|Cork"]);
     }
 }
+
+#[test]
+fn a_target_that_is_renamed_with_its_job_keeps_its_events_and_columns() {
+    let case = Case::new(
+        "create table t (seq serial primary key, id int, port text, seen date);
+         insert into t (id, port, seen) values (1, 'Cork', '2020-01-01'), (1, 'Cork', '2020-03-01')",
+    );
+    let into = |table: &str| {
+        let target = format!("target: {{table: {table}, strategy: scd2, key: [id], track: [port], effective: seen}}");
+        format!("source: {{rows: events}}, extract: {{method: watermark, column: seq}}, {target}")
+    };
+    case.start("d", &into("d"));
+    case.warehouse.exec("create schema fleet; alter table d set schema fleet; alter table fleet.d rename to ships");
+    case.source.exec("delete from t; alter table t add flag text");
+    case.source.exec("insert into t (id, port, seen) values (1, 'Vigo', '2020-02-01')");
+    case.start("d", &into("fleet.ships"));
+    case.warehouse.expect("select port from fleet.ships order by dw_version", &["Cork", "Vigo", "Cork"]);
+    case.idle("d");
+}
+
+#[test]
+fn a_row_index_is_kept_in_a_warehouse_that_publishes_all_its_tables() {
+    let case = Case::new("create table t (n int primary key, code text); insert into t values (1, 'a')");
+    case.warehouse.exec("create publication everything for all tables");
+    let target = "target: {strategy: scd1, key: [id], on_delete: delete, max_delete_ratio: 1}";
+    case.start("d", &format!("extract: {{method: trigger}}, transform: [{{derive: {{id: upper(code)}}}}], {target}"));
+    case.change("d", "update t set code = 'b'");
+    case.warehouse.expect("select id from d", &["B"]);
+}

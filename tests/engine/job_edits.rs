@@ -133,3 +133,83 @@ pub fn a_column_that_moves_to_overwrite_agrees_on_all_versions_even_of_a_deleted
     assert_eq!(case.contents("d"), before);
     case.load("d").counts("updated: 2");
 }
+
+#[test]
+pub fn a_key_edit_waits_for_the_rows_that_it_would_reject() {
+    let case = Case::new(SHIPS);
+    let target = |key: &str| job("", &format!("strategy: scd1, key: [{key}], on_delete: delete"));
+    case.start("d", &target("id"));
+    case.source.exec("alter table t add hull int; update t set hull = id where id > 1");
+    case.job("d", &format!("checks: [{{name: built, sql: hull is not null}}], {}", target("id, hull")));
+    case.untouched("d", "dry_run: true").failed("null_key");
+    case.run("d").failed("null_key").says("(id) = (1)");
+    case.change("d", "update t set hull = id").counts("inserted: 0, deleted: 0");
+}
+
+#[test]
+pub fn a_key_edit_reaches_a_deleted_row_by_its_captured_states() {
+    let case = Case::new(SHIPS);
+    let define = |key: &str, exclude: &str| {
+        let target = format!("target: {{strategy: scd2, key: [{key}], on_delete: close}}");
+        format!("source: {{exclude: [{exclude}]}}, extract: {{method: trigger}}, {target}")
+    };
+    case.start("d", &define("id", "seq"));
+    case.source.exec("update t set port = 'Oslo' where id = 2");
+    case.source.exec("delete from t where id = 2");
+    case.start("d", &define("id, seq", ""));
+    case.warehouse.expect("select seq, port, dw_version from d where id = 2 order by 3", &["2|Vigo|0", "2|Oslo|1"]);
+}
+
+#[test]
+pub fn rows_that_got_no_new_key_are_deleted_once_the_job_deletes() {
+    let case = Case::new(SHIPS);
+    let target = |rest: &str| job("", &format!("strategy: scd1, {rest}"));
+    case.start("d", &target("key: [id]"));
+    case.source.exec("delete from t where id > 1; alter table t add hull int default 5");
+    case.start("d", &target("key: [id, hull]"));
+    let run = case.start("d", &target("key: [id, hull], on_delete: delete, max_delete_ratio: 1")).counts("deleted: 2");
+    case.revert(run.id());
+    case.load("d").counts("deleted: 2");
+    case.idle("d");
+    case.warehouse.expect("select id, hull from d", &["1|5"]);
+}
+
+#[test]
+fn a_key_edit_that_splits_a_block_of_surrogate_keys_is_refused() {
+    let case = Case::new(SHIPS);
+    case.start("d", &job("", "strategy: scd2, key: [id], key_step: 100"));
+    case.change("d", "update t set yard = 'south' where id = 1");
+    case.job("d", &job("", "strategy: scd2, key: [id, yard], key_step: 100"));
+    case.fails("d", "invalid_job").says("block");
+    case.start("d", &job("", "strategy: scd2, key: [id, yard]"));
+    case.change("d", "insert into t values (1, 'north', 'Bern')").counts("inserted: 1");
+}
+
+#[test]
+fn the_unknown_member_takes_no_value_of_a_new_key() {
+    let case = Case::new(SHIPS);
+    case.start("d", &job("", "strategy: scd1, key: [id], unknown_member: {port: none}"));
+    case.start("d", &job("", "strategy: scd1, key: [port], unknown_member: {}"));
+    case.change("d", "insert into t values (4, 'north', 'none')").counts("inserted: 1");
+}
+
+#[test]
+fn a_replace_that_changed_the_key_is_not_reverted() {
+    let case = Case::new(&format!("{SHIPS}, (1, 'south', 'Oslo')"));
+    case.start("d", &job("", "strategy: replace, key: [id, yard], undo: true"));
+    case.source.exec("delete from t where yard = 'south'");
+    let run = case.start("d", &job("", "strategy: replace, key: [id], undo: true"));
+    case.try_revert(run.id()).problem(409, "conflict");
+}
+
+#[test]
+pub fn a_tracked_column_that_is_swapped_for_a_twin_loses_no_version() {
+    let case = Case::new(SHIPS);
+    case.start("d", &job("method: watermark, column: seq", "strategy: scd2, key: [id]"));
+    let swap = "alter table t add berth text; update t set berth = replace(port, 'Cork', 'Oslo');
+                alter table t drop port; alter table t rename berth to port";
+    let run = case.change("d", swap).counts("updated: 1, unchanged: 2");
+    case.revert(run.id());
+    case.load("d").counts("updated: 1");
+    case.warehouse.expect("select port from d where id = 1 order by dw_version", &["Cork", "Oslo"]);
+}

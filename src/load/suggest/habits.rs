@@ -1,14 +1,15 @@
-//! The conventions of a history table that only its rows show.
+//! Conventions that no schema declares: which column dates a change, and how a history table uses its own.
 
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use super::change_times;
 use crate::error::Result;
 use crate::model::shape::{Column, Shape};
 use crate::spec::{Bookkeeping, Strategy, Target};
-use crate::sql::{built, find_name};
+use crate::sql::{Axis, built, find_name};
 
+/// Parts of the names that applications give to the time of a row's last change.
+const CHANGE_WORDS: [&str; 4] = ["update", "modif", "changed", "edited"];
 /// Informatica's. With the thousands for a business key, the rest counts its versions.
 const KEY_STEP: u32 = 1000;
 
@@ -56,4 +57,11 @@ async fn open_end(conn: &mut PgConnection, table: &str, valid_to: &Column) -> Re
 
 async fn holds(conn: &mut PgConnection, question: String) -> Result<bool> {
     Ok(sqlx::query_scalar::<_, Option<bool>>(built(question)).fetch_one(conn).await? == Some(true))
+}
+
+pub(super) fn change_times(source: &Shape) -> impl Iterator<Item = &Column> {
+    source.columns.iter().filter(|column| {
+        matches!(column.ty.axis(), Some(Axis::Instant | Axis::LocalTime))
+            && CHANGE_WORDS.iter().any(|word| column.name.to_lowercase().contains(word))
+    })
 }

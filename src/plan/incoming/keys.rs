@@ -120,21 +120,33 @@ pub(super) fn doubt(load: &Load, incoming: &Incoming, perhaps: &str) -> Action {
 
 /// `settled` is where rejected rows lie.
 pub(super) fn rejected(plan: &mut Plan, load: &Load, settled: &[Settled]) -> Result<Option<String>> {
-    let (job, table) = (&load.design.job, load.table);
-    let removes = table.spec.on_delete != OnDelete::Ignore || table.spec.strategy == Strategy::Replace;
+    let spec = &load.table.spec;
+    let removes = spec.on_delete != OnDelete::Ignore || spec.strategy == Strategy::Replace;
+    let Some(query) = of_rejects(plan, load, settled, removes)? else { return Ok(None) };
+    plan.compare.push(view("rejected", "The keys of the rejected rows, which are not taken for deletes.", &query));
+    Ok(Some("dw_rejected".to_owned()))
+}
+
+pub(super) fn formerly_rejected(plan: &mut Plan, load: &Load, settled: &[Settled]) -> Result<Option<String>> {
+    let mut table = load.table.clone();
+    table.key.clone_from(&load.table.former_key);
+    of_rejects(plan, &Load { table: &table, ..*load }, settled, true)
+}
+
+/// With `computes`, a row that was rejected before its key was made is taken through the steps that make it.
+fn of_rejects(plan: &mut Plan, load: &Load, settled: &[Settled], computes: bool) -> Result<Option<String>> {
+    let job = &load.design.job;
     let mut selects = Vec::new();
-    for rows in settled.iter().filter(|_| !table.key.is_empty()) {
+    for rows in settled.iter().filter(|_| !load.table.key.is_empty()) {
         let marks = if rows.marks.sequence { &[SEQUENCE][..] } else { &[] };
         if let Some(keys) = select(load, (&rows.table, &rows.columns), marks, format!("{VERDICT} IS NOT NULL").into()) {
             selects.push(keys);
-        } else if removes && job.source.rows == Rows::State {
+        } else if computes && job.source.rows == Rows::State {
             let (query, trials) =
                 compute(load, Chain::of_rejects(job, &load.design.context, rows), &[], Predicate::TRUE)?;
             selects.push(render!("({query})", query));
             plan.suspects.extend(trials);
         }
     }
-    let purpose = "The keys of the rejected rows, which are not taken for deletes.";
-    plan.compare.extend((!selects.is_empty()).then(|| view("rejected", purpose, &selects.join("\n UNION ALL\n"))));
-    Ok((!selects.is_empty()).then(|| "dw_rejected".to_owned()))
+    Ok((!selects.is_empty()).then(|| selects.join("\n UNION ALL\n")))
 }

@@ -14,8 +14,10 @@ pub struct Incoming {
     pub states: String,
     /// The marks of `states`.
     pub marks: Marks,
-    /// A SELECT of the rows that are true now, rejected ones too.
+    /// A SELECT of the rows as the steps leave them: rejected, deleted and past ones too, told apart by `dw_is_now`.
     pub shaped: String,
+    /// In the run that fills a new key, a SELECT of the former keys of the rejected rows.
+    pub formerly_rejected: Option<String>,
     /// The keys that a read of some keys speaks for, with `SEEN_AT`. `None` if that would tell of no deletion.
     pub read_keys: Option<String>,
     /// Each captured mention of a key, with `SEQUENCE`, `SEEN_AT` and `dw_sign`: by how much it changes the number of

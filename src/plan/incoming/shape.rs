@@ -57,14 +57,11 @@ pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
     }
 
     let value = |field: &Field| named(field.try_cast(&field.given.sql()), &field.column.sql());
-    let all_rows = render!(
-        "SELECT {values}\n  FROM {rows}\n {filter}",
-        values = wrapped(table.fields.iter().map(value)),
-        rows = shaped.table,
-        filter = is_now.clause(),
-    );
+    let values = wrapped(table.fields.iter().map(value).chain([named(is_now.to_string(), "dw_is_now")]));
+    let all_rows = render!("SELECT {values}\n  FROM {rows}", values, rows = shaped.table);
     let history = captured::history(plan, load, stage, &shaped)?;
     let rejected = keys::rejected(plan, load, &chain.rejected)?;
+    let formerly_rejected = keys::formerly_rejected(plan, load, &chain.rejected)?;
     let groups = scope::groups(load, stage, &mut plan.compare)?;
     let spoken_for = keys::spoken_for(plan, load, stage)?;
 
@@ -77,6 +74,7 @@ pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
         now,
         marks,
         shaped: all_rows,
+        formerly_rejected,
         history: history.map(|rows| adopt("history", &rows)),
         rejected: rejected.map(|rows| adopt("rejected", &rows)),
         groups,

@@ -16,7 +16,7 @@ use crate::plan::action::Action;
 use crate::plan::columns::named;
 use crate::plan::output::Output;
 use crate::plan::workspace::view;
-use crate::spec::{Bookkeeping, Job, OnSchemaChange, Rows, Strategy};
+use crate::spec::{Bookkeeping, Job, OnDelete, OnSchemaChange, Rows, Strategy};
 use crate::sql::{lines, render};
 
 #[derive(Clone)]
@@ -30,6 +30,8 @@ pub struct Fit {
     pub notes: Vec<String>,
     /// The key that the table goes by, if the job now names another.
     pub edited_key: Option<Vec<Column>>,
+    /// A column that the source has swapped for a twin, whose values may differ in rows that show no change.
+    pub swapped: Option<String>,
     /// True once the alterations are done.
     pub layout: Layout,
     values_now: Vec<String>,
@@ -100,6 +102,17 @@ impl Fit {
             |last: &Vec<Column>| last.len() != table.key.len() || last.iter().any(|was| !table.key.contains(was));
         let edited_key = last_key.clone().filter(is_other).or(Some(former_key.clone()).filter(|key| !key.is_empty()));
         table.former_key = edited_key.as_ref().map_or(Ok(Vec::new()), |last| fills_key_by(job, found, &table, last))?;
+        let unsettled_key = layout.and_then(|layout| columns_once_named(&layout.unsettled_key));
+        let unsettled_key = unsettled_key.filter(|key| key.iter().all(|was| table.columns().contains(was)));
+        let unsettled_key = unsettled_key.unwrap_or_default();
+        if edited_key.is_none() && spec.on_delete != OnDelete::Ignore {
+            table.former_key.clone_from(&unsettled_key);
+        }
+        let swapped = izip!(outputs, &known)
+            .find(|(now, was)| {
+                layout.zip(**was).is_some_and(|(layout, was)| layout.is_swapped(was, &now.column, &source))
+            })
+            .map(|(now, _)| now.column.name.clone());
 
         let last_dating = layout.and_then(|layout| layout.dating.clone()).filter(|_| found.rows > 0).map(|dating| {
             let effective = evolution.column_once_named(&dating.effective).map(|column| column.name.clone());
@@ -111,6 +124,7 @@ impl Fit {
             versioned: table.is_versioned(),
             key: Some(names_of(last_key.as_ref().unwrap_or(&table.key))),
             former_key: names_of(&former_key),
+            unsettled_key: names_of(&unsettled_key),
             columns: izip!(outputs, &table.fields, &known)
                 .map(|(output, field, was)| remember(output, field, *was))
                 .collect(),
@@ -119,14 +133,15 @@ impl Fit {
             dating: dating(job, &table).map(|now| last_dating.unwrap_or(now)),
         };
         let Evolution { alterations, renames, values_now, .. } = evolution;
-        Ok(Self { table, exists: found.shape.is_some(), alterations, renames, notes, edited_key, layout, values_now })
+        let exists = found.shape.is_some();
+        Ok(Self { table, exists, alterations, renames, notes, edited_key, swapped, layout, values_now })
     }
 
     /// The layout that a revert of the run leaves. It does not take a new key back.
     pub fn reverted_layout(&self) -> Layout {
         Layout {
             key: Some(names_of(&self.table.key)),
-            former_key: names_of(&self.table.former_key),
+            former_key: self.edited_key.as_ref().map(|_| names_of(&self.table.former_key)).unwrap_or_default(),
             ..self.layout.clone()
         }
     }
@@ -134,6 +149,10 @@ impl Fit {
     /// The layout once the run `run_id` has read everything.
     pub fn filled_layout(&self, job: &Job, run_id: i64) -> Layout {
         let mut layout = Layout { dating: dating(job, &self.table), former_key: Vec::new(), ..self.reverted_layout() };
+        if !self.table.former_key.is_empty() {
+            let leaves_rows = job.target.on_delete == OnDelete::Ignore;
+            layout.unsettled_key = if leaves_rows { names_of(&self.table.former_key) } else { Vec::new() };
+        }
         for (known, field) in layout.columns.iter_mut().zip(&self.table.fields) {
             known.role = Some(field.role);
             known.filled_by = if field.fill == Fill::Due { Some(run_id) } else { field.filled_by };

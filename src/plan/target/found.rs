@@ -12,6 +12,8 @@ pub struct Found {
     pub id: i64,
     /// As the warehouse spells it, with its schema.
     pub name: TableName,
+    /// The catalog still has it under an earlier name.
+    pub has_moved: bool,
     pub schema_exists: bool,
     pub shape: Option<Shape>,
     /// Counted only as far as `ShortCuts::MANY_ROWS`, and without unknown members.

@@ -57,10 +57,9 @@ impl Placer<'_> {
         let stored_as = match self.layout.filter(|_| self.found.rows > 0) {
             None => Some(role),
             Some(layout) => {
-                // A key column that was swapped for a twin holds what it did.
+                // Only a carried column is filled from its twin. In any other, that would overwrite recorded history.
                 let is_replaced = |known: &KnownColumn| {
-                    let numbers = known.number.zip(given.number).filter(|_| layout.source == *self.source);
-                    numbers.is_some_and(|(was, now)| was != now) && !(role == Role::Key && known.role == Some(role))
+                    layout.is_swapped(known, given, self.source) && (role == Role::Carried || known.role != Some(role))
                 };
                 known.filter(|known| place.is_some() && !is_replaced(known)).and_then(|known| known.role)
             }

@@ -23,7 +23,7 @@ pub struct Table {
     /// The columns that come from the source, in its order.
     pub fields: Vec<Field>,
     pub key: Vec<Column>,
-    /// In the run that fills new key columns: the key by which it does so.
+    /// The key before its edit, in a run that fills new key columns by it, or deletes rows that have no other.
     pub former_key: Vec<Column>,
     pub effective: Option<Column>,
     pub highest_key: i64,
