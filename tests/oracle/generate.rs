@@ -15,6 +15,8 @@ use super::scenario::*;
 /// Past the size from which the usual short cuts apply.
 const LARGE_TABLE: u32 = 10_100;
 
+const KEYS: [Key; 9] =
+    [Key::Id, Key::Id, Key::Id, Key::IdAndSite, Key::Composite, Key::Code, Key::Code, Key::Lowered, Key::Cast];
 const TRACKS: [&[&str]; 5] = [&[], &[], &["city"], &["city", "amount"], &["amount"]];
 const OVERWRITES: [&[&str]; 4] = [&[], &[], &["email"], &["email", "amount"]];
 const HISTORIES: [&[&str]; 9] = [
@@ -60,9 +62,12 @@ prop_compose! {
     fn recipe()(
         steps in steps(), target in target(), source in source(),
         check in one_of(&[Check::None, Check::None, Check::None, Check::Warn, Check::Reject, Check::Reject]),
-        key in one_of(&[Key::Id, Key::Id, Key::Id, Key::IdAndSite, Key::Composite, Key::Code, Key::Lowered, Key::Cast]),
+        key in one_of(&KEYS),
+        filters_rivals in chance(0.6),
         strategy in strategy(), method in method(),
     ) -> Recipe {
+        // The source cannot tell which of the rows that share a key a step will drop.
+        let steps = Steps { filter: steps.filter || (key == Key::Code && filters_rivals), ..steps };
         Recipe { method, strategy, key, check, source, steps, target }.legal()
     }
 }
@@ -202,6 +207,7 @@ fn change() -> impl Generator<Value = Change> {
         2 => slot().prop_map(Change::Touch),
         1 => slot().prop_map(Change::ThereAndBack),
         1 => Just(Change::Sweep),
+        3 => Just(Change::TouchDropped),
     ]
 }
 

@@ -64,6 +64,8 @@ pub enum Change {
     ThereAndBack(Slot),
     /// Updates a third of all rows.
     Sweep,
+    /// Writes each row that the job may drop, and no other, so that its key is read without the row that holds it.
+    TouchDropped,
 }
 
 /// What a change does to the `effective` column.

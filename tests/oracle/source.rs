@@ -133,6 +133,7 @@ impl Application<'_> {
                 ["amount = amount + 9", "amount = amount - 9"].map(|set| self.update(set, &self.is(slot))).to_vec()
             }
             Change::Sweep => vec![self.update("amount = amount + 1", "id % 3 = 0")],
+            Change::TouchDropped => vec![self.update("city = city", "(shown and inside) is not true or gone")],
         }
     }
 
