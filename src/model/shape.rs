@@ -153,6 +153,11 @@ impl Storage {
 }
 
 impl Shape {
+    pub fn of_query(columns: Vec<Column>) -> Self {
+        let (server, storage) = Default::default();
+        Self { name: None, server, kind: Kind::View, columns, indexes: Vec::new(), storage }
+    }
+
     pub fn title(&self) -> String {
         self.name.as_ref().map_or_else(|| "the source query".to_owned(), TableName::to_string)
     }

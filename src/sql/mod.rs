@@ -14,4 +14,4 @@ pub use layout::{fill, lines, wrapped};
 pub use name::{MAX_NAME_BYTES, TableName, derived_name, find_name, ident};
 pub use predicate::{Predicate, Terms};
 pub(crate) use predicate::{all, any};
-pub use text::{built, comment, literal, value};
+pub use text::{built, comment, literal, value, zone_name};

@@ -120,3 +120,21 @@ fn a_row_is_rejected_once_though_a_later_lookup_infers() {
     )
     .counts("inserted: 1, rejected: 1");
 }
+
+#[test]
+fn a_zone_that_is_named_like_an_abbreviation_keeps_its_daylight_saving() {
+    let case = Case::new(
+        "create table t (id int primary key, port text); insert into t values (1, 'Oslo');
+         create table calls (n int primary key, ship int, at timestamptz);
+         insert into calls values (1, 1, '2023-07-31 23:30+02'), (2, 1, '2023-08-01 00:30+02')",
+    );
+    case.warehouse.exec(
+        "create table ships (dw_key bigint, id int, port text, since timestamp, until timestamp);
+         insert into ships values (1, 1, 'Cork', '2023-01-01', '2023-08-01'), (2, 1, 'Oslo', '2023-08-01', null)",
+    );
+    let names = "history: [dates], names: {run_id: null, valid_from: since, valid_to: until}";
+    case.start("ships", &format!("extract: {{timezone: CET}}, target: {{strategy: scd2, key: [id], {names}}}"));
+    let lookup = "transform: [{lookup: {job: ships, match: {ship: id}, as: ship_key, at: at}}]";
+    case.start("facts", &format!("source: {{table: calls}}, {lookup}, target: {{strategy: append, key: [n]}}"));
+    case.warehouse.expect("select ship_key from facts order by n", &["1", "2"]);
+}

@@ -117,3 +117,11 @@ fn rows_are_not_followed_by_a_key_that_the_login_may_not_read() {
     );
     case.change("d", "insert into t (name) values ('Bo')").counts("inserted: 1");
 }
+
+#[test]
+fn a_login_may_take_on_a_group_role_as_it_connects() {
+    let case = Case::new(SHIPS);
+    let group = "create role {role}_group; grant {role}_group to {role}; grant select on t to {role}_group";
+    log_in_with(&case, &format!("{group}; alter role {{role}} set role = {{role}}_group"));
+    case.start("d", &format!("extract: {{method: watermark, column: stamp}}, {TARGET}")).counts("inserted: 1");
+}

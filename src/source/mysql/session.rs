@@ -17,7 +17,7 @@ use super::{cleanup, describe};
 use crate::error::Result;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
-use crate::model::shape::{Kind, Shape, Storage};
+use crate::model::shape::{Shape, Storage};
 use crate::source::point::Clock;
 use crate::source::session::{CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, unexpected};
 use crate::source::syntax::{Row, Syntax};
@@ -84,14 +84,7 @@ impl Session for MySql {
 
     async fn query(&mut self, select: &str) -> Result<Shape> {
         let columns = describe::query(&mut self.link, select).await?;
-        Ok(Shape {
-            name: None,
-            server: String::new(),
-            kind: Kind::View,
-            columns,
-            indexes: Vec::new(),
-            storage: Storage::default(),
-        })
+        Ok(Shape::of_query(columns))
     }
 
     async fn ask(&mut self, sql: &str) -> Result<Vec<Row>> {

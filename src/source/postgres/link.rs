@@ -46,8 +46,9 @@ impl Link {
         link.run("SET client_connection_check_interval = '1s'").await.ok();
         // Planning the queries on the catalog afresh would be most of an idle run.
         link.run("SET plan_cache_mode = force_generic_plan").await.ok();
-        let started =
-            "SELECT pid, extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()";
+        // A role that the login takes on may neither see the login's backends nor cancel them.
+        let started = "SET LOCAL ROLE NONE;
+            SELECT pid, extract(epoch FROM backend_start) FROM pg_stat_activity WHERE pid = pg_backend_pid()";
         let row = only(link.pinned(started).await?)?;
         let (pid, start): (i32, f64) = (field(&row, 0)?, field(&row, 1)?);
         link.backend = format!("pid = {pid} AND abs(extract(epoch FROM backend_start) - {start}) < 0.001");
@@ -91,7 +92,8 @@ impl Drop for Link {
     fn drop(&mut self) {
         let (true, Ok(runtime)) = (self.busy, tokio::runtime::Handle::try_current()) else { return };
         let options = self.options.clone();
-        let cancel = format!("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE {}", self.backend);
+        let cancel =
+            format!("SET ROLE NONE; SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE {}", self.backend);
         runtime.spawn(connected(async move {
             let mut conn = options.connect().await?;
             sqlx::raw_sql(built(cancel)).execute(&mut conn).await?;

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
-use crate::model::shape::{Kind, Shape, Storage};
+use crate::model::shape::Shape;
 use crate::source::point::Clock;
 use crate::source::session::{
     CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, field, only, unexpected,
@@ -74,14 +74,7 @@ impl Session for Postgres {
         let columns = introspect::query(self.link.conn(), select).await;
         self.link.busy = false;
         let columns = columns.map_err(|cause| misfit(cause, "source.query"))?;
-        Ok(Shape {
-            name: None,
-            server: String::new(),
-            kind: Kind::View,
-            columns,
-            indexes: Vec::new(),
-            storage: Storage::default(),
-        })
+        Ok(Shape::of_query(columns))
     }
 
     async fn ask(&mut self, sql: &str) -> Result<Vec<Row>> {
