@@ -55,6 +55,9 @@ pub trait Session: Send {
     /// Reads the clock, and from now on takes zoneless times to be in `zone`.
     async fn clock(&mut self, zone: Tz) -> Result<Clock>;
 
+    /// The last number that the column's own sequence has issued, if it has one that the login may read.
+    async fn last_issued(&mut self, table: &str, column: &Column) -> Result<Option<i128>>;
+
     /// Whatever may yet commit a row that is already stamped. See [`Open`].
     async fn open_transactions(&mut self, own: (&str, &str)) -> Result<Open>;
 

@@ -66,8 +66,9 @@ fn entries_that_the_application_purges_unread_are_made_up_for() {
     let logged = |id| format!("insert into t values ({id}); insert into journal (id) values ({id})");
     case.change("d", &logged(1)).counts("read: 1");
     case.change("d", &format!("{}; delete from journal", logged(2))).counts("inserted: 1").says("purged");
-    case.change("d", &format!("{}; delete from journal", logged(3)));
-    case.change("d", &logged(4)).says("purged");
+    case.change("d", &format!("{}; delete from journal", logged(3))).counts("inserted: 1").says("purged");
+    case.idle("d").counts("read: 0");
+    case.change("d", &logged(4)).counts("read: 1");
     case.same("select id from d", "table t");
 }
 

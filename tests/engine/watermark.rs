@@ -151,7 +151,7 @@ fn a_redefined_view_and_a_replaced_column_are_read_again() {
         .says("redefined");
     case.start("d", job);
     case.change("d", "alter table t drop label; alter table t add label text default 'new'").says("`label`");
-    case.warehouse.expect("select distinct label, dw_version from d", &["new|0"]);
+    case.warehouse.expect("select distinct label, dw_version from d order by 2", &["old|0", "new|1"]);
 }
 
 #[test]
@@ -222,4 +222,13 @@ fn a_key_is_deleted_only_when_none_of_its_rows_is_left() {
     case.change("d", "update t set seq = default where id = 2").quiet();
     case.change("d", "update t set sailed = true, seq = default where id = 1").counts("deleted: 1");
     case.same("select id from d", "select id from t where not sailed");
+}
+
+#[test]
+fn a_stray_high_id_hides_no_row_that_the_sequence_numbers_later() {
+    let case = Case::new("create table t (id serial primary key); insert into t values (default), (50000)");
+    case.start("d", "extract: {method: watermark, column: id}, target: {strategy: append, key: [id]}").says("sequence");
+    case.change("d", "insert into t default values").counts("inserted: 1");
+    case.change("d", "select setval('t_id_seq', 50000); insert into t default values").counts("inserted: 1");
+    case.idle("d").counts("read: 0");
 }

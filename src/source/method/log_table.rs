@@ -60,8 +60,10 @@ pub async fn extract(
     });
     // The fence outlasts a purge, so that the next entry shows whether more were removed meanwhile.
     let fence = earlier.map(|(fence, ..)| fence);
-    let missed =
-        watches_purges && earlier.is_some_and(|(fence, _, was)| purged(fence, Point::stored(was.as_ref()), oldest));
+    let came_and_went = |fence: &Fence| oldest.is_none() && probe.candidate > Point::stored(fence.safe.as_ref());
+    let missed = watches_purges
+        && earlier
+            .is_some_and(|(fence, _, was)| came_and_went(fence) || purged(fence, Point::stored(was.as_ref()), oldest));
     if missed {
         context.distrust(&format!("the log {} was purged up to or past the checkpoint", log.title()));
     }

@@ -69,9 +69,13 @@ impl<'a> Rising<'a> {
             return Ok((FenceProbe::skipped(clock.now), None));
         }
         let highest = extreme(session, "max", self.column, self.axis, from).await?;
+        let is_fed = self.axis == Axis::Integer && self.column.has_default;
+        let issued = if is_fed { session.last_issued(from, self.column).await? } else { None };
+        let less_margin = |number: i128| Point::Integer(number.saturating_sub(margin.into()));
         let candidate = match highest {
-            Extreme::Below => None,
-            Extreme::At(Point::Integer(highest)) => Some(Point::Integer(highest.saturating_sub(margin.into()))),
+            // In an empty table, the sequence shows what has come and gone.
+            Extreme::Below => issued.filter(|_| !self.column.cached_sequence).map(less_margin),
+            Extreme::At(Point::Integer(highest)) => Some(less_margin(self.within_sequence(context, highest, issued))),
             Extreme::At(highest) => ceiling.min(Some(highest)),
             Extreme::Above => ceiling,
         };
@@ -79,6 +83,14 @@ impl<'a> Rising<'a> {
             FenceProbe::take(session, request, earlier, candidate, clock.now, context.progress).await?,
             highest.point(),
         ))
+    }
+
+    /// A number that was written by hand must not hide those that the sequence has yet to issue.
+    fn within_sequence(&self, context: &ReadContext, highest: i128, issued: Option<i128>) -> i128 {
+        let Some(issued) = issued.filter(|issued| *issued < highest) else { return highest };
+        let name = &self.column.name;
+        context.progress.warn(format!("`{name}` has numbers that its sequence has not reached, which each run reads"));
+        issued
     }
 
     /// Where to read from: the safe position, or an earlier one if `lookback` has grown. `None` is the beginning.

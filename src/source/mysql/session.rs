@@ -17,7 +17,7 @@ use super::{cleanup, describe};
 use crate::error::Result;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
-use crate::model::shape::{Shape, Storage};
+use crate::model::shape::{Column, Shape, Storage};
 use crate::source::point::Clock;
 use crate::source::session::{CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, unexpected};
 use crate::source::syntax::{Row, Syntax};
@@ -108,6 +108,11 @@ impl Session for MySql {
     async fn clock(&mut self, _zone: Tz) -> Result<Clock> {
         let now = server::now(&mut self.link).await?;
         Ok(Clock { now, replayed: now })
+    }
+
+    /// `AUTO_INCREMENT` moves past any number that is written by hand, and its next value is served from a cache.
+    async fn last_issued(&mut self, _table: &str, _column: &Column) -> Result<Option<i128>> {
+        Ok(None)
     }
 
     async fn open_transactions(&mut self, _own: (&str, &str)) -> Result<Open> {

@@ -62,6 +62,23 @@ impl Identity {
         Ok(Clock { now: instant(&row, 0)?, replayed: instant(&row, 1).unwrap_or(DateTime::UNIX_EPOCH) })
     }
 
+    /// A standby's copy of a sequence runs ahead of the primary's.
+    pub async fn last_issued(&self, link: &mut Link, table: &str, column: &str) -> Result<Option<i128>> {
+        if self.standby {
+            return Ok(None);
+        }
+        let sequence = format!(
+            "SELECT seqrelid::regclass FROM pg_sequence
+              WHERE seqrelid = pg_get_serial_sequence({}, {})::regclass AND seqincrement > 0
+                AND has_table_privilege(seqrelid, 'SELECT')",
+            literal(table),
+            literal(column)
+        );
+        let Some(row) = link.run(&sequence).await?.pop() else { return Ok(None) };
+        let last = format!("SELECT last_value::numeric - (NOT is_called)::int FROM {}", field::<String>(&row, 0)?);
+        field(&only(link.run(&last).await?)?, 0).map(Some)
+    }
+
     /// A transaction has its `now()` before it has an xid, so this goes by virtual ids, which any role may see.
     /// One that is prepared loses its virtual id, so the prepared ones are listed afterwards.
     pub async fn open_transactions(&self, link: &mut Link, (own_id, own_name): (&str, &str)) -> Result<Open> {

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
-use crate::model::shape::Shape;
+use crate::model::shape::{Column, Shape};
 use crate::source::point::Clock;
 use crate::source::session::{
     CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, field, only, unexpected,
@@ -92,6 +92,10 @@ impl Session for Postgres {
 
     async fn clock(&mut self, zone: Tz) -> Result<Clock> {
         self.identity.clock(&mut self.link, zone).await
+    }
+
+    async fn last_issued(&mut self, table: &str, column: &Column) -> Result<Option<i128>> {
+        self.identity.last_issued(&mut self.link, table, &column.name).await
     }
 
     async fn open_transactions(&mut self, own: (&str, &str)) -> Result<Open> {
