@@ -7,6 +7,7 @@ mod cookbook;
 mod corrected_events;
 mod crashes;
 mod daily_versions;
+mod edited_events;
 mod events;
 mod existing_tables;
 mod first_loads;

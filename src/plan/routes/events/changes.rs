@@ -1,8 +1,8 @@
 //! From the events that were read to the versions that change.
 
 use super::relations::Events;
-use super::{news, redate, store, timeline};
-use crate::error::{Error, Result};
+use super::{adopt, dropped, news, redate, store, timeline, unread};
+use crate::error::Result;
 use crate::model::recipe::Recipe;
 use crate::model::shape::Column;
 use crate::model::store::Store;
@@ -15,7 +15,7 @@ use crate::plan::phases::Plan;
 use crate::plan::routes::census;
 use crate::plan::target::{Field, Version, indexes};
 use crate::spec::Bookkeeping::{self, Deleted, ValidFrom, ValidTo};
-use crate::sql::{Predicate, all, render, wrapped};
+use crate::sql::{Predicate, all, any, render, wrapped};
 
 pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
     let (table, news) = (load.table, load.workspace.name("news"));
@@ -26,30 +26,36 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     ));
     let stored = store::standing(load.design, &news, load.run.request.writes());
     let redating = redate::wanted(load);
-    if redating.is_some() && !load.run.batch.complete {
-        return Err(Error::invalid_job("target.effective", "events are dated anew, which takes a read of everything")
-            .hint("Run the job once without a `window`."));
-    }
-    let moves = redating.map(|redating| redate::find_moves(load, incoming, &redating, &stored, &mut plan.compare));
-    let reworks_all = moves.is_some() || table.fields.iter().any(Field::is_newly_overwritten);
-    let touched = match (load.run.batch.complete, reworks_all) {
-        (false, _) => news.clone(),
-        (true, false) => incoming.now.clone(),
-        (true, true) => {
-            format!("(SELECT {0} FROM {1} UNION SELECT {0} FROM {stored} AS known)", names(&table.key), incoming.now)
-        }
+    let moves = match &redating {
+        Some(redating) => Some(redate::find_moves(load, incoming, redating, &stored, &mut plan.compare)?),
+        None if adopt::may_be_due(load) => adopt::find_moves(load, incoming, &stored, &mut plan.compare),
+        None => None,
     };
-    let mut events = Events { load, incoming, remembered: stored.clone(), news, touched, moves };
+    let dropped = dropped::find(load, incoming, &mut plan.compare)?;
+    let read_and = |rows: &str| {
+        format!("(SELECT {0} FROM {1} UNION SELECT {0} FROM {rows} AS known)", names(&table.key), incoming.now)
+    };
+    let touched = match () {
+        () if !load.run.batch.complete => news.clone(),
+        () if redating.is_some() || table.fields.iter().any(Field::is_newly_overwritten) => read_and(&format!(
+            "(SELECT {0} FROM {stored} AS known UNION ALL SELECT {0} FROM {news})",
+            names(&table.key)
+        )),
+        () if moves.is_some() || dropped.is_some() => read_and(&news),
+        () => incoming.now.clone(),
+    };
+    let mut events = Events { load, incoming, remembered: stored.clone(), news, touched, moves, dropped };
     if events.moves.is_some() {
         let stays = !events.has_moved("known", "known.dw_changed_at");
         events.remembered = render!("(SELECT * FROM {stored} AS known\n  {filter})", stored, filter = stays.clause());
     }
 
+    plan.compare.extend(dropped::check_edit(&events));
     plan.compare.extend([news::check_instants(&events), news::find_news(&events)]);
-    plan.compare.extend(redate::carry_unread(&events, &stored));
-    plan.compare.extend(news::fill_unread(&events));
+    plan.compare.extend(unread::carry(&events));
     plan.compare.extend(load.workspace.analyze(&events.news));
-    plan.compare.push(news::adopt_versions(&events));
+    plan.compare.extend(dropped::withdraw(&events));
+    plan.compare.push(adopt::adopt_versions(&events));
     let date = table.date_type();
     let working = [
         format!("dw_changed_at {date}"),
@@ -71,7 +77,7 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
 
 pub fn complete_recipe(load: &Load, recipe: &mut Recipe) {
     recipe.events = Some(Store::Events.table(load.table.id));
-    recipe.redated = redate::wanted(load).is_some();
+    recipe.redated = redate::wanted(load).is_some() || adopt::may_be_due(load);
 }
 
 fn splice(events: &Events) -> ChangeSet {
@@ -90,12 +96,13 @@ fn splice(events: &Events) -> ChangeSet {
     let place = [table.set(ValidFrom, &version.from), table.set(Bookkeeping::Version, &version.number)];
     let spliced =
         [taken(table.attributes(), "changes"), place.into_iter().flatten().collect(), table.state(&version)].concat();
-    let ends_key = all![table.book(Deleted).is_none(), "changes.dw_gone"];
+    let is_withdrawn = all![events.dropped.is_some(), "changes.dw_gone IS NULL"];
+    let is_removed = any![all![table.book(Deleted).is_none(), "changes.dw_gone"], is_withdrawn];
     let always = |set| [Clause::update(Predicate::TRUE, set)];
     let edits = [
         Edit::new(
             ("delete", "Remove a version whose event now ends its key instead."),
-            ends_key,
+            is_removed,
             same_version(),
             [Clause::delete()],
         ),

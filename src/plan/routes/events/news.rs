@@ -5,16 +5,9 @@ use itertools::Itertools;
 use super::relations::Events;
 use crate::error::{Code, Error};
 use crate::model::layout::Role;
-use crate::model::shape::Column;
 use crate::plan::action::{Action, SHOWN_KEYS};
-use crate::plan::columns::{choice, differ, equal, exists, names, on, qualified, quoted};
-use crate::plan::target::Fill;
-use crate::spec::Bookkeeping::{Deleted, Inferred, ValidFrom};
-use crate::sql::{Predicate, all, any, render, wrapped};
-
-fn is_gone(events: &Events) -> Predicate {
-    all![events.incoming.marks.gone, "incoming.dw_gone"]
-}
+use crate::plan::columns::{choice, differ, equal, names, on, qualified, quoted};
+use crate::sql::{all, any, render};
 
 pub fn check_instants(events: &Events) -> Action {
     let (load, table) = (events.load, events.load.table);
@@ -34,7 +27,7 @@ pub fn check_instants(events: &Events) -> Action {
         instant,
         incoming = events.incoming.now,
         key = names(&table.key),
-        state = choice([(is_gone(events), "'ended'".to_owned())], &state),
+        state = choice([(events.is_gone(), "'ended'".to_owned())], &state),
         SHOWN_KEYS,
     );
     let error = Error::new(Code::DuplicateKey, "two events for one key and instant differ")
@@ -43,17 +36,10 @@ pub fn check_instants(events: &Events) -> Action {
 }
 
 pub fn find_news(events: &Events) -> Action {
-    let (load, table) = (events.load, events.load.table);
-    let read = render!(
-        "SELECT {columns},\n       {date} AS dw_changed_at, {gone} AS dw_gone\n  FROM {incoming} AS incoming",
-        columns = qualified(table.columns(), "incoming"),
-        date = events.incoming.date_of(load, "incoming"),
-        gone = is_gone(events),
-        incoming = events.incoming.now,
-    );
+    let table = events.load.table;
     let earlier =
         table.effective.iter().map(|column| format!("({} < {}) IS TRUE", column.of("incoming"), column.of("known")));
-    let is_superseded = all![table.is_dated_by_day(), earlier.collect_vec()];
+    let is_superseded = all![table.is_dated_by_day(), earlier.collect_vec(), !events.is_dropped("known")];
     let differs =
         any!["known.dw_gone IS DISTINCT FROM incoming.dw_gone", differ(table.attributes(), "known", "incoming")];
     let sql = render!(
@@ -65,82 +51,10 @@ pub fn find_news(events: &Events) -> Action {
            {on}
          {filter}",
         news = events.news,
-        read = events.one_per_instant(&read),
+        read = events.read(),
         remembered = events.remembered,
         on = on(all![equal(&table.key, "known", "incoming"), "known.dw_changed_at = incoming.dw_changed_at"]),
         filter = all![differs, !is_superseded].clause(),
     );
     Action::new("find_news", "Keep the events that are new, or that were read before with other values.", sql)
-}
-
-/// An event that has left the source would keep NULL in a new column, and so cease to repeat its neighbour.
-pub fn fill_unread(events: &Events) -> Option<Action> {
-    let (load, table, incoming) = (events.load, events.load.table, events.incoming);
-    let filled = Some(table.columns_where(|field| field.fill == Fill::Due)).filter(|filled| !filled.is_empty())?;
-    let value = |column: &Column| column.of(if filled.contains(&column) { "incoming" } else { "known" });
-    let date = incoming.date_of(load, "incoming");
-    let is_read = exists(
-        &incoming.now,
-        "incoming",
-        all![equal(&table.key, "known", "incoming"), format!("known.dw_changed_at = {date}")],
-    );
-    let repeats = all![
-        "NOT known.dw_gone",
-        !is_gone(events),
-        !differ(table.tracked().map(|field| &field.column), "known", "incoming"),
-        !is_read,
-        filled.iter().map(|column| format!("{} IS NULL", column.of("known"))).collect_vec(),
-    ];
-    let sql = render!(
-        "
-        INSERT INTO {news}
-        SELECT DISTINCT ON ({key}, known.dw_changed_at) {values},
-               known.dw_changed_at, false, known.dw_read_in
-          FROM {remembered} AS known
-          JOIN {incoming} AS incoming ON {same_key}
-         {filter}
-         ORDER BY {key}, known.dw_changed_at, greatest({date}, known.dw_changed_at) - least({date}, known.dw_changed_at)",
-        news = events.news,
-        key = qualified(&table.key, "known"),
-        values = wrapped(table.columns().map(value)),
-        remembered = events.remembered,
-        incoming = incoming.now,
-        same_key = equal(&table.key, "known", "incoming"),
-        filter = repeats.clause(),
-        date,
-    );
-    let purpose = "An event that was not read again takes new columns from the nearest that repeats it.";
-    Some(Action::new("fill_events", purpose, sql))
-}
-
-pub fn adopt_versions(events: &Events) -> Action {
-    let table = events.load.table;
-    let is_known = |rows: &str| events.has_instant((rows, "known"), "target", "edge.dw_changed_at");
-    let is_unexplained = all![
-        exists(&events.touched, "touched", table.has_key_of("touched")),
-        "edge.dw_changed_at IS NOT NULL",
-        !is_known(&events.news),
-        !is_known(&events.remembered),
-        !events.has_moved("target", "edge.dw_changed_at"),
-        !table.flagged(Inferred, "target"),
-    ];
-    let sql = render!(
-        "
-        INSERT INTO {news}
-        SELECT DISTINCT ON ({key}, edge.dw_changed_at) {columns},
-               edge.dw_changed_at, edge.dw_gone
-          FROM {table} AS target,
-               LATERAL (VALUES (0, {start}, {deleted}), (1, {end}, true)) AS edge (dw_place, dw_changed_at, dw_gone)
-         {filter}
-         ORDER BY {key}, edge.dw_changed_at, edge.dw_place",
-        news = events.news,
-        key = qualified(&table.key, "target"),
-        columns = qualified(table.columns(), "target"),
-        table = table.sql,
-        start = table.book_of(ValidFrom, "target"),
-        deleted = table.flagged(Deleted, "target"),
-        end = table.end_of("target"),
-        filter = is_unexplained.clause(),
-    );
-    Action::new("adopt_versions", "A version that no known event started or ended counts as that event.", sql)
 }

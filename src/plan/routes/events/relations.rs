@@ -2,7 +2,7 @@
 
 use crate::model::layout::Role;
 use crate::model::shape::Column;
-use crate::plan::columns::{equal, exists, names};
+use crate::plan::columns::{equal, exists, names, on, qualified};
 use crate::plan::incoming::Incoming;
 use crate::plan::load::Load;
 use crate::sql::{Predicate, all, render, wrapped};
@@ -11,14 +11,24 @@ use crate::sql::{Predicate, all, render, wrapped};
 pub struct Events<'a> {
     pub load: &'a Load<'a>,
     pub incoming: &'a Incoming,
-    /// The events from earlier runs that still stand.
+    /// The events from earlier runs that still stand, but for those that move.
     pub remembered: String,
-    /// Those that this run adds, each in place of any that is remembered for its key and date.
+    /// Those that this run adds, each in place of any that is remembered for its key and date. One whose `dw_gone`
+    /// is NULL only withdraws that.
     pub news: String,
     /// The keys whose versions are worked out.
     pub touched: String,
-    /// After an edit of how events are dated: each event's key, its old date `dw_was_from`, and its new one.
-    pub moves: Option<String>,
+    pub moves: Option<Moves>,
+    /// The key, `effective` and date of the rows that were read, and that a step dropped.
+    pub dropped: Option<String>,
+}
+
+/// Events that get other dates.
+pub struct Moves {
+    /// Each one's key, its old date `dw_was_from`, and its new one.
+    pub dates: String,
+    /// Where they are found, under their old dates.
+    pub of: String,
 }
 
 impl Events<'_> {
@@ -35,11 +45,63 @@ impl Events<'_> {
     /// That the event with the key of the row `of`, which had this date, gets another.
     pub fn has_moved(&self, of: &str, date: &str) -> Predicate {
         let same = all![equal(&self.load.table.key, "moves", of), format!("moves.dw_was_from = {date}")];
-        self.moves.as_ref().map_or(Predicate::FALSE, |moves| exists(moves, "moves", same))
+        self.moves.as_ref().map_or(Predicate::FALSE, |moves| exists(&moves.dates, "moves", same))
+    }
+
+    /// That a step has dropped the row of the event `of`.
+    pub fn is_dropped(&self, of: &str) -> Predicate {
+        let table = self.load.table;
+        // Another of the day's events may be the one that is remembered.
+        let times = table.effective.iter().filter(|_| table.is_dated_by_day()).cloned().collect::<Vec<_>>();
+        let same = all![
+            equal(&table.key, "dropped", of),
+            equal(&times, "dropped", of),
+            format!("dropped.dw_changed_at = {of}.dw_changed_at"),
+        ];
+        self.dropped.as_ref().map_or(Predicate::FALSE, |dropped| exists(dropped, "dropped", same))
+    }
+
+    /// That the row `incoming` ends its key.
+    pub fn is_gone(&self) -> Predicate {
+        all![self.incoming.marks.gone, "incoming.dw_gone"]
+    }
+
+    /// A SELECT of the events that were read.
+    pub fn read(&self) -> String {
+        self.one_per_instant(&render!(
+            "SELECT {columns},\n       {date} AS dw_changed_at, {gone} AS dw_gone\n  FROM {incoming} AS incoming",
+            columns = qualified(self.load.table.columns(), "incoming"),
+            date = self.incoming.date_of(self.load, "incoming"),
+            gone = self.is_gone(),
+            incoming = self.incoming.now,
+        ))
+    }
+
+    /// The events from before this run, under the dates that they have now. `dw_is_news` marks those that move.
+    pub fn placed(&self) -> String {
+        let (table, columns) = (self.load.table, self.columns());
+        let staying =
+            render!("SELECT {columns}, false AS dw_is_news\n  FROM {rows} AS known", columns, rows = self.remembered);
+        let Some(moves) = &self.moves else { return render!("({staying})", staying) };
+        render!(
+            "
+            ({staying}
+              UNION ALL
+             SELECT {columns},
+                    moves.dw_changed_at, known.dw_gone, known.dw_read_in, true
+               FROM {rows} AS known
+               JOIN {dates} AS moves
+                {on})",
+            staying,
+            columns = qualified(table.columns(), "known"),
+            rows = moves.of,
+            dates = moves.dates,
+            on = on(all![equal(&table.key, "moves", "known"), "moves.dw_was_from = known.dw_changed_at"]),
+        )
     }
 
     /// Of several events for one key and date the latest counts, and of equal ones the same whichever came first.
-    pub fn one_per_instant(&self, rows: &str) -> String {
+    fn one_per_instant(&self, rows: &str) -> String {
         let table = self.load.table;
         let latest =
             table.effective.iter().filter(|_| table.is_dated_by_day()).map(|column| format!("{} DESC", column.sql()));

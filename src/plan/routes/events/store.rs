@@ -10,7 +10,7 @@ use crate::plan::columns::{named, names};
 use crate::plan::design::Design;
 use crate::plan::target::Table;
 use crate::spec::Rows;
-use crate::sql::{ident, lines, render, wrapped};
+use crate::sql::{all, ident, lines, render, wrapped};
 
 fn name(design: &Design) -> String {
     Store::Events.table(design.fit.table.id).sql()
@@ -43,6 +43,9 @@ pub fn remember(events: &Events) -> Vec<Action> {
             columns = lines(definitions(load.table).chain(runs))
         );
         actions.push(Action::define("create_events", "Remembers every event, for later splices.", create));
+        // A publication of all tables refuses an UPDATE of one that has no identity.
+        let identify = format!("ALTER TABLE {store} REPLICA IDENTITY FULL");
+        actions.push(Action::define("identify_events", "Let logical replication follow it.", identify));
         actions.extend(load.workspace.place(&store));
         let by_key = format!("CREATE INDEX ON {store} ({}, dw_changed_at)", names(&load.table.key));
         let replaced = format!("CREATE INDEX ON {store} (dw_replaced_in) WHERE dw_replaced_in IS NOT NULL");
@@ -67,12 +70,14 @@ pub fn remember(events: &Events) -> Vec<Action> {
                ({columns}, dw_added_in)
         SELECT {own},
                dw_changed_at, dw_gone, coalesce(dw_read_in, {run_id}), {run_id}
-          FROM {news}",
+          FROM {news}
+         {filter}",
         store,
         columns = events.columns(),
         own = names(load.table.columns()),
         run_id = load.run.id,
         news = events.news,
+        filter = all![events.dropped.as_ref().map(|_| "dw_gone IS NOT NULL")].clause(),
     );
     actions.push(Action::new("remember_events", "Remember the new ones, whether or not they make a version.", sql));
     actions

@@ -50,13 +50,17 @@ pub fn find_changes(events: &Events) -> Action {
         Some(moves) => render!(
             "(SELECT target.*, moves.dw_changed_at\n   FROM {table} AS target\n   LEFT JOIN {moves} AS moves\n    {on})",
             table = table.sql,
-            moves,
+            moves = moves.dates,
             on = on(all![equal(&table.key, "moves", "target"), format!("moves.dw_was_from = {start}")]),
         ),
     };
     let anchor =
         if events.moves.is_some() { format!("coalesce(target.dw_changed_at, {start})") } else { start.clone() };
-    let is_version = any![table.book(Deleted).is_some(), "NOT versions.dw_gone"];
+    let withdraws = events.dropped.is_some();
+    let is_version = all![
+        withdraws.then_some("versions.dw_gone IS NOT NULL"),
+        any![table.book(Deleted).is_some(), "NOT versions.dw_gone"],
+    ];
     // A placeholder becomes the key's first version.
     let was_this =
         any![format!("{start} = versions.dw_was_from"), all![&placeholder, "versions.dw_number = 0", &is_version]];
@@ -82,11 +86,11 @@ pub fn find_changes(events: &Events) -> Action {
               FROM events
               LEFT JOIN {anchors} AS target
                {starts_here}
-        ), compared AS (
+        ){inherited}, compared AS (
             SELECT {settled},
                    dw_changed_at, dw_gone, dw_was_from,
                    {is_turn} AS dw_is_turn
-              FROM anchored
+              FROM {standing}
             WINDOW history AS (PARTITION BY {key} ORDER BY dw_changed_at),
                    oldest AS (PARTITION BY {key} ORDER BY dw_gone, dw_changed_at),
                    newest AS (PARTITION BY {key} ORDER BY dw_gone, dw_changed_at DESC)
@@ -120,7 +124,7 @@ pub fn find_changes(events: &Events) -> Action {
                         ELSE 'returning' END AS dw_change,
                    {start} AS dw_was_from, versions.dw_ends_at, versions.dw_number,
                    {version_differs} AS dw_is_turn
-              FROM versions
+              FROM {versions}
               LEFT JOIN {table} AS target
                {was_this}
              {kept}
@@ -136,6 +140,9 @@ pub fn find_changes(events: &Events) -> Action {
         remembered = events.remembered,
         stands = stands.clause(),
         anchors,
+        inherited = if withdraws { inherited(events) } else { String::new() },
+        standing = if withdraws { "inherited WHERE dw_gone IS NOT NULL" } else { "anchored" },
+        versions = if withdraws { with_orphans(events) } else { "versions".to_owned() },
         start,
         table = table.sql,
         starts_here = on(all![table.has_key_of("events"), format!("{anchor} = events.dw_changed_at"), !placeholder.clone()]),
@@ -160,4 +167,35 @@ pub fn find_changes(events: &Events) -> Action {
         version_key = qualified(&table.key, "versions"),
     );
     Action::new("find_changes", "Work out the versions of each key that has news, and keep those that differ.", sql)
+}
+
+/// A further CTE: a version whose event is withdrawn passes to the next of its events, if it has one.
+fn inherited(events: &Events) -> String {
+    render!(
+        "
+        , inherited AS (
+            SELECT {columns},
+                   CASE WHEN row_number() OVER heirs = 1 THEN max(dw_was_from) OVER version END AS dw_was_from
+              FROM (SELECT *, count(dw_was_from) OVER (PARTITION BY {key} ORDER BY dw_changed_at) AS dw_step
+                      FROM anchored) AS anchored
+            WINDOW version AS (PARTITION BY {key}, dw_step),
+                   heirs AS (version ORDER BY dw_gone IS NULL, dw_changed_at)
+        )",
+        columns = events.columns(),
+        key = names(&events.load.table.key),
+    )
+}
+
+/// `versions`, and those that are left with no event.
+fn with_orphans(events: &Events) -> String {
+    render!(
+        "
+        (SELECT * FROM versions
+          UNION ALL
+         SELECT {columns},
+                dw_changed_at, dw_gone, dw_was_from, dw_changed_at, NULL
+           FROM inherited
+          WHERE dw_gone IS NULL AND dw_was_from IS NOT NULL) AS versions",
+        columns = names(events.load.table.columns()),
+    )
 }
