@@ -95,6 +95,17 @@ pub fn an_event_that_a_step_now_drops_is_withdrawn() {
 }
 
 #[test]
+fn a_day_whose_last_event_is_dropped_falls_back_on_the_one_before() {
+    let case = Case::new(&format!("{REPORTS}; {}", report(1, "Oslo", "02-10 12:00")));
+    case.warehouse.exec("create table d (id int, port text, ok bool, seen timestamp, seq int, since date, until date)");
+    let dated = "history: [dates], names: {key: null, run_id: null, valid_from: since, valid_to: until}";
+    case.start("d", &job("{filter: ok}").replace("scd2", &format!("scd2, {dated}")));
+    case.source.exec("update t set ok = false where port = 'Oslo'");
+    case.load_with("d", "mode: full");
+    case.warehouse.expect("select port from d order by since", &["Cork", "Vigo", "Riga"]);
+}
+
+#[test]
 pub fn an_event_that_is_rejected_or_ages_out_is_not_withdrawn() {
     let case = Case::new(REPORTS);
     let checked = format!("{}, checks: [{{name: ok, sql: ok}}]", job("{filter: id > 0}"));

@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use super::edit::JobEdit;
-use super::relations::Events;
+use super::relations::{Events, distinguishing};
 use crate::error::{Error, Result};
 use crate::model::batch::Marks;
 use crate::model::shape::Column;
 use crate::plan::action::{Action, SHOWN_KEYS};
-use crate::plan::columns::{named, names, quoted};
+use crate::plan::columns::{equal, named, names, on, qualified, quoted};
 use crate::plan::incoming::Incoming;
 use crate::plan::load::Load;
 use crate::plan::transform::{self, Chain, Purpose};
@@ -77,11 +77,12 @@ pub fn find(load: &Load, incoming: &Incoming, actions: &mut Vec<Action>) -> Resu
     let is_hidden = all![job.transform.iter().any(Step::looks_across_rows), incoming.has_rejected(load, "dropped")];
     let query = render!(
         "
-        SELECT dropped.*, {date} AS dw_changed_at
+        SELECT DISTINCT {columns}, {date} AS dw_changed_at
           FROM (({staged})
                 EXCEPT
                 SELECT {identity} FROM ({shaped}) AS shaped) AS dropped
          {filter}",
+        columns = names(&distinguishing(load.table)),
         date = incoming.date_of(load, "dropped"),
         staged = chain.query_of(&render!("SELECT {values} FROM {rows}", values, rows = chain.rows())),
         identity = names(identity(load)),
@@ -94,18 +95,23 @@ pub fn find(load: &Load, incoming: &Incoming, actions: &mut Vec<Action>) -> Resu
 /// `dw_gone` is NULL in the news of a withdrawal.
 pub fn withdraw(events: &Events) -> Option<Action> {
     events.dropped.as_ref()?;
-    let is_replaced = events.has_instant((&events.news, "news"), "known", "known.dw_changed_at");
+    let (table, (dropped, is_dropped)) = (events.load.table, events.join_dropped());
     let sql = render!(
         "
         INSERT INTO {news}
         SELECT {columns},
-               dw_changed_at, NULL, dw_read_in
+               known.dw_changed_at, NULL::boolean, known.dw_read_in
           FROM {placed} AS known
+          {dropped}
+          LEFT JOIN {news} AS news
+           {on}
          {filter}",
         news = events.news,
-        columns = names(events.load.table.columns()),
+        columns = qualified(table.columns(), "known"),
         placed = events.placed(),
-        filter = all![events.is_dropped("known"), !is_replaced].clause(),
+        dropped,
+        on = on(all![equal(&table.key, "news", "known"), "news.dw_changed_at = known.dw_changed_at"]),
+        filter = all![is_dropped, "news.dw_changed_at IS NULL"].clause(),
     );
     Some(Action::new("withdraw_events", "Withdraw the remembered events that a step now drops.", sql))
 }

@@ -39,7 +39,8 @@ pub fn find_news(events: &Events) -> Action {
     let table = events.load.table;
     let earlier =
         table.effective.iter().map(|column| format!("({} < {}) IS TRUE", column.of("incoming"), column.of("known")));
-    let is_superseded = all![table.is_dated_by_day(), earlier.collect_vec(), !events.is_dropped("known")];
+    let (dropped, is_dropped) = events.join_dropped();
+    let is_superseded = all![table.is_dated_by_day(), earlier.collect_vec(), !is_dropped];
     let differs =
         any!["known.dw_gone IS DISTINCT FROM incoming.dw_gone", differ(table.attributes(), "known", "incoming")];
     let sql = render!(
@@ -49,10 +50,12 @@ pub fn find_news(events: &Events) -> Action {
           FROM ({read}) AS incoming
           LEFT JOIN {remembered} AS known
            {on}
+          {dropped}
          {filter}",
         news = events.news,
         read = events.read(),
         remembered = events.remembered,
+        dropped,
         on = on(all![equal(&table.key, "known", "incoming"), "known.dw_changed_at = incoming.dw_changed_at"]),
         filter = all![differs, !is_superseded].clause(),
     );

@@ -5,6 +5,7 @@ use crate::model::shape::Column;
 use crate::plan::columns::{equal, exists, names, on, qualified};
 use crate::plan::incoming::Incoming;
 use crate::plan::load::Load;
+use crate::plan::target::Table;
 use crate::sql::{Predicate, all, render, wrapped};
 
 /// An event is known by its key and its date, `dw_changed_at`. `dw_read_in` is the first run that read one for those.
@@ -19,7 +20,7 @@ pub struct Events<'a> {
     /// The keys whose versions are worked out.
     pub touched: String,
     pub moves: Option<Moves>,
-    /// The key, `effective` and date of the rows that were read, and that a step dropped.
+    /// The `distinguishing` columns and the date of the rows that were read, and that a step dropped.
     pub dropped: Option<String>,
 }
 
@@ -29,6 +30,12 @@ pub struct Moves {
     pub dates: String,
     /// Where they are found, under their old dates.
     pub of: String,
+}
+
+/// With its date, these tell an event's row from any other. Several rows may share a day.
+pub fn distinguishing(table: &Table) -> Vec<Column> {
+    let time = table.effective.iter().filter(|column| table.is_dated_by_day() && !table.key.contains(column));
+    table.key.iter().chain(time).cloned().collect()
 }
 
 impl Events<'_> {
@@ -48,17 +55,15 @@ impl Events<'_> {
         self.moves.as_ref().map_or(Predicate::FALSE, |moves| exists(&moves.dates, "moves", same))
     }
 
-    /// That a step has dropped the row of the event `of`.
-    pub fn is_dropped(&self, of: &str) -> Predicate {
-        let table = self.load.table;
-        // Another of the day's events may be the one that is remembered.
-        let times = table.effective.iter().filter(|_| table.is_dated_by_day()).cloned().collect::<Vec<_>>();
+    /// A join for the events `known`, and that a step has dropped the row of one. Citus would refuse a subquery.
+    pub fn join_dropped(&self) -> (String, Predicate) {
+        let Some(dropped) = &self.dropped else { return (String::new(), Predicate::FALSE) };
         let same = all![
-            equal(&table.key, "dropped", of),
-            equal(&times, "dropped", of),
-            format!("dropped.dw_changed_at = {of}.dw_changed_at"),
+            equal(&distinguishing(self.load.table), "dropped", "known"),
+            "dropped.dw_changed_at = known.dw_changed_at",
         ];
-        self.dropped.as_ref().map_or(Predicate::FALSE, |dropped| exists(dropped, "dropped", same))
+        let join = render!("LEFT JOIN {dropped} AS dropped\n {on}", dropped, on = on(same));
+        (join, "dropped.dw_changed_at IS NOT NULL".into())
     }
 
     /// That the row `incoming` ends its key.

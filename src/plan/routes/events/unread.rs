@@ -44,6 +44,7 @@ pub fn carry(events: &Events) -> Option<Action> {
             known,
         );
     }
+    let (dropped, is_dropped) = events.join_dropped();
     let mut rows = render!(
         "
         SELECT {values},
@@ -52,6 +53,7 @@ pub fn carry(events: &Events) -> Option<Action> {
           FROM {known} AS known
           LEFT JOIN ({read}) AS incoming
            {on}
+          {dropped}
          {filter}",
         values = wrapped(table.columns().map(value)),
         is_read,
@@ -59,7 +61,8 @@ pub fn carry(events: &Events) -> Option<Action> {
         known,
         read = events.read(),
         on = on(all![equal(&table.key, "known", "incoming"), "known.dw_changed_at = incoming.dw_changed_at"]),
-        filter = (!events.is_dropped("known")).clause(),
+        dropped,
+        filter = (!is_dropped).clause(),
     );
     if !recomputed.is_empty() {
         rows = borrow(table, &rows, vec!["dw_spell".to_owned()], &recomputed, Predicate::TRUE);
