@@ -138,7 +138,9 @@ CREATE FUNCTION pg_temp.layout(layout json, definition json, checkpoint json) RE
             'effective', coalesce(pg_temp.known(layout, definition -> 'target' ->> 'effective') ->> 'name',
                                   definition -> 'target' ->> 'effective'),
             'timezone', coalesce(definition -> 'extract' ->> 'timezone', 'UTC'),
-            'transform', coalesce(definition -> 'transform', '[]')) END) END;
+            'transform', coalesce(definition -> 'transform', '[]'),
+            'table', definition -> 'source' -> 'table',
+            'query', definition -> 'source' -> 'query') END) END;
 
 -- Built field by field, since jsonb would reorder the job's columns.
 CREATE FUNCTION pg_temp.checkpoint(checkpoint json, definition json) RETURNS json RETURN

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::{Column, Shape};
 use crate::spec::{Job, Step, Target};
-use crate::sql::{ColumnType, find_name};
+use crate::sql::{ColumnType, TableName, find_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
@@ -80,6 +80,16 @@ pub struct Dating {
     pub effective: String,
     pub timezone: Tz,
     pub transform: Vec<Step>,
+    /// The job's `source.table`, or its `source.query`.
+    pub table: Option<TableName>,
+    pub query: Option<String>,
+}
+
+impl Dating {
+    pub fn of(job: &Job, effective: String) -> Self {
+        let (table, query) = (job.source.table.clone(), job.source.query.clone());
+        Self { effective, timezone: job.extract.zone(), transform: job.transform.clone(), table, query }
+    }
 }
 
 impl Layout {

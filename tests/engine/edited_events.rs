@@ -50,6 +50,26 @@ pub fn another_zone_moves_the_events_that_a_step_dates() {
 }
 
 #[test]
+fn an_edited_query_is_judged_by_what_it_does_to_keys_and_dates() {
+    let case = Case::new(&format!("{REPORTS}; {}", report(2, "Bari", "01-10")));
+    let job = |columns| format!("source: {{rows: events, query: \"select {columns} from t\"}}, {TARGET}");
+    case.start("d", &job("id, port, seen"));
+    case.job("d", &job("id, port, seen + interval '1 day' as seen"));
+    let moved = ["1|Cork|01-11", "2|Vigo|02-11", "3|Riga|03-11", "4|Bari|01-11"];
+    loads(&case, &moved);
+    for columns in
+        ["id + 10 as id, port, seen + interval '1 day' as seen", "id, port, seen + id * interval '1 day' as seen"]
+    {
+        case.job("d", &job(columns));
+        case.fails("d", "invalid_job").says("cannot be placed");
+    }
+
+    case.source.exec(&format!("delete from t where port in ('Cork', 'Bari'); {}", report(3, "Oslo", "04-10")));
+    case.job("d", &job("port, id, seen + interval '1 day' as seen"));
+    loads(&case, &[&moved[..], &["*|Oslo|04-11"]].concat());
+}
+
+#[test]
 pub fn a_date_edit_is_followed_though_new_events_have_arrived() {
     let case = Case::new(REPORTS);
     case.start("d", &job(""));

@@ -169,7 +169,7 @@ fn names_of(columns: &[Column]) -> Vec<String> {
 
 fn dating(job: &Job, table: &Table) -> Option<Dating> {
     let effective = table.effective.as_ref().filter(|_| job.source.rows == Rows::Events)?.name.clone();
-    Some(Dating { effective, timezone: job.extract.zone(), transform: job.transform.clone() })
+    Some(Dating::of(job, effective))
 }
 
 fn refuse_other_use(job: &Job, found: &Found, layout: Option<&Layout>) -> Result<()> {

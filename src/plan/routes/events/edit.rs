@@ -34,9 +34,18 @@ impl<'a> JobEdit<'a> {
         self.was.timezone != self.design.job.extract.zone()
     }
 
+    fn reads_elsewhere(self) -> bool {
+        let source = &self.design.job.source;
+        (&self.was.table, &self.was.query) != (&source.table, &source.query)
+    }
+
     /// The part of the job to name in a refusal.
     pub fn field(self) -> &'static str {
-        if self.is_rezoned() { "extract.timezone" } else { "transform" }
+        match () {
+            () if self.reads_elsewhere() => "source",
+            () if self.is_rezoned() => "extract.timezone",
+            () => "transform",
+        }
     }
 
     pub fn recomputes(self, column: &Column) -> Recomputed {
@@ -52,7 +61,8 @@ impl<'a> JobEdit<'a> {
         match () {
             () if field.stored_as.is_none() => Recomputed::Yes,
             () if is_edited && plain_was != plain_now && !is_moved_into_sql => Recomputed::Yes,
-            () if is_edited || self.is_rezoned() && self.may_depend_on_zone(column) => Recomputed::Perhaps,
+            () if is_edited || self.reads_elsewhere() => Recomputed::Perhaps,
+            () if self.is_rezoned() && self.may_depend_on_zone(column) => Recomputed::Perhaps,
             () => Recomputed::No,
         }
     }
