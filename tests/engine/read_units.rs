@@ -152,3 +152,17 @@ fn a_rejected_row_doubles_no_key_and_needs_none_that_the_target_can_hold() {
         case.warehouse.expect(&format!("select id, tons from {name}"), &["1|5"]);
     }
 }
+
+#[test]
+fn a_row_whose_move_was_no_change_is_deleted_with_its_true_group() {
+    let case = Case::new(
+        "create table t (id int primary key, fleet int, port text);
+         insert into t values (1, 1, 'Cork'), (2, 1, 'Vigo'), (3, 2, 'Riga')",
+    );
+    let target = "target: {strategy: scd1, key: [id], track: [port], on_delete: delete}";
+    case.start("d", &format!("extract: {{method: trigger, regroup: [fleet]}}, {target}"));
+    case.change("d", "update t set fleet = 2 where id = 1").counts("updated: 0");
+    case.change("d", "update t set port = 'Oslo' where id = 2").counts("updated: 1, deleted: 0").says("`track`");
+    case.change("d", "delete from t where id = 1").counts("deleted: 1");
+    case.idle("d").counts("read: 0");
+}

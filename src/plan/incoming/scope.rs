@@ -3,12 +3,14 @@
 use super::relations::Incoming;
 use crate::error::{Error, Result};
 use crate::model::batch::{Scope, VERDICT};
+use crate::model::layout::Role;
 use crate::model::shape::Column;
 use crate::plan::action::Action;
 use crate::plan::columns::{alike, any_null, equal, exists, named};
 use crate::plan::load::Load;
 use crate::plan::stage::Stage;
 use crate::plan::workspace::view;
+use crate::spec::OnDelete;
 use crate::sql::{Axis, ColumnType, Predicate, all, literal, render, wrapped};
 
 /// Defines `Incoming::groups`.
@@ -31,6 +33,18 @@ pub(super) fn groups(load: &Load, stage: &Stage, actions: &mut Vec<Action>) -> R
     );
     actions.push(view("groups", "The groups that this read speaks for.", &query));
     Ok(Some("dw_groups".to_owned()))
+}
+
+/// A row is deleted by the group that the target has for it, which is stale if a move to another is no change.
+pub(super) fn doubt(load: &Load) -> Result<Option<&'static str>> {
+    let deletes = load.table.spec.on_delete != OnDelete::Ignore;
+    if !(deletes && matches!(load.run.batch.scope, Scope::Groups(_)) && load.run.can_read_more()) {
+        return Ok(None);
+    }
+    let may_be_stale = |column: &Column| matches!(load.table.field(column).role, Role::Carried | Role::Fixed);
+    let reason =
+        "a column of `extract.regroup` is not in `key`, `track` or `overwrite`, and cannot tell what was deleted";
+    Ok(unit_in_target(load)?.iter().any(may_be_stale).then_some(reason))
 }
 
 fn unit_in_target(load: &Load) -> Result<Vec<Column>> {

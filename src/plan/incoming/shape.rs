@@ -62,6 +62,7 @@ pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
     let history = captured::history(plan, load, stage, &shaped)?;
     let rejected = keys::rejected(plan, load, &chain.rejected)?;
     let formerly_rejected = keys::formerly_rejected(plan, load, &chain.rejected)?;
+    plan.doubt = plan.doubt.or(scope::doubt(load)?);
     let groups = scope::groups(load, stage, &mut plan.compare)?;
     let spoken_for = keys::spoken_for(plan, load, stage)?;
 
