@@ -23,6 +23,8 @@ ALTER TABLE siltline.rejects ADD target_id bigint, ADD key text[], ADD unit json
 CREATE TABLE siltline.pending (
     target_id  bigint NOT NULL,
     unit       jsonb NOT NULL,
+    -- A run that asks for a unit itself, and so does not settle it.
+    asked_by   bigint,
     settled_by bigint
 );
 CREATE INDEX ON siltline.pending (target_id, settled_by);

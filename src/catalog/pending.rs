@@ -31,7 +31,8 @@ pub async fn follow_rejects(conn: &mut PgConnection, target_id: i64, run_id: i64
              SELECT DISTINCT unit FROM siltline.rejects WHERE run_id = $2 AND unit IS NOT NULL
          ), settled AS (
              UPDATE siltline.pending SET settled_by = $2
-              WHERE $3 AND target_id = $1 AND settled_by IS NULL AND unit NOT IN (SELECT unit FROM rejected))
+              WHERE $3 AND target_id = $1 AND settled_by IS NULL AND asked_by IS DISTINCT FROM $2
+                AND unit NOT IN (SELECT unit FROM rejected))
          INSERT INTO siltline.pending (target_id, unit)
          SELECT $1, unit FROM rejected
           WHERE unit NOT IN (SELECT unit FROM siltline.pending WHERE target_id = $1 AND settled_by IS NULL)",

@@ -2,7 +2,7 @@
 
 use super::action::Action;
 use super::design::Design;
-use super::incoming::{self, Incoming};
+use super::incoming::{self, Incoming, scope};
 use super::load::Load;
 use super::phases::Plan;
 use super::route::Route;
@@ -61,7 +61,9 @@ fn through_stage(plan: &mut Plan, load: &Load) -> Result<()> {
     plan.compare.extend(plan.partitions.as_ref().map(|partitions| partitions.find_missing(&incoming.states)));
     plan.compare.extend(apply::favour_indexes(load));
     let rekeyed = rekey::follow(plan, load, &incoming);
-    take_route(plan, &Load { table: rekeyed.as_ref().unwrap_or(load.table), ..*load }, &incoming)?;
+    let keyed = Load { table: rekeyed.as_ref().unwrap_or(load.table), ..*load };
+    plan.compare.extend(scope::keep_reading(&keyed, &incoming)?);
+    take_route(plan, &keyed, &incoming)?;
     if writes && load.unit.follows_rows() {
         plan.write.extend(row_index::update(load, &stage));
     }

@@ -154,7 +154,7 @@ fn a_rejected_row_doubles_no_key_and_needs_none_that_the_target_can_hold() {
 }
 
 #[test]
-fn a_row_whose_move_was_no_change_is_deleted_with_its_true_group() {
+pub fn a_row_whose_move_was_no_change_is_deleted_with_its_true_group() {
     let case = Case::new(
         "create table t (id int primary key, fleet int, port text);
          insert into t values (1, 1, 'Cork'), (2, 1, 'Vigo'), (3, 2, 'Riga')",
@@ -165,4 +165,27 @@ fn a_row_whose_move_was_no_change_is_deleted_with_its_true_group() {
     case.change("d", "update t set port = 'Oslo' where id = 2").counts("updated: 1, deleted: 0").says("`track`");
     case.change("d", "delete from t where id = 1").counts("deleted: 1");
     case.idle("d").counts("read: 0");
+}
+
+#[test]
+pub fn a_row_that_is_rejected_as_it_moves_is_deleted_from_the_group_that_it_left() {
+    let case = Case::new(
+        "create table t (id int primary key, fleet int, tons int); insert into t values (1, 1, 5), (2, 1, 5), (3, 2, 5)",
+    );
+    let rules = "extract: {method: trigger, regroup: [fleet]}, checks: [{name: laden, sql: tons > 0}]";
+    let jobs = [("merged", "strategy: scd2, on_delete: close"), ("replaced", "strategy: replace")];
+    for (name, target) in jobs {
+        case.start(name, &format!("{rules}, target: {{key: [id], {target}}}"));
+    }
+    case.source.exec("update t set fleet = 2, tons = 0 where id = 1");
+    for (name, _) in [jobs, jobs].concat() {
+        case.load(name).counts("rejected: 1");
+    }
+    case.source.exec("delete from t where id = 1");
+    for (name, _) in jobs {
+        case.load(name);
+        case.idle(name).counts("read: 0");
+    }
+    case.warehouse.expect("select id from merged where dw_current order by 1", &["2", "3"]);
+    case.warehouse.expect("select id from replaced order by 1", &["2", "3"]);
 }

@@ -5,12 +5,13 @@ use crate::error::{Error, Result};
 use crate::model::batch::{Scope, VERDICT};
 use crate::model::layout::Role;
 use crate::model::shape::Column;
+use crate::model::unit::UnitKind;
 use crate::plan::action::Action;
 use crate::plan::columns::{alike, any_null, equal, exists, named};
 use crate::plan::load::Load;
 use crate::plan::stage::Stage;
-use crate::plan::workspace::view;
-use crate::spec::OnDelete;
+use crate::plan::workspace::{temporary, view};
+use crate::spec::{OnDelete, Strategy};
 use crate::sql::{Axis, ColumnType, Predicate, all, literal, render, wrapped};
 
 /// Defines `Incoming::groups`.
@@ -45,6 +46,39 @@ pub(super) fn doubt(load: &Load) -> Result<Option<&'static str>> {
     let reason =
         "a column of `extract.regroup` is not in `key`, `track` or `overwrite`, and cannot tell what was deleted";
     Ok(unit_in_target(load)?.iter().any(may_be_stale).then_some(reason))
+}
+
+/// A rejected row stays in the target under the group that it had. Only a read of that group can delete it.
+pub fn keep_reading(load: &Load, incoming: &Incoming) -> Result<Vec<Action>> {
+    let (table, design) = (load.table, load.design);
+    let removes = table.spec.on_delete != OnDelete::Ignore || table.spec.strategy == Strategy::Replace;
+    let applies = removes && load.unit.kind == UnitKind::Group && design.target_rows > 0 && load.run.request.writes();
+    let Some(rejected) = incoming.rejected.as_ref().filter(|_| applies) else { return Ok(Vec::new()) };
+    let by = unit_in_target(load)?;
+    if by.iter().all(|column| table.key.contains(column)) {
+        return Ok(Vec::new());
+    }
+    let pair = |(name, column): (&String, &Column)| {
+        let as_read = table.field(column).given.ty.cast(&column.of("target"), &column.ty);
+        format!("{}, {as_read}::text", literal(name))
+    };
+    let query = render!(
+        "SELECT DISTINCT jsonb_build_object({pairs}) AS unit\n  FROM {table} AS target\n {filter}",
+        pairs = wrapped(load.unit.by.iter().zip(&by).map(pair)),
+        table = table.sql,
+        filter = all![table.is_live("target"), exists(rejected, "rejected", table.has_key_of("rejected"))].clause(),
+    );
+    let sql = render!(
+        "
+        INSERT INTO siltline.pending (target_id, unit, asked_by)
+        SELECT {target_id}, unit, {run_id}
+          FROM dw_kept_groups
+         WHERE unit NOT IN (SELECT unit FROM siltline.rejects WHERE run_id = {run_id} AND unit IS NOT NULL)",
+        target_id = table.id,
+        run_id = load.run.id,
+    );
+    let find = temporary("kept_groups", "Find the groups under which the target has the rejected rows.", &query);
+    Ok(find.into_iter().chain([Action::new("keep_reading", "The next run reads those too.", sql)]).collect())
 }
 
 fn unit_in_target(load: &Load) -> Result<Vec<Column>> {

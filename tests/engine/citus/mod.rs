@@ -112,6 +112,8 @@ on_citus! {
     job_edits::a_key_edit_reaches_a_deleted_row_by_its_captured_states,
     job_edits::rows_that_got_no_new_key_are_deleted_once_the_job_deletes,
     job_edits::a_tracked_column_that_is_swapped_for_a_twin_loses_no_version,
+    read_units::a_row_whose_move_was_no_change_is_deleted_with_its_true_group,
+    read_units::a_row_that_is_rejected_as_it_moves_is_deleted_from_the_group_that_it_left,
     read_units::a_key_is_deleted_only_when_no_row_yields_it,
     read_units::a_computed_key_follows_its_row_and_is_never_computed_for_a_dropped_one,
     read_units::a_dropped_row_of_a_source_with_no_unique_key_ends_only_a_key_that_it_held,
