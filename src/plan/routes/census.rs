@@ -3,6 +3,7 @@
 use crate::plan::change_set::Census;
 use crate::plan::columns::{differing, json_row, names, on, qualified};
 use crate::plan::load::Load;
+use crate::spec::Bookkeeping::{Current, ValidTo};
 use crate::sql::{Predicate, all, render};
 
 /// Of each kind of change.
@@ -28,6 +29,11 @@ pub fn of_keys(load: &Load, keys: &str, read: &str, same_row: Predicate) -> Cens
     );
     let live = table.is_live("target").clause();
     let live = render!("SELECT count(*)\n  FROM {table} AS target\n {live}", table = table.sql, live);
+    // By numbers alone it takes a subquery to tell the current version, which Citus refuses in this join's condition.
+    let (rows, same_row) = match table.book(ValidTo).or(table.book(Current)).is_none() && table.is_versioned() {
+        true => (format!("(SELECT * FROM {} AS target {})", table.sql, same_row.clause()), Predicate::TRUE),
+        false => (table.sql.clone(), same_row),
+    };
     let samples = render!(
         "
         SELECT replace(changes.dw_change, 'aligned', 'corrected'),
@@ -36,7 +42,7 @@ pub fn of_keys(load: &Load, keys: &str, read: &str, same_row: Predicate) -> Cens
           FROM (SELECT *, row_number() OVER (PARTITION BY dw_change ORDER BY {keys}) AS dw_place
                   FROM {changes}
                  WHERE dw_change <> 'missing') AS changes
-          LEFT JOIN {table} AS target
+          LEFT JOIN {rows} AS target
            {on}
          WHERE changes.dw_place <= {SAMPLES}
          ORDER BY changes.dw_change, changes.dw_place",
@@ -45,7 +51,7 @@ pub fn of_keys(load: &Load, keys: &str, read: &str, same_row: Predicate) -> Cens
         differing = differing(table.columns(), "changes", "target"),
         keys = names(&table.key),
         changes = load.changes(),
-        table = table.sql,
+        rows,
         on = on(all![table.has_key_of("changes"), same_row]),
         SAMPLES,
     );
