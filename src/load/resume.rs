@@ -11,7 +11,7 @@ use crate::model::task::{Mode, RunRequest};
 use crate::model::unit::Pending;
 use crate::plan::target::Fill;
 use crate::source::{Request, TargetKey};
-use crate::spec::{HistoryFidelity, MethodName, Strategy};
+use crate::spec::{HistoryFidelity, MethodName, OnDelete, Strategy};
 
 /// What a run asks of its source.
 pub struct Resumption<'a> {
@@ -77,7 +77,11 @@ impl<'a> Resumption<'a> {
 
     pub fn request(&self) -> Request<'_> {
         let (design, job) = (&self.prepared.design, &self.prepared.design.job);
-        let everything = !self.is_backfill() && (self.run.mode != Mode::Load || self.doubt.is_some());
+        // Windows alone would never speak for a key that a table which is taken over has, and the source lacks.
+        let takes_over = self.last().is_none() && design.target_rows > 0 && job.target.on_delete != OnDelete::Ignore;
+        let is_first_window = takes_over && job.extract.method == MethodName::Window && job.extract.start.is_none();
+        let everything =
+            !self.is_backfill() && (self.run.mode != Mode::Load || self.doubt.is_some() || is_first_window);
         Request {
             reader: &self.reader,
             source: &job.source,

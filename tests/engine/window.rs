@@ -93,3 +93,12 @@ fn a_rejected_row_is_read_again_with_all_that_share_its_time() {
     case.change("d", "update t set kilos = 2 where kilos < 0").counts("read: 2, rejected: 0");
     case.same("select day, kilos from d", "table t");
 }
+
+#[test]
+fn a_first_load_into_a_table_that_has_rows_deletes_the_keys_that_the_source_lacks() {
+    let case = Case::new("create table t (id int primary key, day date); insert into t values (1, '2022-01-01')");
+    case.warehouse.exec("create table d (id int, day date); insert into d values (2, '2021-01-01')");
+    let target = "target: {strategy: scd1, key: [id], on_delete: delete, names: {key: null, run_id: null}}";
+    case.start("d", &format!("extract: {{method: window, column: day, every: 1d}}, {target}"));
+    case.warehouse.expect("select id from d", &["1"]);
+}
