@@ -185,6 +185,10 @@ impl<'a> Play<'a> {
 
     /// The job may be refused when it is saved or when it runs. Then the edit is taken back.
     fn refuses_another_key(&mut self) -> Verdict {
+        // Any key fits a table with no history.
+        if self.table.versions().next().is_none() {
+            return Ok(());
+        }
         let mut job = definition::job(&self.desk.name, &self.recipe);
         job["target"]["key"] = json!(["team", "id"]);
         let reply = self.desk.try_save(&job);
