@@ -13,7 +13,8 @@ pub fn read_unit(design: &Design) -> Result<ReadUnit> {
     let (job, (kind, by)) = (&design.job, kind(design)?);
     refuse_partial_groups(design, kind, &by)?;
     let identity = design.source.keys().next().unwrap_or_default();
-    let can_move = kind == UnitKind::ComputedKey || !identity.iter().all(|name| by.contains(name));
+    let is_identity = by.len() == identity.len() && identity.iter().all(|name| by.contains(name));
+    let can_move = kind == UnitKind::ComputedKey || !is_identity;
     let deletes = job.target.on_delete != OnDelete::Ignore && job.source.rows == Rows::State;
     let is_followed = match (kind, job.extract.method) {
         (_, MethodName::Full) | (UnitKind::Window, _) => false,

@@ -189,3 +189,13 @@ pub fn a_row_that_is_rejected_as_it_moves_is_deleted_from_the_group_that_it_left
     case.warehouse.expect("select id from merged where dw_current order by 1", &["2", "3"]);
     case.warehouse.expect("select id from replaced order by 1", &["2", "3"]);
 }
+
+#[test]
+fn a_row_is_followed_where_the_key_is_wider_than_the_sources() {
+    let case = Case::new(
+        "create table t (id int primary key, yard text, seq serial); insert into t values (1, 'north'), (2, 'north')",
+    );
+    let target = "target: {strategy: scd1, key: [id, yard], on_delete: delete}";
+    case.start("d", &format!("extract: {{method: watermark, column: seq}}, {target}"));
+    case.change("d", "update t set yard = 'south', seq = default where id = 1").counts("inserted: 1, deleted: 1");
+}
