@@ -81,9 +81,10 @@ fn take_route(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<()> {
     if let Some(recipe) = plan.undo.as_mut().filter(|_| load.route == Route::Events) {
         events::complete_recipe(load, recipe);
     }
-    // The rows that `replace` has removed go by the old key, and may not fit the new one's index.
+    // The rows that `replace` has removed go by the old key, and may not fit the index of one that lacks a part of it.
     if let Some((recipe, old_key)) = plan.undo.as_mut().zip(load.design.fit.edited_key.as_ref())
         && load.route == Route::Replace
+        && !old_key.iter().all(|column| load.table.key.contains(column))
     {
         recipe.key = old_key.iter().map(|column| column.name.clone()).collect();
     }
