@@ -16,7 +16,8 @@ use crate::model::unit::ReadUnit;
 use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
 use crate::plan::{self, Design};
-use crate::spec::{Job, Missing, Rows, Source, Step};
+use crate::source::Extractor;
+use crate::spec::{Job, Method, Missing, Relation, Rows, Source, Step};
 use crate::sql::{TableName, find_name};
 use crate::warehouse::lock::{self, Intent};
 use crate::warehouse::{probe, survey};
@@ -30,6 +31,21 @@ pub struct Prepared {
     pub unit: ReadUnit,
     /// What earlier runs wrote is gone from the target.
     pub starts_afresh: bool,
+}
+
+/// What a job reads, as its source describes it.
+pub struct Shapes {
+    source: Shape,
+    log: Option<Shape>,
+}
+
+pub async fn describe(extractor: &mut dyn Extractor, job: &Job) -> Result<Shapes> {
+    let source = extractor.describe(job.source.relation()).await?;
+    let log = match job.extract.checked()? {
+        Method::LogTable(log) => Some(extractor.describe(Relation::Log(log.table)).await?),
+        _ => None,
+    };
+    Ok(Shapes { source, log })
 }
 
 /// Locks what a run of `job` writes, or takes keys from.
@@ -47,7 +63,7 @@ pub async fn lock(conn: &mut PgConnection, job: &Job) -> Result<()> {
 pub async fn prepare(
     conn: &mut PgConnection,
     (name, job): (&str, &Job),
-    source: &Shape,
+    Shapes { source, log }: &Shapes,
     short_cuts: ShortCuts,
     writes: bool,
 ) -> Result<Prepared> {
@@ -91,6 +107,7 @@ pub async fn prepare(
         indexed_by: last.filter(|_| !edited && !starts_afresh).and_then(|last| last.indexed_by.clone()),
         may_be_replicated: !fit.exists && survey::has_logical_wal(conn).await?,
         source: source.clone(),
+        log: log.clone(),
         target_rows: found.rows,
         sequence: found.sequence.clone(),
         job,

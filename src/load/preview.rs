@@ -28,7 +28,7 @@ impl Loader {
     /// The job need not be saved, and one that does not fit is an error.
     pub async fn preview(&self, name: &str, job: &Job, explain: bool) -> Result<Vec<Statement>> {
         let mut source = self.extractor(&job.source.connection).await?;
-        let shape = source.describe(job.source.relation()).await?;
+        let shape = prepare::describe(&mut *source, job).await?;
         let mut conn = self.connect().await?;
         let transaction = warehouse::begin(&mut conn, job.extract.zone(), APPLICATION).await?;
         let (prepared, request) =

@@ -9,8 +9,8 @@ use crate::model::checkpoint::Checkpoint;
 use crate::model::shape::Column;
 use crate::model::task::{Mode, RunRequest};
 use crate::model::unit::Pending;
-use crate::plan::target::Fill;
-use crate::source::{Request, TargetKey};
+use crate::plan::target::Field;
+use crate::source::Request;
 use crate::spec::{HistoryFidelity, MethodName, OnDelete, Strategy};
 
 /// What a run asks of its source.
@@ -96,7 +96,7 @@ impl<'a> Resumption<'a> {
             writes: self.run.writes(),
             every_state: job.history_fidelity() == HistoryFidelity::EveryChange,
             replaces: job.target.strategy == Strategy::Replace,
-            target_key: TargetKey { names: &job.target.key, copied_from: &self.key },
+            target_key: &self.key,
             sorted: design.may_sift(),
             short_cuts: design.short_cuts.allowed(),
             own_transaction: self.own_transaction,
@@ -125,6 +125,6 @@ fn doubt(prepared: &Prepared) -> Option<String> {
     if fit.edited_key.is_some() || !fit.table.former_key.is_empty() {
         return Some("the key is now another column".to_owned());
     }
-    let is_unfilled = fit.table.fields.iter().any(|field| field.fill == Fill::Due || field.is_newly_overwritten());
+    let is_unfilled = fit.table.fields.iter().any(Field::is_unfilled);
     last.void.clone().or_else(|| is_unfilled.then(|| "a column has to be filled".to_owned()))
 }

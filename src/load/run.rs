@@ -4,7 +4,7 @@ use sqlx::{Connection, PgConnection};
 
 use super::executor::{Executor, Halt};
 use super::loader::Loader;
-use super::prepare::{self, Prepared};
+use super::prepare::{self, Prepared, Shapes};
 use super::record::{application, commit, record};
 use super::remember::{self, Loaded};
 use super::resume::Resumption;
@@ -13,7 +13,6 @@ use crate::catalog;
 use crate::catalog::targets::TargetState;
 use crate::error::{Code, Error, Result};
 use crate::model::report::{Counts, Progress};
-use crate::model::shape::Shape;
 use crate::model::short_cuts::ShortCuts;
 use crate::model::task::{RunRequest, Task};
 use crate::plan;
@@ -76,7 +75,7 @@ impl Loader {
         doubt: Option<&str>,
         progress: &Progress,
     ) -> Result<bool, Halt> {
-        let shape = source.describe(task.job.source.relation()).await?;
+        let shape = prepare::describe(source, &task.job).await?;
         let (transaction, prepared) = begin(conn, task, &shape, self.short_cuts, progress).await?;
         let (application, writes) = (application(task), task.request.writes());
         let mut resumption =
@@ -143,7 +142,7 @@ impl Loader {
 async fn begin(
     conn: &mut PgConnection,
     task: &Task,
-    source: &Shape,
+    source: &Shapes,
     short_cuts: ShortCuts,
     progress: &Progress,
 ) -> Result<(String, Prepared)> {

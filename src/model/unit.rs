@@ -6,9 +6,19 @@ pub struct ReadUnit {
     pub kind: UnitKind,
     /// The source columns whose values name a unit. Empty if nothing does.
     pub by: Vec<String>,
-    /// A unique key of the source, if rows are followed by it as they move from one unit or key to another.
+    /// The columns by which rows are followed as they move from one unit or key to another, if they are: a unique key
+    /// of the source, or those that a log names.
     /// The job need not read these columns: only their digest travels, in the mark `ROW_ID`.
     pub followed_by: Vec<String>,
+    /// Under `log_table`, what the log's entries name.
+    pub logged: Vec<Logged>,
+}
+
+/// A column of a log, and the source's column whose values it holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Logged {
+    pub in_log: String,
+    pub in_source: String,
 }
 
 impl ReadUnit {

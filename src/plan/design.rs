@@ -14,6 +14,8 @@ pub struct Design {
     /// With renamed columns under their names of today.
     pub job: Job,
     pub source: Shape,
+    /// The application's log, under `log_table`.
+    pub log: Option<Shape>,
     pub context: Context,
     pub outputs: Vec<Output>,
     pub fit: Fit,

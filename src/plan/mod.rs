@@ -13,6 +13,7 @@ mod fill;
 pub mod history;
 mod incoming;
 mod load;
+mod log_key;
 mod output;
 mod phases;
 mod rekey;

@@ -161,7 +161,13 @@ pub fn update(load: &Load, stage: &Stage) -> Vec<Action> {
             .collect();
     }
     let same = || all![format!("places.{ROW_ID} = known.{ROW_ID}"), "places.unit = known.unit"];
-    let is_read = any![load.run.batch.complete, is_staged(load, stage)];
+    // Rows of several groups may share what a log names, and only some of those groups be read.
+    let is_shared = !load.design.source.is_unique_by(&load.unit.followed_by);
+    let is_unit_read = || {
+        let unit = key_text_of(&unit_columns(load).expect("the places are defined by them"), "stage");
+        exists(&stage.table, "stage", format!("{unit} = known.unit").into())
+    };
+    let is_read = any![load.run.batch.complete, all![is_staged(load, stage), is_shared.then(is_unit_read)]];
     let left = all![is_read, !exists(PLACES, "places", same())];
     let delete = render!("DELETE FROM {index} AS known\n {filter}", index, filter = left.clause());
     let insert = render!(

@@ -83,6 +83,7 @@ fn design(source: &str, job: &str, rows: i64) -> Design {
     };
     let fit = Fit::new(&job, &outputs, &found, Default::default(), false).unwrap();
     Design {
+        log: None,
         fit: if rows > 0 { fit.created() } else { fit },
         job,
         source,

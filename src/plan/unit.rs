@@ -1,6 +1,7 @@
 //! The one place that decides which of a source's rows belong together.
 
 use super::design::Design;
+use super::log_key;
 use super::output::Lineage;
 use super::transform::{self, Chain, Purpose};
 use crate::error::{Error, Result};
@@ -12,7 +13,11 @@ use crate::spec::{MethodName, OnDelete, Rows, Step, Strategy};
 pub fn read_unit(design: &Design) -> Result<ReadUnit> {
     let (job, (kind, by)) = (&design.job, kind(design)?);
     refuse_partial_groups(design, kind, &by)?;
-    let identity = design.source.keys().next().unwrap_or_default();
+    let logged = design.log.as_ref().map_or(Ok(Vec::new()), |log| log_key::logged(design, log, kind, &by))?;
+    // Of a deleted row, only what the log names is left to know it by.
+    let named: Vec<_> = logged.iter().map(|logged| logged.in_source.clone()).collect();
+    let is_by_log = !named.is_empty() && !by.iter().all(|name| named.contains(name));
+    let identity = if is_by_log { &named } else { design.source.keys().next().unwrap_or_default() };
     let is_identity = by.len() == identity.len() && identity.iter().all(|name| by.contains(name));
     let can_move = kind == UnitKind::ComputedKey || !is_identity;
     let deletes = job.target.on_delete != OnDelete::Ignore && job.source.rows == Rows::State;
@@ -29,7 +34,7 @@ pub fn read_unit(design: &Design) -> Result<ReadUnit> {
     let followed_by = if is_followed && can_move { identity.to_vec() } else { Vec::new() };
     // The key that a row has left is read again, in case another row now yields it.
     let kind = if kind == UnitKind::Row && !followed_by.is_empty() { UnitKind::Key } else { kind };
-    Ok(ReadUnit { kind, by, followed_by })
+    Ok(ReadUnit { kind, by, followed_by, logged })
 }
 
 fn kind(design: &Design) -> Result<(UnitKind, Vec<String>)> {

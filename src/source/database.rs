@@ -202,7 +202,7 @@ impl Extractor for Database {
 }
 
 fn frame(request: Request<'_>, marks: Marks, progress: &Progress) -> Frame {
-    let key = match request.target_key.copied_from {
+    let key = match request.target_key {
         [] => request.shape.keys().next().unwrap_or_default(),
         key => key,
     };

@@ -72,22 +72,15 @@ pub struct Request<'a> {
     pub every_state: bool,
     /// The target's strategy is `replace`, so a read of windows speaks for their whole range.
     pub replaces: bool,
-    pub target_key: TargetKey<'a>,
+    /// The source columns that become the target's key unchanged; empty if there is no key, or it is computed.
+    /// It says which values must never be altered, and how to sort; never which rows to read.
+    pub target_key: &'a [String],
     /// Sort a read of everything by the target's key, if it comes in the binary format and without `ROW_ID`.
     pub sorted: bool,
     /// Without short cuts, captured states are never netted in the source.
     pub short_cuts: bool,
     /// The warehouse's transaction, as `virtualxid`, and its backend's `application_name`. No fence waits for it.
     pub own_transaction: (&'a str, &'a str),
-}
-
-/// It says what a log's columns mean, which values must never be altered, and how to sort; never which rows to read.
-#[derive(Clone, Copy)]
-pub struct TargetKey<'a> {
-    /// As the job gives them.
-    pub names: &'a [String],
-    /// The source columns that become the key unchanged. Empty if there is no key, or it is computed.
-    pub copied_from: &'a [String],
 }
 
 impl Request<'_> {

@@ -60,10 +60,6 @@ impl<'a> Scan<'a> {
         format!("{}.{}", self.alias, self.syntax.ident(&column.name))
     }
 
-    pub fn columns(&self, names: &[String], field: &str) -> Result<Vec<&'a Column>> {
-        names.iter().map(|name| self.request.shape.column(name, field)).collect()
-    }
-
     pub fn has_events(&self) -> bool {
         self.request.source.rows == Rows::Events
     }
@@ -144,6 +140,7 @@ pub async fn describe(session: &mut dyn Session, relation: Relation<'_>) -> Resu
 async fn shape_of(session: &mut dyn Session, relation: Relation<'_>) -> Result<Shape> {
     let name = match relation {
         Relation::Table(name) => name,
+        Relation::Log(name) => return existing(session, name, "extract.table").await,
         Relation::Query(text) => {
             let shape = session.query(&checked(session.syntax(), text, "source.query")?).await?;
             return match shape.columns.iter().map(|column| &column.name).duplicates().next() {

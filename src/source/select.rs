@@ -121,7 +121,7 @@ impl Select {
     pub fn sql(&self, scan: &Scan, columns: &[Column], marks: Marks) -> String {
         let defined = |(name, query): &(&str, String)| render!("{name} AS (\n    {query}\n)", name, query);
         let place = |name: &String| columns.iter().position(|column| column.name == *name);
-        let key = scan.request.target_key.copied_from;
+        let key = scan.request.target_key;
         let order = key.iter().filter(|_| self.sorted).filter_map(place).map(|place| place + 1).join(", ");
         render!(
             "

@@ -134,7 +134,6 @@ pub struct Trigger {
 pub struct LogTable<'a> {
     pub table: &'a TableName,
     pub id: &'a str,
-    pub log_key: Option<&'a [String]>,
     pub cleanup: Cleanup,
     pub mark_column: Option<&'a str>,
 }
@@ -191,7 +190,6 @@ impl Extract {
                 Method::LogTable(LogTable {
                     table: self.needs("table", &self.table)?,
                     id: self.needs("id", &self.id)?,
-                    log_key: self.log_key.as_deref(),
                     cleanup,
                     mark_column: self.mark_column.as_deref(),
                 })

@@ -116,6 +116,8 @@ pub struct Source {
 #[derive(Clone, Copy)]
 pub enum Relation<'a> {
     Table(&'a TableName),
+    /// An application's log of a table's changes.
+    Log(&'a TableName),
     Query(&'a str),
 }
 

@@ -192,3 +192,14 @@ fn remembered_events_can_be_replaced_under_a_publication() {
     case.change("d", "update t set port = 'Oslo', seq = default where port = 'Vigo'");
     case.warehouse.expect(HISTORY, &["1|Cork|01-10", "2|Oslo|02-10", "3|Riga|03-10"]);
 }
+
+#[test]
+pub fn a_newly_tracked_column_takes_its_last_value_also_in_a_key_whose_events_have_all_left() {
+    let case = Case::new(&format!("{REPORTS}; {}", report(2, "Oslo", "01-10")));
+    case.source.exec("insert into t (id, port, ok, seen) values (1, 'Riga', false, '2020-04-10')");
+    case.start("d", &job(""));
+    case.source.exec("delete from t where id = 1");
+    case.job("d", &job("").replace("[port]", "[port, ok]"));
+    case.load("d");
+    case.warehouse.expect("select port, ok from d where id = 1 order by dw_version", &["Cork|t", "Vigo|t", "Riga|f"]);
+}

@@ -213,3 +213,14 @@ pub fn a_tracked_column_that_is_swapped_for_a_twin_loses_no_version() {
     case.load("d").counts("updated: 1");
     case.warehouse.expect("select port from d where id = 1 order by dw_version", &["Cork", "Oslo"]);
 }
+
+#[test]
+fn a_replace_can_be_reverted_after_its_key_has_grown() {
+    let case = Case::new("create table t (id int, site text, port text); insert into t values (1, 'north', 'Cork')");
+    let job = |key| format!("target: {{strategy: replace, key: [{key}], undo: true}}");
+    case.start("d", &job("id"));
+    case.job("d", &job("id, site"));
+    let run = case.change("d", "insert into t values (1, 'south', 'Vigo')");
+    case.revert(run.id());
+    case.warehouse.expect("select id, site, port from d", &["1|north|Cork"]);
+}

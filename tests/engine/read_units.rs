@@ -116,6 +116,27 @@ pub fn a_row_that_moves_to_another_group_leaves_the_old_one_though_its_key_is_no
 }
 
 #[test]
+fn a_deleted_row_leaves_its_group_though_the_log_names_another_key_than_the_primary_one() {
+    let case = source("ship text, fleet int, main bool");
+    case.source.exec(
+        "insert into t values (1, 'Ada', 1, true), (2, 'Bea', 2, true), (3, 'Cy', 3, true), (4, 'Bea', 3, false)",
+    );
+    case.start(
+        "d",
+        "extract: {method: log_table, table: log, id: entry, log_key: [ship], regroup: [fleet]}, \
+         transform: [{filter: main}], target: {strategy: replace, key: [ship]}",
+    );
+    for (change, ships) in [
+        ("delete from t where n = 1", &["Bea", "Cy"][..]),
+        ("update t set main = true where n = 3", &["Bea", "Cy"]),
+        ("delete from t where n = 2", &["Cy"]),
+    ] {
+        assert!(case.change("d", change).count("read") < 4);
+        case.warehouse.expect("select ship from d order by 1", ships);
+    }
+}
+
+#[test]
 fn a_captured_state_that_fails_a_step_a_check_or_a_cast_is_rejected_and_ends_nothing() {
     let case =
         Case::new("create table t (id int primary key, tons text, port text); insert into t values (1, '1', 'Cork')");

@@ -61,6 +61,11 @@ impl Field {
         self.role == Role::Tracked && self.fill == Fill::Due && self.stored_as.is_some()
     }
 
+    /// Whether rows that have not changed may still need a value in it.
+    pub fn is_unfilled(&self) -> bool {
+        self.fill == Fill::Due || self.is_newly_overwritten()
+    }
+
     /// A key's versions may still differ in it.
     pub fn is_newly_overwritten(&self) -> bool {
         self.role == Role::Overwritten && self.stored_as != Some(Role::Overwritten)

@@ -8,7 +8,8 @@ use super::rising::Rising;
 use crate::error::{Error, Result};
 use crate::model::position::{Fence, Position};
 use crate::model::shape::{Column, Shape};
-use crate::model::unit::UnitKind;
+use crate::model::unit::Logged;
+use crate::source::extractor::Request;
 use crate::source::fence::FenceProbe;
 use crate::source::point::{Clock, Point};
 use crate::source::scan::{Scan, existing, extreme};
@@ -28,7 +29,7 @@ pub async fn extract(
     let log = existing(session, settings.table, "extract.table").await?;
     let from = scan.syntax.table(log.name.as_ref().unwrap_or(settings.table));
     let id = Rising::new(context, &log, settings.id, "extract.id")?;
-    let link = link(context, &log, settings)?;
+    let link = link(request, &log)?;
     let cleanup = cleanup(context, &log, &from, settings)?;
     if cleanup.is_some() {
         session.check_cleanup(&log)?;
@@ -108,40 +109,10 @@ fn past(context: &ReadContext, id: &Rising, start: Point) -> Predicate {
 }
 
 /// Each of the log's key columns, with the source column whose values it holds.
-fn link<'a>(context: &ReadContext<'a>, log: &'a Shape, settings: LogTable) -> Result<Vec<(&'a Column, &'a Column)>> {
-    let (scan, request) = (context.scan, context.scan.request);
-    let key = scan.columns(request.target_key.copied_from, "target.key")?;
+fn link<'a>(request: Request<'a>, log: &'a Shape) -> Result<Vec<(&'a Column, &'a Column)>> {
     let field = "extract.log_key";
-    if request.unit.kind == UnitKind::ComputedKey {
-        return Err(Error::invalid_job("target.key", "a log cannot name a key that a transform step computes")
-            .hint("Use a key of the source's own columns, `extract.regroup`, or `method: trigger`."));
-    }
-    let (mut meanings, is_by_key) = (vec![key], request.unit.kind != UnitKind::Group);
-    if !is_by_key {
-        // The target's rows are then not the source's, so the log may well go by another key.
-        let namesakes = settings.log_key.and_then(|names| scan.columns(names, field).ok());
-        let primary = scan.request.shape.keys().next().map(|key| scan.columns(key, field)).transpose()?;
-        meanings = namesakes.into_iter().chain(meanings).chain(primary).chain([scan.by.clone()]).collect();
-    }
-    let attempt = |ours: Vec<&'a Column>| {
-        // Unless it is told, the log may call the key what the target does or what the source does.
-        let target_key = request.target_key.names;
-        let as_in_target = is_by_key && target_key.iter().all(|name| log.column(name, field).is_ok());
-        let names = match settings.log_key {
-            Some(names) => names.to_vec(),
-            None if as_in_target => target_key.to_vec(),
-            None => ours.iter().map(|column| column.name.clone()).collect(),
-        };
-        if names.len() != ours.len() {
-            return Err(Error::invalid_job(
-                field,
-                format!("has {} columns, but the key has {}", names.len(), ours.len()),
-            ));
-        }
-        names.iter().zip(ours).map(|(name, ours)| Ok((log.column(name, field)?, ours))).collect()
-    };
-    let attempts = meanings.into_iter().filter(|meaning| !meaning.is_empty()).map(attempt);
-    attempts.find_or_first(Result::is_ok).expect("there is a key or a group")
+    let pair = |key: &Logged| Ok((log.column(&key.in_log, field)?, request.shape.column(&key.in_source, field)?));
+    request.unit.logged.iter().map(pair).collect()
 }
 
 /// The units of the rows that the `unread` entries of the log name.

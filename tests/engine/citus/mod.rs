@@ -114,6 +114,7 @@ on_citus! {
     job_edits::a_tracked_column_that_is_swapped_for_a_twin_loses_no_version,
     read_units::a_row_whose_move_was_no_change_is_deleted_with_its_true_group,
     read_units::a_row_that_is_rejected_as_it_moves_is_deleted_from_the_group_that_it_left,
+    edited_events::a_newly_tracked_column_takes_its_last_value_also_in_a_key_whose_events_have_all_left,
     read_units::a_key_is_deleted_only_when_no_row_yields_it,
     read_units::a_computed_key_follows_its_row_and_is_never_computed_for_a_dropped_one,
     read_units::a_dropped_row_of_a_source_with_no_unique_key_ends_only_a_key_that_it_held,

@@ -37,7 +37,7 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     };
     let touched = match () {
         () if !load.run.batch.complete => news.clone(),
-        () if redating.is_some() || table.fields.iter().any(Field::is_newly_overwritten) => read_and(&format!(
+        () if redating.is_some() || table.fields.iter().any(Field::is_unfilled) => read_and(&format!(
             "(SELECT {0} FROM {stored} AS known UNION ALL SELECT {0} FROM {news})",
             names(&table.key)
         )),
