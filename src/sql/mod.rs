@@ -8,6 +8,7 @@ mod predicate;
 mod text;
 pub mod windows;
 
+pub use chrono_tz::Tz as Zone;
 pub use column_type::{Axis, ColumnType};
 pub(crate) use layout::render;
 pub use layout::{fill, lines, wrapped};

@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use chrono_tz::Tz;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use itertools::Itertools;
@@ -21,7 +20,7 @@ use crate::model::shape::{Column, Shape, Storage};
 use crate::source::point::Clock;
 use crate::source::session::{CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, unexpected};
 use crate::source::syntax::{Row, Syntax};
-use crate::sql::TableName;
+use crate::sql::{TableName, Zone};
 
 pub struct MySql {
     pub(super) link: Link,
@@ -105,7 +104,7 @@ impl Session for MySql {
     }
 
     /// The session stays in UTC, where no TIMESTAMP is ambiguous, and which a server without zone tables knows too.
-    async fn clock(&mut self, _zone: Tz) -> Result<Clock> {
+    async fn clock(&mut self, _zone: Zone) -> Result<Clock> {
         let now = server::now(&mut self.link).await?;
         Ok(Clock { now, replayed: now })
     }

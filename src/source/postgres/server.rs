@@ -1,7 +1,6 @@
 //! What a server says of itself: who it is, its time, and its open transactions.
 
 use chrono::DateTime;
-use chrono_tz::Tz;
 
 use super::link::{APPLICATION, Link};
 use super::snapshot::is_true;
@@ -9,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::model::answers::Server;
 use crate::source::point::Clock;
 use crate::source::session::{Open, SESSION, TRANSACTION, field, instant, only};
-use crate::sql::literal;
+use crate::sql::{Zone, literal};
 
 pub struct Identity {
     /// The system identifier, the timeline and the database's oid.
@@ -47,7 +46,7 @@ impl Identity {
         })
     }
 
-    pub async fn clock(&self, link: &mut Link, zone: Tz) -> Result<Clock> {
+    pub async fn clock(&self, link: &mut Link, zone: Zone) -> Result<Clock> {
         let replayed = match (self.standby, self.knows_control) {
             (false, _) => "clock_timestamp()",
             (true, false) => "pg_last_xact_replay_timestamp()",

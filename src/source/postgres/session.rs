@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
-use chrono_tz::Tz;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use itertools::Itertools;
@@ -22,7 +21,7 @@ use crate::source::session::{
     CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, field, only, unexpected,
 };
 use crate::source::syntax::{Row, Syntax};
-use crate::sql::{TableName, literal};
+use crate::sql::{TableName, Zone, literal};
 
 pub struct Postgres {
     pub(super) link: Link,
@@ -90,7 +89,7 @@ impl Session for Postgres {
         Ok(plan.into_iter().flatten().flatten().join("\n"))
     }
 
-    async fn clock(&mut self, zone: Tz) -> Result<Clock> {
+    async fn clock(&mut self, zone: Zone) -> Result<Clock> {
         self.identity.clock(&mut self.link, zone).await
     }
 
