@@ -114,6 +114,28 @@ impl Cluster {
         self.start();
     }
 
+    /// Takes a base backup of the running server.
+    pub fn back_up(&self) {
+        self.tool("pg_basebackup", &["-D", "backup", "-d", &self.url("postgres"), "-N", "-c", "fast"]);
+    }
+
+    /// Copies the files of the stopped server instead, so that no recovery follows a restore.
+    pub fn back_up_cold(&self) {
+        self.stop();
+        let mut copy = Command::new("cp");
+        copy.args(["-Rp", "data", "backup"]);
+        self.succeed(copy);
+        self.start();
+    }
+
+    /// Goes back to the backup, on the same timeline.
+    pub fn restore(&self) {
+        self.crash();
+        fs::remove_dir_all(self.folder.join("data")).unwrap();
+        fs::rename(self.folder.join("backup"), self.folder.join("data")).unwrap();
+        self.start();
+    }
+
     pub fn promote(&self) {
         self.tool("pg_ctl", &["-D", "data", "-w", "promote"]);
     }
