@@ -19,6 +19,8 @@ pub struct Record {
     pub paused: bool,
     pub next_load_at: Option<DateTime<Utc>>,
     pub next_reconcile_at: Option<DateTime<Utc>>,
+    /// From when a load reads everything, as of the last one.
+    pub reconcile_due_at: Option<DateTime<Utc>>,
     pub last_success_at: Option<DateTime<Utc>>,
     pub created_at: DateTime<Utc>,
 }
@@ -98,7 +100,7 @@ pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option
              VALUES ($1, $2::json, 1, $3, $4, $5, $6, $7, $9)
              ON CONFLICT (name) DO UPDATE
                 SET definition = $2::json, revision = job.revision + 1, connection = $3, priority = $4, retries = $5,
-                    notify_url = $6, notify_events = $7, ties = $9
+                    notify_url = $6, notify_events = $7, ties = $9, reconcile_due_at = NULL
              RETURNING name, revision, definition)
          INSERT INTO siltline.revisions (job, revision, definition, saved_by)
          SELECT name, revision, definition, $8 FROM saved",
@@ -125,6 +127,24 @@ pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option
     .bind(&job.after)
     .execute(conn)
     .await?;
+    Ok(())
+}
+
+/// Notes what a load has found out about the job's need of reconciling. A tick that is planned stands.
+pub async fn plan_reconcile(
+    conn: &mut PgConnection,
+    name: &str,
+    tick: Option<DateTime<Utc>>,
+    due: Option<DateTime<Utc>>,
+) -> Result<()> {
+    let query = sqlx::query(
+        "UPDATE siltline.jobs
+            SET next_reconcile_at = CASE WHEN $2::timestamptz IS NOT NULL THEN coalesce(next_reconcile_at, $2) END,
+                reconcile_due_at = $3
+          WHERE name = $1 AND definition -> 'extract' -> 'reconcile' IS NULL
+            AND (next_reconcile_at IS NULL, reconcile_due_at) IS DISTINCT FROM ($2 IS NULL, $3)",
+    );
+    query.bind(name).bind(tick).bind(due).execute(conn).await?;
     Ok(())
 }
 

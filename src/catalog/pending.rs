@@ -28,7 +28,7 @@ pub async fn follow_rejects(conn: &mut PgConnection, target_id: i64, run_id: i64
     // NOT IN is always hashed, whatever the statistics say.
     let query = sqlx::query(
         "WITH rejected AS (
-             SELECT DISTINCT unit FROM siltline.rejects WHERE run_id = $2 AND unit IS NOT NULL
+             SELECT DISTINCT unit FROM siltline.run_rejects WHERE run_id = $2 AND unit IS NOT NULL
          ), settled AS (
              UPDATE siltline.pending SET settled_by = $2
               WHERE $3 AND target_id = $1 AND settled_by IS NULL AND asked_by IS DISTINCT FROM $2

@@ -7,12 +7,15 @@ use sqlx::{PgConnection, PgExecutor};
 use crate::error::Result;
 use crate::model::answers::Reject;
 use crate::model::batch::BAD_VALUE;
-use crate::model::row::ShownRow;
+use crate::model::row::{ShownRow, clipped_row};
+use crate::sql::built;
 
 pub async fn list(db: impl PgExecutor<'_>, run_id: i64, after_id: Option<i64>, limit: i64) -> Result<Vec<Reject>> {
-    let query = sqlx::query_as(
-        "SELECT id, check_name, content FROM siltline.rejects WHERE run_id = $1 AND id > $2 ORDER BY id LIMIT $3",
-    );
+    let query = sqlx::query_as(built(format!(
+        "SELECT id, check_name, {}
+           FROM (SELECT * FROM siltline.run_rejects WHERE run_id = $1 AND id > $2 ORDER BY id LIMIT $3) AS page ORDER BY id",
+        clipped_row("content")
+    )));
     let rows = query.bind(run_id).bind(after_id.unwrap_or(0)).bind(limit).fetch_all(db).await?;
     Ok(rows.into_iter().map(|(id, check, Json(ShownRow(row)))| Reject { id, check, row }).collect())
 }
@@ -20,7 +23,7 @@ pub async fn list(db: impl PgExecutor<'_>, run_id: i64, after_id: Option<i64>, l
 /// How many rows each check has set aside, most first.
 pub async fn counts(conn: &mut PgConnection, run_id: i64) -> Result<Vec<(String, i64)>> {
     let query = sqlx::query_as(
-        "SELECT check_name, count(*) FROM siltline.rejects WHERE run_id = $1 GROUP BY check_name ORDER BY 2 DESC, 1",
+        "SELECT check_name, count(*) FROM siltline.run_rejects WHERE run_id = $1 GROUP BY check_name ORDER BY 2 DESC, 1",
     );
     Ok(query.bind(run_id).fetch_all(conn).await?)
 }
@@ -33,8 +36,11 @@ pub async fn record_undecodable(
     times: &[DateTime<Utc>],
 ) -> Result<()> {
     let query = sqlx::query(
-        "INSERT INTO siltline.rejects (run_id, target_id, check_name, content)
-         SELECT $1, $2, $3, json_build_object('captured_at', at) FROM unnest($4::timestamptz[]) AS at",
+        "WITH added AS (
+             INSERT INTO siltline.rejects (target_id, check_name, content)
+             SELECT $2, $3, json_build_object('captured_at', at) FROM unnest($4::timestamptz[]) AS at
+             RETURNING id)
+         INSERT INTO siltline.rejections SELECT $1, $2, range_agg(int8range(id, id, '[]')) FROM added",
     );
     query.bind(run_id).bind(target_id).bind(BAD_VALUE).bind(times).execute(conn).await?;
     Ok(())

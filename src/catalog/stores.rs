@@ -77,11 +77,16 @@ async fn expire_store(conn: &mut PgConnection, store: Store, keep: Duration) -> 
               WHERE run_id = ANY (ARRAY(SELECT run_id FROM kept EXCEPT SELECT run_id FROM siltline.undo))"
                 .to_owned(),
         ],
-        Store::Rejects => vec![format!(
-            "DELETE FROM siltline.rejects AS reject
-              WHERE NOT EXISTS (SELECT FROM siltline.runs WHERE id = reject.run_id AND finished_at >= now() - interval '{} s')",
-            keep.as_secs()
-        )],
+        Store::Rejects => vec![
+            format!(
+                "DELETE FROM siltline.rejections WHERE ctid = ANY (ARRAY(
+                     SELECT ctid FROM siltline.rejections
+                      WHERE NOT EXISTS (SELECT FROM siltline.runs WHERE id = run_id AND finished_at >= now() - interval '{} s')
+                        FOR UPDATE SKIP LOCKED))",
+                keep.as_secs()
+            ),
+            "DELETE FROM siltline.rejects WHERE (id <@ (SELECT range_agg(ids) FROM siltline.rejections)) IS NOT TRUE".to_owned(),
+        ],
         Store::Pending | Store::Unfilled => {
             vec![format!("DELETE FROM {} AS stored WHERE {}", store.table(0).sql(), is_final("settled_by", "stored.target_id"))]
         }

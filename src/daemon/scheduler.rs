@@ -36,7 +36,8 @@ async fn serve_ticks(conn: &mut PgConnection, job: &Record, now: DateTime<Utc>) 
     }
     if let Some(tick) = reconcile.filter(|tick| *tick <= now) {
         triggers::fire(conn, &job.name, Origin::Reconcile, Some(tick)).await?;
-        reconcile = job.definition.next_reconcile(now);
+        // The run takes the tick away again if the source has lost its blind spot.
+        reconcile = job.definition.next_reconcile(&job.name, true, now);
     }
     if (load, reconcile) != (job.next_load_at, job.next_reconcile_at) {
         triggers::set_next_ticks(conn, &job.name, load, reconcile).await?;

@@ -190,9 +190,12 @@ impl<'a> Executor<'a> {
                 self.inserted(rows);
             }
             Effect::Reject => {
-                let rows = self.execute(action).await?;
-                if self.count(|counts| counts.rejected += rows).rejected > i64::from(self.design.job.max_rejects()) {
-                    let by_check = catalog::rejects::counts(self.conn, self.run.id).await?;
+                if self.execute(action).await? == 0 {
+                    return Ok(());
+                }
+                let by_check = catalog::rejects::counts(self.conn, self.run.id).await?;
+                let rejected = by_check.iter().map(|(_, count)| count).sum();
+                if self.count(|counts| counts.rejected = rejected).rejected > i64::from(self.design.job.max_rejects()) {
                     return Err(verdict::too_many_rejects(&self.design.job, &by_check));
                 }
             }

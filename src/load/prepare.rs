@@ -15,7 +15,7 @@ use crate::model::store::Store;
 use crate::model::unit::ReadUnit;
 use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
-use crate::plan::{self, Design};
+use crate::plan::{self, Design, Output};
 use crate::source::Extractor;
 use crate::spec::{Job, Method, Missing, Relation, Rows, Source, Step};
 use crate::sql::{TableName, find_name};
@@ -85,6 +85,10 @@ pub async fn prepare(
     }
     find_step_tables(conn, &job, &mut context).await?;
     let outputs = probe::outputs(conn, &job, &mut context).await?;
+    if let Some(Output { column, .. }) = outputs.iter().find(|output| plan::is_system_name(&output.column.name)) {
+        let fault = format!("no table can have a column named `{}`", column.name);
+        return Err(Error::invalid_job("transform", fault).hint("Give it another name with a `rename` step."));
+    }
     if let Some(layout) = &found.layout {
         let columns = outputs.iter().map(|output| output.column.clone()).collect_vec();
         layout.follow_outputs(&mut job.target, source, &columns);
@@ -105,7 +109,8 @@ pub async fn prepare(
     let design = Design {
         events: if may_have_events { introspect::table(conn, &Store::Events.table(found.id)).await? } else { None },
         indexed_by: last.filter(|_| !edited && !starts_afresh).and_then(|last| last.indexed_by.clone()),
-        may_be_replicated: !fit.exists && survey::has_logical_wal(conn).await?,
+        may_be_replicated: !fit.exists && survey::may_replicate(conn).await?,
+        unidentified: survey::unidentified(conn, &found).await?,
         source: source.clone(),
         log: log.clone(),
         target_rows: found.rows,

@@ -16,7 +16,10 @@ pub fn application(task: &Task) -> String {
 
 pub async fn commit(conn: &mut PgConnection, task: &Task, progress: &Progress) -> crate::error::Result<()> {
     catalog::runs::succeed(conn, task, &progress.report()).await?;
-    warehouse::execute(conn, "COMMIT").await?;
+    // What a source is told to forget must not be lost here in a crash.
+    let flush =
+        "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';";
+    warehouse::execute(conn, &format!("{} COMMIT", if task.job.extract.consumes() { flush } else { "" })).await?;
     Ok(())
 }
 

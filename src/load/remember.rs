@@ -1,5 +1,6 @@
 //! What a run leaves in the catalog: its checkpoint, the way back to the one before, and what is still to be read.
 
+use chrono::Utc;
 use sqlx::PgConnection;
 
 use super::executor::Outcome;
@@ -68,7 +69,10 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) 
         catalog::pending::follow_rejects(conn, found.id, task.run_id, resumption.reads_pending()).await?;
     }
     let is_indexed = unit.follows_rows() && (reading.batch.complete || design.indexed_by == Some(unit.columns()));
+    let (job, now, last) = (&task.job, Utc::now(), state.checkpoint.as_ref());
+    let read_in_full_at = last.filter(|_| !reading.batch.complete).and_then(|last| last.read_in_full_at);
     let next = Checkpoint {
+        read_in_full_at: read_in_full_at.or(Some(now)),
         definition: Some(prepared.definition.clone()),
         target: storage,
         target_has_rows: has_rows,
@@ -76,6 +80,10 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) 
         indexed_by: is_indexed.then(|| unit.columns()),
         void: None,
     };
+    if job.reconciles_by_default(next.source.is_blind || last.is_some_and(|last| last.source.is_blind)) {
+        let tick = job.next_reconcile(&task.job_name, next.source.is_blind, now);
+        catalog::jobs::plan_reconcile(conn, &task.job_name, tick, next.reconcile_due(job)).await?;
+    }
     // A backfill leaves the position, and whatever stands against trusting it.
     let checkpoint = match resumption.is_backfill() {
         true => state.checkpoint.clone().map(|last| Checkpoint {

@@ -1,5 +1,6 @@
 //! Where a run takes up from the last one.
 
+use chrono::Utc;
 use sqlx::PgConnection;
 
 use super::prepare::Prepared;
@@ -124,6 +125,9 @@ fn doubt(prepared: &Prepared) -> Option<String> {
     }
     if fit.edited_key.is_some() || !fit.table.former_key.is_empty() {
         return Some("the key is now another column".to_owned());
+    }
+    if last.reconcile_due(&prepared.design.job).is_some_and(|due| due <= Utc::now()) {
+        return Some("the daily reconcile was due".to_owned());
     }
     let is_unfilled = fit.table.fields.iter().any(Field::is_unfilled);
     last.void.clone().or_else(|| is_unfilled.then(|| "a column has to be filled".to_owned()))

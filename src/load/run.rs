@@ -30,7 +30,10 @@ impl Loader {
         if let Some(run_id) = task.reverts {
             return revert::revert(conn, task, run_id, progress).await;
         }
-        self.load(conn, task, progress).await.map_err(|error| match error.code {
+        let loaded = self.load(conn, task, progress).await;
+        // They have grown to hold the largest row.
+        conn.shrink_buffers();
+        loaded.map_err(|error| match error.code {
             Code::Conflict => Error { code: Code::InvalidJob, ..error },
             _ => error,
         })

@@ -40,7 +40,7 @@ impl Sieve {
         let Self { mut conn, read_target, key } = self;
         Box::pin(async_stream::try_stream! {
             let start = std::time::Instant::now();
-            warehouse::begin(&mut conn, chrono_tz::UTC, "siltline sieve").await?;
+            warehouse::begin(&mut conn, crate::sql::Zone::UTC, "siltline sieve").await?;
             let target = conn.copy_out_raw(&read_target.sql).await?.map_err(Error::from).boxed();
             let mut pairing = Pairing::new(source, target, key, WAITING_BYTES);
             while let Some(chunk) = pairing.next_chunk().await? {

@@ -10,7 +10,7 @@ use super::loader::Loader;
 use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::shape::{Column, Kind, Shape};
-use crate::spec::{Bookkeeping, Cron, Extract, Job, MethodName, OnDelete, Strategy, Target, WAREHOUSE};
+use crate::spec::{Bookkeeping, Extract, Job, MethodName, OnDelete, Reconcile, Strategy, Target, WAREHOUSE};
 use crate::sql::{TableName, derived_name, find_name};
 
 const SCHEMA: &str = "dw";
@@ -53,7 +53,7 @@ fn job(connection: &str, source: &Shape, table: TableName, existing: Option<&Sha
         job.extract = Extract {
             method: MethodName::Watermark,
             column: Some(column.name.clone()),
-            reconcile: Cron::try_from(NIGHTLY.to_owned()).ok(),
+            reconcile: Reconcile::try_from(NIGHTLY.to_owned()).ok(),
             ..Extract::default()
         };
     }

@@ -1,5 +1,6 @@
 //! How far a job has read, and of what. Stored as JSON: a new field needs a default.
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::position::SourceMark;
@@ -16,8 +17,18 @@ pub struct Checkpoint {
     /// The `ReadUnit::columns` for which the target's row index is up to date, if it is.
     #[serde(default)]
     pub indexed_by: Option<Vec<String>>,
+    /// When a run last read everything, or else first took note of that.
+    #[serde(default)]
+    pub read_in_full_at: Option<DateTime<Utc>>,
     /// Why the next run must read everything.
     pub void: Option<String>,
+}
+
+impl Checkpoint {
+    /// From when a load of `job` reads everything, if it is reconciled by default.
+    pub fn reconcile_due(&self, job: &Job) -> Option<DateTime<Utc>> {
+        job.reconcile_due(self.source.is_blind, self.read_in_full_at?)
+    }
 }
 
 /// The parts of a job that decide what its target holds. They are kept as the job file has them and compared by

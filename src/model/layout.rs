@@ -1,12 +1,11 @@
 //! The columns that a job last loaded, by which the next run tells what changed. Stored as JSON.
 
-use chrono_tz::Tz;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::shape::{Column, Shape};
 use crate::spec::{Job, Step, Target};
-use crate::sql::{ColumnType, TableName, find_name};
+use crate::sql::{ColumnType, TableName, Zone, find_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
@@ -81,7 +80,7 @@ pub struct Exclusion {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dating {
     pub effective: String,
-    pub timezone: Tz,
+    pub timezone: Zone,
     pub transform: Vec<Step>,
     /// The job's `source.table`, or its `source.query`.
     pub table: Option<TableName>,

@@ -14,6 +14,9 @@ pub struct SourceMark {
     pub age: u64,
     pub storage: Storage,
     pub position: Position,
+    /// The source can change in a way that the method does not see.
+    #[serde(default)]
+    pub is_blind: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,27 @@ use serde_json::value::RawValue;
 /// As many digits as any float holds exactly.
 const FLOAT_DIGITS: usize = 15;
 
+/// Of a longer value, only this many characters leave the warehouse.
+const SHOWN_CHARACTERS: usize = 50_000;
+
+/// `text`, an expression, cut to what is shown. The digest tells two long values apart.
+pub fn clipped(text: &str) -> String {
+    format!(
+        "CASE WHEN length({text}) > {SHOWN_CHARACTERS} \
+         THEN left({text}, {SHOWN_CHARACTERS}) || '... (' || length({text}) || ' characters, digest ' || hashtext({text}) || ')' \
+         ELSE {text} END"
+    )
+}
+
+/// The same for each value of `row`, a JSON object.
+pub fn clipped_row(row: &str) -> String {
+    format!(
+        "(SELECT json_object_agg(key, CASE WHEN length(text) > {SHOWN_CHARACTERS} THEN to_json({}) ELSE value END)
+   FROM json_each({row}), LATERAL (SELECT value #>> '{{}}' OFFSET 0) AS plain (text))",
+        clipped("text")
+    )
+}
+
 /// A value that would not survive being parsed, such as a long decimal, is given as a string.
 pub struct ShownRow(pub Value);
 

@@ -67,9 +67,9 @@ impl Column {
         format!("{} {}", self.sql(), self.ty)
     }
 
-    /// The type in which values travel between servers.
+    /// The type in which values travel between servers. `money` is an integer whose scale only its own server knows.
     pub fn wire_type(&self) -> ColumnType {
-        if self.portability == Portability::BuiltIn { self.ty.clone() } else { self.ty.as_text() }
+        if self.portability == Portability::BuiltIn { self.ty.as_amount() } else { self.ty.as_text() }
     }
 
     /// `expression`, a value of this column, in a form whose `=` misses no change.

@@ -75,6 +75,12 @@ impl Action {
         }
     }
 
+    /// For a table with no primary key, which a publication would keep from being updated.
+    pub fn identify(table: &str) -> Self {
+        let sql = format!("ALTER TABLE {table} REPLICA IDENTITY FULL");
+        Self::define("identify_rows", "Let logical replication follow its updates and deletes.", sql)
+    }
+
     pub fn define(name: &str, purpose: &str, sql: String) -> Self {
         Self::new(name, purpose, sql).with(Effect::Define)
     }

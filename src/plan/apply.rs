@@ -8,6 +8,7 @@ use super::columns::{Values, assignments, on};
 use super::load::Load;
 use super::phases::Plan;
 use super::undo;
+use crate::model::row::clipped_row;
 use crate::model::short_cuts::ShortCuts;
 use crate::spec::Bookkeeping::RunId;
 use crate::sql::{Predicate, all, render};
@@ -19,7 +20,12 @@ pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
         return plan.write.extend(additions);
     };
     let writes = load.run.request.writes();
-    let sample = Action::new("sample", "Show some changes of each kind.", census.samples).with(Effect::Sample);
+    let samples = render!(
+        "SELECT change, {row}, columns\n  FROM ({samples}) AS samples (change, content, columns)",
+        row = clipped_row("content"),
+        samples = census.samples,
+    );
+    let sample = Action::new("sample", "Show some changes of each kind.", samples).with(Effect::Sample);
     plan.compare.extend((!writes).then_some(sample));
     let guard = "For the delete guard, when more than 100 rows are deleted.";
     plan.compare.extend([
@@ -28,7 +34,8 @@ pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
     ]);
     if writes {
         undo::keep(plan, load, &edits);
-        plan.apply.extend(edits.iter().flat_map(|edit| statements(load, edit)));
+        // A table that is new has no row to edit, and until it has its key a publication would refuse the attempt.
+        plan.apply.extend(edits.iter().filter(|_| load.design.fit.exists).flat_map(|edit| statements(load, edit)));
         plan.apply.extend(additions);
     }
 }

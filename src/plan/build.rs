@@ -106,6 +106,9 @@ fn tend_target(plan: &mut Plan, load: &Load) -> Result<()> {
     if !design.fit.exists {
         plan.finish.splice(0..0, indexes::own(table));
     }
+    if design.may_be_replicated && !design.fit.exists && !indexes::has_primary_key(table) {
+        plan.finish.push(Action::identify(&table.sql));
+    }
     plan.finish.extend(create::unknown_member(table, load.run.id)?);
     plan.finish.extend(indexes::listed(table)?);
     if design.target_rows == 0 && load.run.batch.complete {

@@ -31,6 +31,8 @@ pub struct Design {
     pub indexed_by: Option<Vec<String>>,
     /// The target is new, and logical replication may pass its rows on as they are written.
     pub may_be_replicated: bool,
+    /// The target, or those of its partitions, that a publication wants a replica identity of.
+    pub unidentified: Vec<String>,
 }
 
 impl Design {

@@ -1,6 +1,7 @@
 //! One key's versions.
 
 use super::target::Table;
+use crate::model::row::clipped;
 use crate::model::shape::Column;
 use crate::spec::Bookkeeping::{self, Deleted, Key, RunId, ValidFrom, ValidTo};
 use crate::sql::{Predicate, literal, render, wrapped};
@@ -34,7 +35,7 @@ pub fn versions(table: &Table, key: &[String]) -> String {
         current = table.is_current("target"),
         deleted = table.flagged(Deleted, "target"),
         run_id = number(RunId),
-        values = wrapped(own_columns(table).iter().map(|column| format!("{}::text", column.of("target")))),
+        values = wrapped(own_columns(table).iter().map(|column| clipped(&format!("{}::text", column.of("target"))))),
         table = table.sql,
         filter = Predicate::all(table.key.iter().zip(key).map(|(column, value)| format!(
             "{} = {}",

@@ -40,3 +40,4 @@ pub use phases::Plan;
 pub use routes::events::alter_store;
 pub use run::Run;
 pub use unit::read_unit;
+pub use workspace::is_system_name;

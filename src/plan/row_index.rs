@@ -151,9 +151,7 @@ pub fn update(load: &Load, stage: &Stage) -> Vec<Action> {
         let indexes =
             indexes.map(|on| Action::index("index_rows", "Index that.", format!("CREATE INDEX ON {index} {on}")));
         let create = Action::new("create_row_index", "Note where each source row is.", sql).with(Effect::Settle);
-        let identify = format!("ALTER TABLE {index} REPLICA IDENTITY FULL");
-        let identify = Action::define("identify_rows", "A publication of all tables would forbid deletes.", identify);
-        return [create, identify]
+        return [create, Action::identify(&index)]
             .into_iter()
             .chain(indexes)
             .chain([analyze(&index)])

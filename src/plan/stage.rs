@@ -8,7 +8,7 @@ use super::load::Load;
 use super::phases::Plan;
 use super::route::Route;
 use super::target::Table;
-use super::workspace::Workspace;
+use super::workspace::{Disguise, Workspace};
 use crate::model::batch::{Batch, Marks, Scope};
 use crate::sql::{ident, render};
 
@@ -34,16 +34,22 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     let is_colocated =
         *load.workspace == Workspace::Session || (is_plain && design.key_is_proven() && !batch.marks.row_id);
     let mut workspace = if is_colocated { load.workspace.clone() } else { Workspace::Session };
-    if load.route.joins_in_parallel(design) {
+    let read = design.context.read.iter().map(|(column, _)| (column.name.as_str(), column.wire_type().to_string()));
+    let marks = batch.marks.columns().into_iter().map(|(name, ty)| (name, ty.to_owned()));
+    let (names, types): (Vec<_>, Vec<_>) = read.chain(marks).unzip();
+    let disguise = Disguise::of("stage", &names);
+    if load.route.joins_in_parallel(design) && disguise.is_none() {
         workspace = Workspace::Shared { run_id: load.run.id };
         let purpose = "Let parallel workers share the joins, though each row then passes between processes.";
         plan.compare.push(Action::define("favour_workers", purpose, "SET LOCAL parallel_tuple_cost = 0".to_owned()));
         plan.finish.extend(workspace.clear());
     }
-    let own = design.context.read.iter().map(|(column, _)| format!("{} {}", column.sql(), column.wire_type()));
-    let marks = batch.marks.columns().into_iter().map(|(name, ty)| format!("{name} {ty}"));
-    let stage = workspace.name("stage");
-    plan.stage.extend(workspace.create("stage", "Holds the rows as they were read.", own.chain(marks)));
+    let (stem, names, view) = match disguise {
+        Some(Disguise { stem, names, view }) => (stem, names, Some(view)),
+        None => ("stage".to_owned(), names.into_iter().map(ident).collect(), None),
+    };
+    let (stage, columns) = (workspace.name(&stem), names.iter().zip(types).map(|(name, ty)| format!("{name} {ty}")));
+    plan.stage.extend(workspace.create(&stem, "Holds the rows as they were read.", columns).into_iter().chain(view));
     let mut purpose = "Take in the source's rows.";
     if load.route == (Route::Compare { sifted: true }) {
         plan.stage.push(sieve(load.table));
@@ -57,7 +63,7 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
         key.iter().map(|name| ident(name)).chain(batch.marks.names().into_iter().map(str::to_owned)).join(", ");
     let analyzed = if is_plain && !key.is_empty() { format!("{stage} ({joined})") } else { stage.clone() };
     plan.compare.extend(workspace.analyze(&analyzed));
-    Stage { table: stage, is_colocated }
+    Stage { table: workspace.name("stage"), is_colocated }
 }
 
 fn sieve(table: &Table) -> Action {

@@ -96,6 +96,7 @@ fn design(source: &str, job: &str, rows: i64) -> Design {
         events: None,
         indexed_by: None,
         may_be_replicated: false,
+        unidentified: Vec::new(),
     }
 }
 

@@ -1,10 +1,11 @@
 //! Where a run's scratch tables live. This is all that Citus changes in a plan, besides the target's own DDL.
 
 use super::action::{Action, Effect};
+use super::columns::named;
 use crate::error::Result;
 use crate::model::shape::Shape;
 use crate::spec::Target;
-use crate::sql::{TableName, lines, literal, render, wrapped};
+use crate::sql::{TableName, ident, lines, literal, render, wrapped};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Workspace {
@@ -142,6 +143,33 @@ impl Workspace {
 pub fn temporary(stem: &str, purpose: &str, query: &str) -> [Action; 2] {
     let sql = render!("CREATE TEMPORARY TABLE dw_{stem} ON COMMIT DROP AS\n{query}", stem, query);
     [Action::new(stem, purpose, sql).with(Effect::Settle), analyze(&format!("dw_{stem}"))]
+}
+
+/// A view may have a column of such a name, and a table may not.
+pub fn is_system_name(name: &str) -> bool {
+    ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"].contains(&name)
+}
+
+/// How rows are kept when a column has a system column's name: under other names in the table `dw_<stem>_rows`, which
+/// the view `dw_<stem>` shows with their own.
+pub struct Disguise {
+    pub stem: String,
+    /// In SQL, as the table has them.
+    pub names: Vec<String>,
+    pub view: Action,
+}
+
+impl Disguise {
+    pub fn of(stem: &str, names: &[&str]) -> Option<Self> {
+        let stored = |name: &&str| ident(&if is_system_name(name) { format!("dw_{name}") } else { (*name).to_owned() });
+        let shown = wrapped(names.iter().map(|name| named(stored(name), &ident(name))));
+        let query = render!("SELECT {shown}\n  FROM dw_{stem}_rows", shown, stem);
+        names.iter().any(|name| is_system_name(name)).then(|| Self {
+            stem: format!("{stem}_rows"),
+            names: names.iter().map(stored).collect(),
+            view: view(stem, "Give those columns their own names.", &query),
+        })
+    }
 }
 
 /// A view over scratch tables, which goes with them.

@@ -36,6 +36,8 @@ pub struct JobView {
     pub paused: bool,
     /// The next tick of `schedule` or `reconcile`.
     pub next_run_at: Option<DateTime<Utc>>,
+    /// When the job next reads everything. One that runs only by request does so in its first load from then on.
+    pub next_reconcile_at: Option<DateTime<Utc>>,
     /// Dry runs, verifications and reverts do not count.
     pub last_success_at: Option<DateTime<Utc>>,
     pub last_run: Option<Run>,
@@ -51,6 +53,7 @@ impl JobView {
     pub(super) fn new(record: Record, last_run: Option<Run>) -> Self {
         Self {
             next_run_at: record.next_tick(),
+            next_reconcile_at: record.next_reconcile_at.filter(|_| !record.paused).or(record.reconcile_due_at),
             name: record.name,
             revision: record.revision,
             history_fidelity: record.definition.history_fidelity(),
@@ -158,7 +161,6 @@ impl Service {
         spec::check_name(name, Code::InvalidJob)?;
         let job: Job = spec::parse(body, Code::InvalidJob)?;
         job.validate()?;
-        job.extract.reconcile.iter().try_for_each(|cron| cron.validate("extract.reconcile"))?;
         job.notify.iter().try_for_each(|notify| self.webhook_hosts.check(&notify.url).map(drop))?;
         Ok(job)
     }
@@ -225,9 +227,12 @@ pub(super) async fn check_among_others(conn: &mut PgConnection, name: &str, job:
 async fn plan_ticks(conn: &mut PgConnection, name: &str, job: &Job, before: Option<&Record>) -> Result<()> {
     let now = catalog::now(&mut *conn).await?;
     let same_schedule = before.filter(|before| before.definition.schedule == job.schedule);
-    let same_reconcile = before.filter(|before| before.definition.next_reconcile(now) == job.next_reconcile(now));
+    let last = catalog::targets::checkpoint(&mut *conn, name).await?;
+    let is_blind = last.is_some_and(|(last, ..)| last.source.is_blind);
+    let next = |job: &Job| job.next_reconcile(name, is_blind, now);
+    let stands = before.filter(|before| next(&before.definition) == next(job));
     let load = same_schedule.map_or_else(|| job.schedule.as_ref()?.next(now, now), |before| before.next_load_at);
-    let reconcile = same_reconcile.map_or_else(|| job.next_reconcile(now), |before| before.next_reconcile_at);
+    let reconcile = stands.and_then(|before| before.next_reconcile_at).or_else(|| next(job));
     triggers::set_next_ticks(conn, name, load, reconcile).await
 }
 

@@ -1,9 +1,9 @@
 //! Where windows begin and end.
 
 use chrono::{DateTime, Datelike, Months, NaiveDate, TimeDelta, Utc};
-use chrono_tz::Tz;
 
 use crate::spec::{Moment, Period};
+use crate::sql::Zone;
 
 /// A Monday, and the first day of a year, so that weeks, months and quarters begin where people expect.
 const DEFAULT_ANCHOR: NaiveDate = NaiveDate::from_ymd_opt(2001, 1, 1).expect("a date");
@@ -11,11 +11,11 @@ const DEFAULT_ANCHOR: NaiveDate = NaiveDate::from_ymd_opt(2001, 1, 1).expect("a 
 pub struct Calendar {
     anchor: DateTime<Utc>,
     every: Period,
-    zone: Tz,
+    zone: Zone,
 }
 
 impl Calendar {
-    pub fn new(start: Option<Moment>, every: Period, zone: Tz) -> Self {
+    pub fn new(start: Option<Moment>, every: Period, zone: Zone) -> Self {
         Self { anchor: start.unwrap_or(Moment::Local(DEFAULT_ANCHOR.into())).in_zone(zone), every, zone }
     }
 
@@ -52,18 +52,19 @@ mod tests {
 
     fn closed(start: Option<&str>, every: &str, now: &str) -> String {
         let start = start.map(|text| Moment::try_from(text.to_owned()).unwrap());
-        let calendar = Calendar::new(start, every.to_owned().try_into().unwrap(), Tz::America__Chicago);
-        calendar.closed_by(now.parse().unwrap()).with_timezone(&Tz::America__Chicago).format("%F %R %Z").to_string()
+        let zone = "America/Chicago".parse().unwrap();
+        let calendar = Calendar::new(start, every.to_owned().try_into().unwrap(), zone);
+        calendar.closed_by(now.parse().unwrap()).with_timezone(&zone).fixed_offset().format("%F %R %z").to_string()
     }
 
     #[test]
     fn windows_follow_the_local_calendar() {
-        assert_eq!(closed(None, "1d", "2022-03-14T04:59:59Z"), "2022-03-13 00:00 CST");
-        assert_eq!(closed(None, "1d", "2022-03-14T05:00:00Z"), "2022-03-14 00:00 CDT");
-        assert_eq!(closed(None, "1w", "2022-06-05T12:00:00Z"), "2022-05-30 00:00 CDT");
-        assert_eq!(closed(None, "3mo", "2022-07-01T04:00:00Z"), "2022-04-01 00:00 CDT");
-        assert_eq!(closed(None, "1h", "2022-11-06T07:30:00Z"), "2022-11-06 01:00 CST");
-        assert_eq!(closed(Some("2022-01-31T06:00"), "1mo", "2022-03-30T12:00:00Z"), "2022-02-28 06:00 CST");
-        assert_eq!(closed(Some("2030-01-01"), "1d", "2022-03-30T12:00:00Z"), "2030-01-01 00:00 CST");
+        assert_eq!(closed(None, "1d", "2022-03-14T04:59:59Z"), "2022-03-13 00:00 -0600");
+        assert_eq!(closed(None, "1d", "2022-03-14T05:00:00Z"), "2022-03-14 00:00 -0500");
+        assert_eq!(closed(None, "1w", "2022-06-05T12:00:00Z"), "2022-05-30 00:00 -0500");
+        assert_eq!(closed(None, "3mo", "2022-07-01T04:00:00Z"), "2022-04-01 00:00 -0500");
+        assert_eq!(closed(None, "1h", "2022-11-06T07:30:00Z"), "2022-11-06 01:00 -0600");
+        assert_eq!(closed(Some("2022-01-31T06:00"), "1mo", "2022-03-30T12:00:00Z"), "2022-02-28 06:00 -0600");
+        assert_eq!(closed(Some("2030-01-01"), "1d", "2022-03-30T12:00:00Z"), "2030-01-01 00:00 -0600");
     }
 }

@@ -5,9 +5,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, SubsecRound, TimeDelta, Utc};
-use chrono_tz::Tz;
 
-use crate::sql::{Axis, ColumnType};
+use crate::sql::{Axis, ColumnType, Zone};
 
 /// No zone puts its clocks back by more than this.
 const LONGEST_REPEAT: TimeDelta = TimeDelta::hours(3);
@@ -30,7 +29,7 @@ pub enum Point {
 
 impl Point {
     /// The value that a column holds for this instant, cut to the column's precision.
-    pub fn at(instant: DateTime<Utc>, ty: &ColumnType, zone: Tz) -> Self {
+    pub fn at(instant: DateTime<Utc>, ty: &ColumnType, zone: Zone) -> Self {
         let instant = instant.trunc_subsecs(ty.modifiers().first().map_or(6, |digits| *digits as u16));
         let local = instant.with_timezone(&zone).naive_local();
         match ty.axis() {
@@ -41,7 +40,7 @@ impl Point {
     }
 
     /// The first value that a column can hold at or after this instant.
-    pub fn from(instant: DateTime<Utc>, ty: &ColumnType, zone: Tz) -> Self {
+    pub fn from(instant: DateTime<Utc>, ty: &ColumnType, zone: Zone) -> Self {
         let local = instant.with_timezone(&zone).naive_local();
         let day_before = (instant - TimeDelta::microseconds(1)).with_timezone(&zone).date_naive();
         match ty.axis() {
@@ -57,7 +56,7 @@ impl Point {
 }
 
 /// The instant before which no transaction that has yet to begin can stamp a row.
-pub fn settled(clock: Clock, lookback: Duration, axis: Axis, zone: Tz) -> DateTime<Utc> {
+pub fn settled(clock: Clock, lookback: Duration, axis: Axis, zone: Zone) -> DateTime<Utc> {
     let instant = clock.now.min(clock.replayed) - lookback;
     if axis == Axis::Instant {
         return instant;
@@ -98,7 +97,7 @@ mod tests {
     use super::*;
 
     fn ceiling(now: &str, ty: &str) -> String {
-        let (now, ty, zone) = (now.parse().unwrap(), ColumnType::new(ty), Tz::Europe__Berlin);
+        let (now, ty, zone) = (now.parse().unwrap(), ColumnType::new(ty), "Europe/Berlin".parse().unwrap());
         let settled = settled(Clock { now, replayed: now }, Duration::from_secs(60), ty.axis().unwrap(), zone);
         let point = Point::at(settled, &ty, zone);
         assert_eq!(point.to_string().parse(), Ok(point));

@@ -5,7 +5,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use chrono_tz::Tz;
 use futures_util::stream::BoxStream;
 
 use super::point::Clock;
@@ -17,7 +16,7 @@ use crate::model::position::SourceMark;
 use crate::model::report::{Progress, RunsOn, Statement};
 use crate::model::shape::{Column, Shape, Storage};
 use crate::spec::BadValue;
-use crate::sql::{Predicate, TableName, render};
+use crate::sql::{Predicate, TableName, Zone, render};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Rows are passed on in pieces of about this size.
@@ -53,7 +52,7 @@ pub trait Session: Send {
     async fn explain(&mut self, select: &str) -> Result<String>;
 
     /// Reads the clock, and from now on takes zoneless times to be in `zone`.
-    async fn clock(&mut self, zone: Tz) -> Result<Clock>;
+    async fn clock(&mut self, zone: Zone) -> Result<Clock>;
 
     /// The last number that the column's own sequence has issued, if it has one that the login may read.
     async fn last_issued(&mut self, table: &str, column: &Column) -> Result<Option<i128>>;
@@ -155,7 +154,7 @@ pub struct LogCleanup {
     pub assignment: Option<String>,
     /// The mark is a time without a zone, to be written in `zone`.
     pub zoneless_mark: bool,
-    pub zone: Tz,
+    pub zone: Zone,
     /// The rows that are still to be cleaned up.
     pub condition: Predicate,
 }

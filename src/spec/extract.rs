@@ -1,15 +1,14 @@
 //! How a job finds out what changed.
 
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::period::{Moment, Period, Unit};
-use super::schedule::Cron;
+use super::reconcile::Reconcile;
 use super::written::is_default;
 use crate::error::{Error, Result};
-use crate::sql::TableName;
+use crate::sql::{TableName, Zone};
 
 const DEFAULT_LOOKBACK: Period = Period { count: 1, unit: Unit::Minute };
 const DEFAULT_RETAIN: Period = Period { count: 7, unit: Unit::Day };
@@ -29,7 +28,7 @@ pub struct Extract {
     /// The zone of the source's zoneless times, and of calendar windows. Default UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "Asia/Shanghai")]
-    pub timezone: Option<Tz>,
+    pub timezone: Option<Zone>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install: Option<Install>,
     /// `trigger`: how long unread changes are kept. Default `7d`.
@@ -55,9 +54,9 @@ pub struct Extract {
     /// `window`: where the first window begins. Default: with the source's oldest row.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Moment>,
-    /// Also schedules a full run, which finds what the method cannot see.
+    /// When to read everything, which finds what the method cannot see. Default: daily, where the job needs it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reconcile: Option<Cron>,
+    pub reconcile: Option<Reconcile>,
     /// Reads every source row that shares these columns' values with a changed row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub regroup: Vec<String>,
@@ -146,8 +145,13 @@ pub struct Window<'a> {
 }
 
 impl Extract {
-    pub fn zone(&self) -> Tz {
-        self.timezone.unwrap_or(Tz::UTC)
+    pub fn zone(&self) -> Zone {
+        self.timezone.unwrap_or(Zone::UTC)
+    }
+
+    /// Whether the source forgets the changes that have been loaded.
+    pub fn consumes(&self) -> bool {
+        self.method == MethodName::Trigger || self.cleanup.is_some_and(|cleanup| cleanup != Cleanup::Keep)
     }
 
     /// `lookback` for a column of times.
@@ -175,6 +179,9 @@ impl Extract {
 
     pub fn checked(&self) -> Result<Method<'_>> {
         self.refuse_stray_fields()?;
+        if let Some(Reconcile::At(cron)) = &self.reconcile {
+            cron.validate("extract.reconcile")?;
+        }
         Ok(match self.method {
             MethodName::Full => Method::Full,
             MethodName::Watermark => Method::Watermark(Watermark { column: self.needs("column", &self.column)? }),

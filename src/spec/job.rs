@@ -1,6 +1,5 @@
 //! A job: where its rows come from, and when and how it runs.
 
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -45,12 +44,6 @@ pub struct Job {
 }
 
 impl Job {
-    /// `reconcile` follows the schedule's time zone, or failing that the extract's.
-    pub fn next_reconcile(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        let zone = self.schedule.as_ref().and_then(|schedule| schedule.timezone).unwrap_or(self.extract.zone());
-        self.extract.reconcile.as_ref()?.next(now, zone)
-    }
-
     pub fn retries(&self) -> u16 {
         self.retries.unwrap_or(3)
     }

@@ -7,6 +7,7 @@ mod formula;
 mod job;
 mod period;
 mod project_rules;
+mod reconcile;
 mod require;
 mod roster;
 mod rules;
@@ -23,8 +24,9 @@ pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Trigg
 pub use formula::formula;
 pub use job::{BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Source};
 pub use period::{Moment, Period, Unit};
+pub use reconcile::Reconcile;
 pub use roster::{Named, Roster, Tie};
-pub use schedule::{Cron, Schedule};
+pub use schedule::Schedule;
 pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Sql, Step};
 pub use target::{Bookkeeping, History, Index, OnDelete, OnSchemaChange, Strategy, Target};
 pub(crate) use written::display_as_written;

@@ -4,8 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, TimeDelta, TimeZone, Utc};
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
+
+use crate::sql::Zone;
 
 const DAY: u64 = 86_400;
 const LONGEST: Duration = Duration::from_secs(100 * 365 * DAY);
@@ -96,7 +97,7 @@ pub enum Moment {
 
 impl Moment {
     /// A local time that daylight saving repeats means its first occurrence; one that it skips, the gap's end.
-    pub fn in_zone(self, zone: Tz) -> DateTime<Utc> {
+    pub fn in_zone(self, zone: Zone) -> DateTime<Utc> {
         match self {
             Self::Exact(instant) => instant,
             Self::Local(local) => (0..)

@@ -1,13 +1,13 @@
 //! When a job runs by itself.
 
 use chrono::{DateTime, Months, SubsecRound, TimeDelta, Utc};
-use chrono_tz::Tz;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::period::Period;
 use crate::error::{Error, Result};
+use crate::sql::Zone;
 
 /// Either `cron`, with an optional `timezone`, or `every`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -17,7 +17,7 @@ pub struct Schedule {
     pub cron: Option<Cron>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "Europe/Oslo")]
-    pub timezone: Option<Tz>,
+    pub timezone: Option<Zone>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub every: Option<Period>,
 }
@@ -37,7 +37,7 @@ impl Schedule {
     /// The first tick after `now`. `every` keeps in step with the `last` one, however late that was served.
     pub fn next(&self, last: DateTime<Utc>, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
         if let Some(cron) = &self.cron {
-            return cron.next(now, self.timezone.unwrap_or(Tz::UTC));
+            return cron.next(now, self.timezone.unwrap_or(Zone::UTC));
         }
         let every = self.every?;
         if let Some(months) = every.months() {
@@ -59,10 +59,10 @@ impl Cron {
     /// Refuses an expression that is well formed but names no day, such as 30 February.
     pub fn validate(&self, field: &str) -> Result<()> {
         let never = || Error::invalid_job(field, format!("`{self}` never comes round"));
-        self.next(DateTime::UNIX_EPOCH, Tz::UTC).map(drop).ok_or_else(never)
+        self.next(DateTime::UNIX_EPOCH, Zone::UTC).map(drop).ok_or_else(never)
     }
 
-    pub(super) fn next(&self, now: DateTime<Utc>, zone: Tz) -> Option<DateTime<Utc>> {
+    pub(super) fn next(&self, now: DateTime<Utc>, zone: Zone) -> Option<DateTime<Utc>> {
         let from = now.trunc_subsecs(0).with_timezone(&zone);
         Some(parse(&self.0).ok()?.find_next_occurrence(&from, false).ok()?.to_utc())
     }

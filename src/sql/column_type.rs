@@ -63,6 +63,11 @@ impl ColumnType {
         Self::new(if self.is_array() { "text[]" } else { "text" })
     }
 
+    /// `numeric` in place of `money`.
+    pub fn as_amount(&self) -> Self {
+        if self.family() == "money" { self.respelled("numeric") } else { self.clone() }
+    }
+
     /// The same modifiers and dimensions on another spelling of the type's name.
     pub fn respelled(&self, family: &str) -> Self {
         Self(format!("{family}{}", &self.0[self.0.find(['(', '[']).unwrap_or(self.0.len())..]))

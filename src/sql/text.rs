@@ -19,7 +19,7 @@ pub fn value(value: &serde_json::Value) -> String {
 }
 
 /// A zone for `AT TIME ZONE`, which would take a name such as `CET` for the abbreviation, without daylight saving.
-pub fn zone_name(zone: chrono_tz::Tz) -> String {
+pub fn zone_name(zone: super::Zone) -> String {
     match zone.name() {
         name if name == "UTC" || name.contains('/') => literal(name),
         name => literal(&format!(":{name}")),

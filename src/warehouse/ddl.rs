@@ -23,7 +23,8 @@ pub fn due(design: &Design, found: &Found) -> Vec<Action> {
         let sql = format!("ALTER TABLE {} {clause}", found.name.sql());
         Action::define("alter_target", "Follow the source's columns.", sql)
     };
-    schema.into_iter().chain(design.fit.alterations.iter().map(alter)).chain(alter_store(design)).collect()
+    let altered = design.fit.alterations.iter().map(alter).chain(alter_store(design));
+    schema.into_iter().chain(altered).chain(design.unidentified.iter().map(|table| Action::identify(table))).collect()
 }
 
 /// Refuses a widening that PostgreSQL would, without the lock that trying it takes. So a dry run can ask too.

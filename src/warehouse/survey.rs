@@ -115,8 +115,16 @@ pub async fn contents(conn: &mut PgConnection, spec: &Target, shape: &Shape, mos
     Ok(Contents { rows: row.try_get(0)?, has_negative_keys: row.try_get(1)?, highest_key, sequence, spellings })
 }
 
-pub async fn has_logical_wal(conn: &mut PgConnection) -> Result<bool> {
-    Ok(sqlx::query_scalar("SELECT current_setting('wal_level') = 'logical'").fetch_one(conn).await?)
+pub async fn may_replicate(conn: &mut PgConnection) -> Result<bool> {
+    let sql = "SELECT current_setting('wal_level') = 'logical' OR EXISTS (SELECT FROM pg_publication)";
+    Ok(sqlx::query_scalar(sql).fetch_one(conn).await?)
+}
+
+/// The target, or those of its partitions, in which a publication forbids updates for want of a replica identity.
+pub async fn unidentified(conn: &mut PgConnection, found: &Found) -> Result<Vec<String>> {
+    let Some(shape) = &found.shape else { return Ok(Vec::new()) };
+    let query = sqlx::query_scalar(include_str!("unidentified.sql"));
+    Ok(query.bind(shape.storage.files.keys().collect_vec()).fetch_all(conn).await?)
 }
 
 /// The type that a source's column takes here.

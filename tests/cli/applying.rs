@@ -95,3 +95,26 @@ fn a_password_in_the_wrong_place_is_not_printed() {
         assert!(!format!("{}{}", ended.out, ended.err).contains("s3cret"), "{}", ended.err);
     }
 }
+
+#[test]
+fn a_value_reaches_its_column_as_it_was_typed() {
+    let rig = rig();
+    rig.source.exec("alter table t add zip text, add release text, add flag text, add fee numeric, add code text");
+    rig.source.exec("update t set code = (array['007', '1.10'])[id]");
+    let project = "\u{feff}# Größen\r
+---
+jobs:
+  dim:
+    source: {connection: src, table: t}
+    transform: [defaults: {zip: &zip 00501, release: 1.10, flag: TRUE, fee: 12345678901234567.89}]
+    target: {table: dim, strategy: scd2, key: [id], unknown_member: {zip: *zip, release: 1e3, fee: 7}}
+  codes:
+    source: {connection: src, table: t}
+    transform: [pivot: {by: [zip], column: code, value: id, into: {007: bond, 1.10: tenth}}]
+    target: {table: codes, strategy: replace}
+";
+    piped(&rig, "apply - --run", project).ok();
+    let values = "select zip, release, flag, fee from dim where dw_key < 2 order by dw_key";
+    rig.warehouse.expect(values, &["00501|1e3|~|7", "00501|1.10|TRUE|12345678901234567.89"]);
+    rig.warehouse.expect("select bond, tenth from codes", &["1|2"]);
+}

@@ -188,7 +188,7 @@ pub fn versions_that_hold_no_date_and_would_outlast_their_events_are_refused() {
 fn remembered_events_can_be_replaced_under_a_publication() {
     let case = Case::new(REPORTS);
     case.start("d", &job(""));
-    case.warehouse.exec("alter table d replica identity full; create publication everything for all tables");
+    case.warehouse.exec("create publication everything for all tables");
     case.change("d", "update t set port = 'Oslo', seq = default where port = 'Vigo'");
     case.warehouse.expect(HISTORY, &["1|Cork|01-10", "2|Oslo|02-10", "3|Riga|03-10"]);
 }

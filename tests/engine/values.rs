@@ -88,3 +88,32 @@ fn a_full_run_repairs_a_target_edited_by_hand() {
     case.load("d").counts("updated: 1");
     case.same("select id, port from d", "select * from t");
 }
+
+#[test]
+fn money_travels_as_its_amount() {
+    let case = Case::new(
+        "create table t (id int primary key, price money, fees money[]); insert into t values (1, 1500.25, '{2.5}')",
+    );
+    case.start("d", "target: {strategy: scd2, key: [id]}");
+    case.warehouse.expect("select price, fees from d", &["1500.25|{2.50}"]);
+    case.warehouse.exec("create table kept (dw_key bigserial, dw_run_id bigint, id int, price money, fees money[])");
+    case.start("kept", "target: {strategy: scd1, key: [id]}");
+    case.idle("kept");
+    case.same("select id, price, fees from kept", "table t");
+}
+
+#[test]
+pub fn a_column_that_is_named_like_a_system_column_loads_under_another_name() {
+    let case = Case::new(
+        "create table b (id int primary key, x int); insert into b values (1, 2), (2, -1);
+         create view t as select id, x as xmin from b",
+    );
+    case.refuses("target: {strategy: scd1, key: [id]}", "`xmin`");
+    case.start(
+        "d",
+        "source: {on_bad_value: reject}, transform: [{latest: {by: [id], order_by: [xmin]}}, {rename: {xmin: west}}], \
+         checks: [{name: east, sql: west > 0}], target: {strategy: scd2, key: [id]}",
+    );
+    case.change("d", "update b set x = 3").counts("inserted: 1, updated: 1");
+    case.warehouse.expect("select id, west from d order by 1, 2", &["1|2", "1|3", "2|3"]);
+}

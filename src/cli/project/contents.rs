@@ -84,7 +84,8 @@ impl Project {
                     let connections = whole.entries("connection", connections).map(|(name, body, place)| {
                         admit(&mut self.connections, name, &body, place, Code::InvalidConnection, Connection::validate)
                     });
-                    let jobs = whole.entries("job", jobs).map(|(name, body, place)| {
+                    let jobs = whole.entries("job", jobs).map(|(name, mut body, place)| {
+                        place.outline.respell(&mut body, text);
                         admit(&mut self.jobs, name, &body, place, Code::InvalidJob, Job::validate)
                     });
                     self.mistakes.extend(connections.chain(jobs).flatten());

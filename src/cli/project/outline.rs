@@ -1,19 +1,47 @@
-//! The line on which each field of a document stands.
+//! Where each field of a document is written.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_saphyr::Spanned;
 
-/// A node's children: the step to each, such as `.key` or `[1]`, its line and its own outline.
+/// A node's children: the step to each, such as `.key` or `[1]`, its line and its own outline. Then where in the text
+/// the node itself is written.
 #[derive(Clone, Default)]
-pub struct Outline(Vec<(String, u64, Outline)>);
+pub struct Outline(Vec<(String, u64, Outline)>, Option<Range<usize>>);
 
 impl Outline {
     /// The line and outline of a mapping's entry.
     pub fn entry(&self, key: &str) -> Option<(u64, &Self)> {
         self.0.iter().find(|(step, ..)| step.strip_prefix('.') == Some(key)).map(|(_, line, inner)| (*line, inner))
+    }
+
+    /// Gives the numbers and flags that are meant for a column back their spelling, which `00501` and `1.10` lose.
+    pub fn respell(&self, node: &mut Value, text: &str) {
+        let children: Vec<(String, &mut Value)> = match node {
+            Value::Object(fields) => fields.iter_mut().map(|(key, value)| (format!(".{key}"), value)).collect(),
+            Value::Array(items) => items.iter_mut().enumerate().map(|(at, item)| (format!("[{at}]"), item)).collect(),
+            _ => return,
+        };
+        for (step, child) in children {
+            let Some((_, _, outline)) = self.0.iter().find(|(own, ..)| *own == step) else { continue };
+            match child {
+                Value::Object(values) if step == ".defaults" || step == ".unknown_member" => {
+                    for (column, value) in
+                        values.iter_mut().filter(|(_, value)| value.is_number() || value.is_boolean())
+                    {
+                        let typed = outline.entry(column).and_then(|(_, scalar)| text.get(scalar.1.clone()?));
+                        if let Some(typed) = typed.filter(|typed| **typed != value.to_string()) {
+                            *value = typed.into();
+                        }
+                    }
+                }
+                _ => outline.respell(child, text),
+            }
+        }
     }
 
     /// The line of a path such as `.target.track[1]`, or of as much of it as is written.
@@ -64,8 +92,10 @@ impl<'de> Visitor<'de> for Outline {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((key, inner)) = entries.next_entry::<Spanned<String>, Self>()? {
-            self.0.push((format!(".{}", key.value), key.referenced.line(), inner));
+        while let Some((key, inner)) = entries.next_entry::<Spanned<String>, Spanned<Self>>()? {
+            let span = inner.defined.span();
+            let bytes = span.byte_offset().zip(span.byte_len()).map(|(at, length)| at as usize..(at + length) as usize);
+            self.0.push((format!(".{}", key.value), key.referenced.line(), Self(inner.value.0, bytes)));
         }
         Ok(self)
     }

@@ -73,7 +73,7 @@ pub fn keep_reading(load: &Load, incoming: &Incoming) -> Result<Vec<Action>> {
         INSERT INTO siltline.pending (target_id, unit, asked_by)
         SELECT {target_id}, unit, {run_id}
           FROM dw_kept_groups
-         WHERE unit NOT IN (SELECT unit FROM siltline.rejects WHERE run_id = {run_id} AND unit IS NOT NULL)",
+         WHERE unit NOT IN (SELECT unit FROM siltline.run_rejects WHERE run_id = {run_id} AND unit IS NOT NULL)",
         target_id = table.id,
         run_id = load.run.id,
     );

@@ -80,7 +80,7 @@ pub fn table(table: &Table, columns: &[Column]) -> Result<Vec<Action>> {
             partitions.as_ref().map(|by| format!(" PARTITION BY RANGE ({})", by.column.sql())).unwrap_or_default(),
     );
     let mut actions = vec![Action::define("create_target", &format!("Create {}.", table.name), sql)];
-    actions.extend(partitions.map(|partitions| partitions.create_default()));
+    actions.extend(partitions.iter().flat_map(|partitions| partitions.create_default()));
     actions.extend(Workspace::of(&table.spec, &table.shape, false, 0)?.place(&table.sql));
     Ok(actions)
 }

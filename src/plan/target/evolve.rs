@@ -107,7 +107,11 @@ impl Evolution {
     pub fn retype(&mut self, at: usize, was: &ColumnType, now: &ColumnType) -> Result<()> {
         let Column { name, ty, .. } = self.shape.columns[at].clone();
         let is_widened = was.widens_to(now);
-        if was == now || ty == *now || !is_widened && (now.widens_to(&ty) || now.widens_to(was)) {
+        if was == now
+            || was.as_amount() == *now
+            || ty == *now
+            || !is_widened && (now.widens_to(&ty) || now.widens_to(was))
+        {
             return Ok(());
         }
         if !is_widened {

@@ -12,12 +12,17 @@ use crate::spec::Bookkeeping::{Current, Key, ValidTo, Version};
 use crate::spec::Index;
 use crate::sql::{Axis, Predicate, TableName, all, derived_name, fragment, ident, render};
 
+/// Whether a table that siltline creates gets one.
+pub fn has_primary_key(table: &Table) -> bool {
+    table.book(Key).is_some() && table.spec.distribution_column().is_none() && table.shape.kind != Kind::Partitioned
+}
+
 /// For a table that siltline has created.
 pub fn own(table: &Table) -> Vec<Action> {
     let surrogate = table.book(Key).map(|key| {
-        let sql = match table.spec.distribution_column().is_some() || table.shape.kind == Kind::Partitioned {
-            true => format!("CREATE INDEX ON {} ({})", table.sql, key.sql()),
-            false => format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.sql, key.sql()),
+        let sql = match has_primary_key(table) {
+            true => format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.sql, key.sql()),
+            false => format!("CREATE INDEX ON {} ({})", table.sql, key.sql()),
         };
         Action::index("index_surrogate_key", "Index the surrogate key.", sql)
     });

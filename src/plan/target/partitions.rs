@@ -46,9 +46,10 @@ impl Partitions {
         TableName { name: derived_name(&self.table.name, suffix), ..self.table.clone() }.sql()
     }
 
-    pub fn create_default(&self) -> Action {
+    pub fn create_default(&self) -> [Action; 2] {
         let sql = format!("CREATE TABLE {} PARTITION OF {} DEFAULT", self.child("default"), self.table.sql());
-        Action::define("create_default_partition", "Rows with no finite date go here.", sql)
+        let create = Action::define("create_default_partition", "Rows with no finite date go here.", sql);
+        [create, Action::identify(&self.child("default"))]
     }
 
     /// Periods count from 2001-01-01, a Monday, in the job's time zone.
@@ -131,6 +132,10 @@ impl Partitions {
             Action::new("move_members", "Move the period's members out of the default partition.", sql)
         });
         let create = Action::define("create_partition", "Add a partition.", create);
-        [create].into_iter().chain(adopt).chain([Action::define("attach_partition", "Attach it.", attach)]).collect()
+        [create, Action::identify(&child)]
+            .into_iter()
+            .chain(adopt)
+            .chain([Action::define("attach_partition", "Attach it.", attach)])
+            .collect()
     }
 }

@@ -1,5 +1,7 @@
 //! The query that steps add to, and where each of its columns came from.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::context::Context;
@@ -11,9 +13,15 @@ use crate::plan::action::{Action, Effect};
 use crate::plan::columns::{choice, named};
 use crate::plan::output::Lineage;
 use crate::plan::run::Run;
-use crate::plan::workspace::{Workspace, analyze, temporary};
+use crate::plan::workspace::{Disguise, Workspace, analyze, temporary};
 use crate::spec::{Job, Rows, Step};
+use crate::sql::fragment::names_in;
 use crate::sql::{ColumnType, Predicate, any, find_name, ident, literal, render, wrapped};
+
+/// Keeps the planner from merging a query into the one that reads it.
+pub(super) const FENCE: &str = "OFFSET 0";
+/// Steps that each use a column several times would otherwise grow exponentially, in memory and in work for each row.
+const MOST_COPIES: usize = 30;
 
 #[derive(Clone)]
 pub struct ChainColumn {
@@ -69,6 +77,8 @@ pub struct Chain<'a> {
     pub(super) field: String,
     pub(super) name: String,
     ctes: Vec<String>,
+    /// How many copies of one expression the planner may make as it inlines the CTEs since the last fence.
+    copies: usize,
     /// The relation that holds the rows so far, with `columns` and `marks`.
     pub(super) rows: String,
     pub columns: Vec<ChainColumn>,
@@ -98,6 +108,7 @@ impl<'a> Chain<'a> {
             field: "source".to_owned(),
             name: "dw_read".to_owned(),
             ctes: Vec::new(),
+            copies: 1,
             rows: stage.to_owned(),
             columns: context.read.iter().map(|(column, _)| as_read(&column.name)).collect(),
             marks,
@@ -247,13 +258,32 @@ impl<'a> Chain<'a> {
             values.push(format!("{verdict} AS {VERDICT}"));
             self.marks.verdict = true;
         }
-        let query = render!("{select} {values}\n{rest}", select, values = wrapped(values), rest);
+        self.note_uses(&values);
+        let is_fenced = rest.ends_with(FENCE);
+        let fence = if self.copies > MOST_COPIES && !is_fenced { FENCE } else { "" };
+        if is_fenced || !fence.is_empty() {
+            self.copies = 1;
+        }
+        let query = render!("{select} {values}\n{rest}\n{fence}", select, values = wrapped(values), rest, fence);
         self.ctes.push(render!("{name} AS (\n    {query}\n)", name = self.name, query));
         self.rows = self.name.clone();
         self.columns = list.into_iter().map(|(_, column)| column).collect();
         let trial = self.query_of(&format!("SELECT count((input.*)::text) FROM {} AS input", self.rows));
         self.trials.push((self.field.clone(), trial));
         Ok(())
+    }
+
+    /// Counts how often a step's `expressions` use what earlier steps have computed.
+    pub(super) fn note_uses(&mut self, expressions: &[String]) {
+        let computed = self.columns.iter().filter(|column| matches!(column.lineage, Lineage::Step(..)));
+        let computed: HashSet<_> = computed.map(|column| column.name.to_lowercase()).chain([VERDICT.into()]).collect();
+        let uses = |sql: &String| {
+            let names = names_in(sql).collect_vec();
+            // The last name is the result's. `BETWEEN` and `IN` copy what they are given.
+            let used = names.iter().rev().skip(1).filter(|name| computed.contains(&name.to_lowercase())).count();
+            used + 1
+        };
+        self.copies = self.copies.saturating_mul(expressions.iter().map(uses).max().unwrap_or(1));
     }
 
     /// `subquery`, or a table of its rows: a window function keeps any join with it from running in parallel.
@@ -289,8 +319,17 @@ impl<'a> Chain<'a> {
         if self.ctes.is_empty() {
             return;
         }
-        self.actions.extend(temporary(stem, "Apply the job's rules.", &self.query()));
+        let names = self.columns.iter().map(|column| column.name.as_str()).chain(self.marks.names()).collect_vec();
+        let (purpose, query) = ("Apply the job's rules.", self.query());
+        match Disguise::of(stem, &names) {
+            None => self.actions.extend(temporary(stem, purpose, &query)),
+            Some(Disguise { stem, names, view }) => {
+                let query = render!("SELECT * FROM ({query}) AS shaped ({names})", query, names = wrapped(names));
+                self.actions.extend(temporary(&stem, purpose, &query).into_iter().chain([view]));
+            }
+        }
         self.ctes.clear();
+        self.copies = 1;
         self.rows = format!("dw_{stem}");
     }
 

@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use chrono_tz::Tz;
-
 use crate::model::shape::{Column, Shape};
 use crate::plan::target::Table;
-use crate::sql::ColumnType;
+use crate::sql::{ColumnType, Zone};
 
 /// Maps are by the step's place.
 #[derive(Clone, Default)]
@@ -23,5 +21,5 @@ pub struct Context {
 pub struct Dimension {
     pub table: Table,
     /// The zone of its dates, if they have none of their own.
-    pub zone: Tz,
+    pub zone: Zone,
 }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::chain::{Chain, ChainColumn};
+use super::chain::{Chain, ChainColumn, FENCE};
 use crate::error::Result;
 use crate::plan::columns::choice;
 use crate::spec::{Bucket, Step};
@@ -21,7 +21,7 @@ pub fn filter(chain: &mut Chain, condition: &str) -> Result<()> {
     }
     // The planner is free to try a later condition first, on rows that this one was written to keep from it.
     let judges = |step: &Step| matches!(step, Step::Filter(_) | Step::Sql(_) | Step::Join(_) | Step::Lookup(_));
-    let fence = if chain.job.transform[chain.at + 1..].iter().any(judges) { "OFFSET 0" } else { "" };
+    let fence = if chain.job.transform[chain.at + 1..].iter().any(judges) { FENCE } else { "" };
     let kept = any![chain.is_exempt(), fragment::expression(condition)];
     chain.add(chain.extended([]), &render!("{from}\n WHERE {kept}\n{fence}", from = chain.from(), kept, fence))
 }

@@ -24,6 +24,7 @@ pub fn query(chain: &mut Chain, sql: &Sql) -> Result<()> {
         let column = lineage.map_or_else(|| chain.made(name), |lineage| ChainColumn { name: name.clone(), lineage });
         list.push((format!("output.{}", ident(name)), column));
     }
+    chain.note_uses(&[sql.query().to_owned()]);
     let columns = wrapped(chain.columns.iter().map(ChainColumn::input));
     if chain.marks == Marks::default() {
         let query = over(sql, &render!("SELECT {columns}\n{from}", columns, from = chain.from()));

@@ -30,18 +30,15 @@ impl Trace<'_> {
     /// Records those of `rows` that have a verdict. Only a row that `is_now` is read again.
     pub fn record(&self, run_id: i64, rows: &str, row: Row, is_now: Predicate) -> Action {
         let key: Option<Vec<_>> = self.key.iter().map(|lineage| value(row, lineage)).collect();
-        let sql = render!(
+        let rows = render!(
             "
-            INSERT INTO siltline.rejects (run_id, target_id, check_name, content, key, unit)
-            SELECT {run_id}, {target_id}, {VERDICT},
+            SELECT {VERDICT},
                    {content},
-                   {key},
-                   {unit}
+                   {key}::text[],
+                   {unit}::jsonb
               FROM {rows} AS input
              WHERE {VERDICT} <> '{NOT_DUE}'
              LIMIT {limit}",
-            run_id,
-            target_id = self.target_id,
             VERDICT,
             NOT_DUE,
             content = json_row(&wrapped(row.iter().map(|(value, _)| value.clone()))),
@@ -50,6 +47,7 @@ impl Trace<'_> {
             rows,
             limit = u64::from(self.most) + 1,
         );
+        let sql = keep_rejects(run_id, self.target_id, &rows);
         Action::new("record_rejects", "Keep each rejected row, and what it takes to read it again.", sql)
             .with(Effect::Reject)
     }
@@ -72,6 +70,45 @@ impl Trace<'_> {
         let by_position = position.map(|(is_placed, text)| (all![&is_unnamed, is_placed], format!("to_jsonb({text})")));
         choice(by_position.into_iter().chain([(is_unnamed, UNTRACEABLE.to_owned())]), &unit)
     }
+}
+
+/// Stores those of `rows` (check, content, key and unit) that the last run did not reject too, and notes them all.
+fn keep_rejects(run_id: i64, target_id: i64, rows: &str) -> String {
+    render!(
+        "
+        WITH found (check_name, content, key, unit) AS (
+            {rows}
+        ), last AS (
+            -- The lock keeps these from expiring.
+            SELECT ids FROM siltline.rejections
+             WHERE target_id = {target_id}
+               AND run_id = (SELECT max(run_id) FROM siltline.rejections WHERE target_id = {target_id} AND run_id <> {run_id})
+               FOR KEY SHARE
+        ), known AS (
+            SELECT id, {whole} AS whole
+              FROM last, unnest(ids) AS span,
+                   LATERAL (SELECT * FROM siltline.rejects WHERE id >= lower(span) AND id < upper(span) OFFSET 0) AS reject
+        ), paired AS (
+            -- Equal rows are paired one to one.
+            SELECT place, max(id) OVER (PARTITION BY whole, copy) AS id, check_name, content, key, unit
+              FROM (SELECT *, row_number() OVER (PARTITION BY whole, id IS NULL) AS copy
+                      FROM (SELECT NULL::bigint AS id, {whole} AS whole, row_number() OVER () AS place, * FROM found
+                             UNION ALL
+                            SELECT id, whole, NULL, NULL, NULL, NULL, NULL FROM known) AS either) AS either
+        ), added AS (
+            INSERT INTO siltline.rejects (target_id, check_name, content, key, unit)
+            SELECT {target_id}, check_name, content, key, unit FROM paired WHERE id IS NULL ORDER BY place
+            RETURNING id
+        )
+        INSERT INTO siltline.rejections
+        SELECT {run_id}, {target_id}, range_agg(int8range(id, id, '[]'))
+          FROM (SELECT id FROM paired WHERE id IS NOT NULL AND place IS NOT NULL UNION ALL TABLE added) AS rejected
+        HAVING count(*) > 0",
+        rows,
+        run_id,
+        target_id,
+        whole = "sha256(convert_to(ROW(check_name, content, key, unit)::text, 'UTF8'))",
+    )
 }
 
 fn value(row: Row, lineage: &Lineage) -> Option<String> {

@@ -56,7 +56,8 @@ impl Extraction {
     pub fn new(selection: Selection, snapshot: Snapshot, position: Position) -> Self {
         let Selection { select, changes, scope } = selection;
         let Snapshot { server, age, read_at, storage, .. } = snapshot;
-        let (complete, next) = (scope == Scope::Everything, SourceMark { server, age, storage, position });
+        let (complete, next) =
+            (scope == Scope::Everything, SourceMark { server, age, storage, position, is_blind: false });
         Self {
             select,
             changes,

@@ -58,7 +58,8 @@ impl Syntax for PostgresSyntax {
     }
 
     fn constant(&self, value: Option<&str>, column: &Column) -> String {
-        format!("{}::{}", value.map_or_else(|| "NULL".to_owned(), literal), column.ty)
+        let travelled = column.ty.as_amount();
+        column.ty.cast(&format!("{}::{travelled}", value.map_or_else(|| "NULL".to_owned(), literal)), &travelled)
     }
 
     fn constants(&self, columns: &[&Column], rows: &[Row]) -> String {

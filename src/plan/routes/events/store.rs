@@ -43,9 +43,7 @@ pub fn remember(events: &Events) -> Vec<Action> {
             columns = lines(definitions(load.table).chain(runs))
         );
         actions.push(Action::define("create_events", "Remembers every event, for later splices.", create));
-        // A publication of all tables refuses an UPDATE of one that has no identity.
-        let identify = format!("ALTER TABLE {store} REPLICA IDENTITY FULL");
-        actions.push(Action::define("identify_events", "Let logical replication follow it.", identify));
+        actions.push(Action::identify(&store));
         actions.extend(load.workspace.place(&store));
         let by_key = format!("CREATE INDEX ON {store} ({}, dw_changed_at)", names(&load.table.key));
         let replaced = format!("CREATE INDEX ON {store} (dw_replaced_in) WHERE dw_replaced_in IS NOT NULL");
