@@ -8,6 +8,7 @@ pub mod jobs;
 pub mod pending;
 pub mod queue;
 pub mod rejects;
+pub mod releases;
 pub mod runs;
 pub mod stores;
 pub mod targets;
