@@ -20,5 +20,6 @@ mod spec;
 mod sql;
 mod warehouse;
 mod web;
+mod wire;
 
 pub use cli::main;

@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 8] = [
     &["source", "warehouse", "catalog", "introspect"],
     &["plan"],
     &["spec", "model"],
-    &["sql"],
+    &["sql", "wire"],
     &["error"],
 ];
 

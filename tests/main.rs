@@ -3,6 +3,7 @@
 mod architecture;
 mod cli;
 mod engine;
+mod links;
 mod oracle;
 mod service;
 mod support;

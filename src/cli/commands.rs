@@ -91,6 +91,10 @@ fn execute(command: Command) -> Result<()> {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::remove_var(name) };
     }
+    if matches!(command, Command::Serve(_) | Command::Token(_)) {
+        // SAFETY: no other thread exists yet.
+        unsafe { crate::wire::roots::set_aside() };
+    }
     #[allow(deprecated, reason = "the other provider is a long C build")]
     rustls::crypto::ring::default_provider().install_default().ok();
 

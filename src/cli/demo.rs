@@ -47,7 +47,8 @@ pub async fn demo(Demo { once, mut settings, programs }: Demo) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("siltline-demo-").tempdir()?;
     let server = Server::start(folder.path(), programs.pg_bin.as_deref())?;
     let mut shop = Shop::open(&server.database(SHOP).await?).await?;
-    let daemon = Daemon::start(listener, server.database(PRIVATE_DATABASE).await?, settings, web::router).await?;
+    let daemon =
+        Daemon::start(listener, server.database(PRIVATE_DATABASE).await?.into(), settings, web::router).await?;
     let url = format!("http://{}", daemon.address());
     let client = Client::new(Remote { url: url.clone(), token: None, output: Output::default() })?;
 

@@ -1,13 +1,13 @@
 //! `siltline serve`
 
 use anyhow::Result;
-use sqlx::postgres::PgConnectOptions;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::output::print;
 use super::warehouse::{PRIVATE_DATABASE, Private};
 use crate::daemon::{self, Daemon, Settings};
 use crate::web;
+use crate::wire::postgres::Endpoint;
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -17,7 +17,7 @@ pub struct Serve {
     private: Private,
 }
 
-pub async fn serve(Serve { settings, private }: Serve, given: Option<PgConnectOptions>) -> Result<()> {
+pub async fn serve(Serve { settings, private }: Serve, given: Option<Endpoint>) -> Result<()> {
     let mut stop = StopSignals::new()?;
     daemon::init_logging(&settings);
     let listener = Daemon::bind(&settings).await?;
@@ -26,7 +26,7 @@ pub async fn serve(Serve { settings, private }: Serve, given: Option<PgConnectOp
         None => {
             let server = private.start()?;
             tracing::info!(url = server.url(PRIVATE_DATABASE), "started the private warehouse");
-            (server.database(PRIVATE_DATABASE).await?, Some(server))
+            (server.database(PRIVATE_DATABASE).await?.into(), Some(server))
         }
     };
     let Some(daemon) = stop.interrupts(Daemon::start(listener, warehouse, settings, web::router)).await.transpose()?

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use serde_json::json;
-use sqlx::postgres::PgConnectOptions;
 
 use super::output::{Output, note, table, time};
 use super::warehouse::{PRIVATE_DATABASE, Private};
 use crate::service::page::Page;
 use crate::service::tokens::{self, Role};
-use crate::{catalog, embedded};
+use crate::wire::postgres::Endpoint;
+use crate::{catalog, daemon, embedded};
 
 #[derive(clap::Args)]
 pub struct Tokens {
@@ -34,11 +34,11 @@ enum Action {
     Revoke { name: String },
 }
 
-pub async fn manage(options: Tokens, given: Option<PgConnectOptions>) -> Result<()> {
+pub async fn manage(options: Tokens, given: Option<Endpoint>) -> Result<()> {
     let done = async {
         let mut started = None;
         let warehouse = match given {
-            Some(warehouse) => warehouse,
+            Some(warehouse) => daemon::reach(&warehouse).await?,
             None => {
                 let folder = options.private.folder()?;
                 note(&format!("DATABASE_URL is not set, so this is the private warehouse in {}.", folder.display()));

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use sqlx::ConnectOptions;
-use sqlx::postgres::PgConnectOptions;
+use anyhow::{Context, Result, ensure};
 
 use crate::embedded::{self, Server};
 use crate::spec::Connection;
+use crate::wire::address::{Address, completed};
+use crate::wire::postgres::Endpoint;
 
 pub const PRIVATE_DATABASE: &str = "warehouse";
 
@@ -38,13 +38,13 @@ impl Private {
 }
 
 /// Must be read while the `PG*` variables, which may complete it, are still set.
-pub fn given() -> Result<Option<PgConnectOptions>> {
+pub fn given() -> Result<Option<Endpoint>> {
     let parse = |text: std::ffi::OsString| {
         // An empty value is more likely a secret that failed to load than a wish for a private warehouse.
         ensure!(!text.is_empty(), "it is empty; unset it to use a private PostgreSQL");
         let url = Connection::parse_url(&text.to_string_lossy())?;
         ensure!(url.scheme().starts_with("postgres"), "the warehouse must be PostgreSQL");
-        PgConnectOptions::from_url(&url).map_err(|cause| anyhow!("{cause}"))
+        Ok(Endpoint::new(&Address::of(&completed(&url))?)?)
     };
     std::env::var_os("DATABASE_URL").map(parse).transpose().context("cannot use DATABASE_URL")
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::anyhow;
 use axum::Router;
 use axum::serve::ListenerExt;
-use sqlx::postgres::PgConnectOptions;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -15,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::duties;
 use super::settings::Settings;
+use super::warehouse::{follow, reach};
 use super::worker::Worker;
 use crate::catalog;
 use crate::load::Loader;
@@ -22,6 +22,7 @@ use crate::service::metrics::Metrics;
 use crate::service::notify::AllowedHosts;
 use crate::service::signals::Signals;
 use crate::service::{Lookups, Service};
+use crate::wire::postgres::Endpoint;
 
 /// How long each of the last steps of a shutdown may take.
 const PARTING: Duration = Duration::from_secs(3);
@@ -45,19 +46,21 @@ impl Daemon {
     /// `router` gives the routes to serve.
     pub async fn start(
         listener: TcpListener,
-        warehouse: PgConnectOptions,
+        warehouse: Endpoint,
         settings: Settings,
         router: fn(Service) -> Router,
     ) -> anyhow::Result<Self> {
+        let host = reach(&warehouse).await?;
         // Three pools, so that neither a crowd of requests nor a slow source can hold up a lease.
-        let pool = catalog::open(warehouse.clone()).await?;
+        let pool = catalog::open(host.clone()).await?;
+        let loader_pool = catalog::pool(host.clone());
         let service = Service {
             lookups: Arc::new(Lookups::new(&pool, catalog::now(&pool).await?)),
             listens_on_loopback: settings.listen.ip().is_loopback(),
             pool,
             loader: Loader::new(
                 warehouse.clone(),
-                catalog::pool(warehouse.clone()),
+                loader_pool.clone(),
                 settings.keep_undo.duration(),
                 settings.short_cuts,
             ),
@@ -65,7 +68,7 @@ impl Daemon {
             metrics: Arc::new(Metrics::new()),
             webhook_hosts: AllowedHosts(settings.webhook_hosts.clone().into()),
         };
-        let background = Service { pool: catalog::pool(warehouse), ..service.clone() };
+        let background = Service { pool: catalog::pool(host), ..service.clone() };
 
         let listen = settings.listen;
         anyhow::ensure!(
@@ -74,7 +77,10 @@ impl Daemon {
         );
         let address = listener.local_addr()?;
 
-        let duties = duties::spawn(&background, &settings).await?;
+        let mut duties = duties::spawn(&background, &settings).await?;
+        if warehouse.has_several_hosts() {
+            duties.spawn(follow(warehouse, [service.pool.clone(), background.pool.clone(), loader_pool]));
+        }
         let hand_back = CancellationToken::new();
         let workers = (0..settings.workers).map(|_| Worker::new(background.clone(), hand_back.clone()).work());
         let workers = workers.collect();

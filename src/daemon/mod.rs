@@ -6,9 +6,11 @@ mod logging;
 mod patience;
 mod scheduler;
 mod settings;
+mod warehouse;
 mod webhooks;
 mod worker;
 
 pub use lifecycle::Daemon;
 pub use logging::init_logging;
 pub use settings::{LogFormat, Settings};
+pub use warehouse::reach;

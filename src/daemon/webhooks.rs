@@ -16,6 +16,7 @@ use crate::catalog::webhooks::{self, Delivery};
 use crate::error::Result;
 use crate::model::run::Run;
 use crate::service::Service;
+use crate::wire::roots;
 
 const AT_ONCE: i64 = 32;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,6 +34,7 @@ impl Courier {
         anyhow::ensure!(!secret.expose_secret().is_empty(), "SILTLINE_WEBHOOK_SECRET is empty");
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
+            .tls_certs_only(roots::system().iter().filter_map(|root| reqwest::Certificate::from_der(root).ok()))
             .timeout(REPLY_TIMEOUT)
             .user_agent(concat!("siltline/", env!("CARGO_PKG_VERSION")))
             .build()?;

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgPool};
+use sqlx::postgres::{PgConnection, PgPool};
 
 use crate::error::{Code, Error, Result};
 use crate::model::short_cuts::ShortCuts;
 use crate::source::{Database, Extractor, Sources};
 use crate::spec::{Connection, WAREHOUSE};
+use crate::wire::postgres::Endpoint;
 use crate::{catalog, warehouse};
 
 #[derive(Clone)]
 pub struct Loader {
-    warehouse: PgConnectOptions,
+    warehouse: Endpoint,
     sources: Sources,
     pub(super) pool: PgPool,
     /// How long a run can be reverted.
@@ -21,7 +22,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(warehouse: PgConnectOptions, pool: PgPool, keep_undo: Duration, short_cuts: ShortCuts) -> Self {
+    pub fn new(warehouse: Endpoint, pool: PgPool, keep_undo: Duration, short_cuts: ShortCuts) -> Self {
         Self { sources: Sources::new(warehouse.clone()), warehouse, pool, keep_undo, short_cuts }
     }
 

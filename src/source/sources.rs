@@ -1,6 +1,5 @@
 //! Opening a source by its connection.
 
-use sqlx::postgres::PgConnectOptions;
 use url::Url;
 
 use super::capture::Driver;
@@ -10,16 +9,18 @@ use super::idle::Idle;
 use super::{mysql, postgres};
 use crate::error::{Code, Error, Result};
 use crate::spec::Connection;
+use crate::wire::address::{Address, is_mysql};
+use crate::wire::postgres::Endpoint;
 
 /// Opens sources, and keeps a connection that was left in good order for a moment, for the next run.
 #[derive(Clone)]
 pub struct Sources {
-    warehouse: PgConnectOptions,
+    warehouse: Endpoint,
     idle: Idle,
 }
 
 impl Sources {
-    pub fn new(warehouse: PgConnectOptions) -> Self {
+    pub fn new(warehouse: Endpoint) -> Self {
         Self { warehouse, idle: Idle::default() }
     }
 
@@ -40,9 +41,14 @@ impl Sources {
 
     async fn connect(&self, url: Option<&Url>) -> Result<Box<dyn Driver>> {
         Ok(match url {
-            None => Box::new(postgres::Postgres::connect(self.warehouse.clone()).await?),
-            Some(url) if matches!(url.scheme(), "mysql" | "mariadb") => Box::new(mysql::MySql::connect(url).await?),
-            Some(url) => Box::new(postgres::Postgres::connect(postgres::options(url)?).await?),
+            None => Box::new(postgres::Postgres::connect(&self.warehouse).await?),
+            Some(url) if is_mysql(url) => Box::new(mysql::MySql::connect(url).await?),
+            Some(url) => {
+                let mut address = Address::of(url)?;
+                // The driver would fill the gap from the daemon's own password file.
+                address.password.get_or_insert_default();
+                Box::new(postgres::Postgres::connect(&Endpoint::new(&address)?).await?)
+            }
         })
     }
 }

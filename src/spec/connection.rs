@@ -5,14 +5,11 @@ use url::Url;
 use utoipa::ToSchema;
 
 use crate::error::{Code, Error, Result};
+use crate::wire::address::Address;
+use crate::wire::url::{normalise, redacted};
 
 /// The built-in connection.
 pub const WAREHOUSE: &str = "warehouse";
-
-const HIDDEN: &str = "***";
-/// The parameters whose values replies show. Any other may be a key, or a misspelt `password`.
-const HARMLESS: &str = "host hostaddr port socket dbname user application_name options charset collation timezone \
-                        sslmode ssl-mode sslrootcert ssl-root-cert sslca ssl-ca sslcert ssl-cert";
 
 /// Not `Debug`, because `url` may hold a password. Show [`Connection::redacted`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -49,40 +46,14 @@ impl Connection {
         }
     }
 
-    /// No error quotes the text, which may hold a password.
+    /// The normalised URL, all of which siltline honours. No error quotes the text, which may hold a password.
     pub fn parse_url(text: &str) -> Result<Url> {
-        let encode =
-            "Write postgres://user:password@host:5432/database, percent-encoding any of @ / ? # in the password.";
-        let url = Url::parse(text.trim()).map_err(|cause| invalid("url", &cause.to_string()).hint(encode))?;
-        if !matches!(url.scheme(), "postgres" | "postgresql" | "mysql" | "mariadb") || !url.has_authority() {
-            return Err(invalid("url", "must start with postgres://, mysql:// or mariadb://"));
-        }
-        // A bare `/`, `?` or `#` in a password moves the rest of it to where nothing would hide it.
-        let in_query_names = url.query_pairs().any(|(name, _)| name.contains('@'));
-        if url.path().contains('@') || url.fragment().is_some() || in_query_names {
-            return Err(invalid("url", "holds a stray `@` or `#`").hint(encode));
-        }
-        if url.password() == Some(HIDDEN) || url.query_pairs().any(|(_, value)| value == HIDDEN) {
-            return Err(invalid("url", "the password is the placeholder that replies show").hint("Send the real one."));
-        }
-        Ok(url)
+        let url = normalise(text)?;
+        Address::of(&url).map(|_| url)
     }
 
     pub fn redacted(&self) -> Self {
-        let hide = |text: &str| {
-            let mut url = Url::parse(text.trim()).ok()?;
-            if url.password().is_some() {
-                url.set_password(Some(HIDDEN)).ok()?;
-            }
-            let pairs: Vec<_> = url.query_pairs().into_owned().collect();
-            let secret = |name: &str| !HARMLESS.split(' ').any(|harmless| harmless == name);
-            if pairs.iter().any(|(name, _)| secret(name)) {
-                let shown = pairs.iter().map(|(name, value)| (name, if secret(name) { HIDDEN } else { value }));
-                url.query_pairs_mut().clear().extend_pairs(shown);
-            }
-            Some(url.to_string())
-        };
-        Self { url: self.url.as_deref().map(|text| hide(text).unwrap_or_else(|| HIDDEN.to_owned())), ..self.clone() }
+        Self { url: self.url.as_deref().map(redacted), ..self.clone() }
     }
 }
 

@@ -1,15 +1,15 @@
 //! Connections and transactions in the warehouse, and ways to run a statement in them.
 
-use std::time::Duration;
-
 use chrono_tz::Tz;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
-use sqlx::{ConnectOptions, Connection, Row};
+use sqlx::postgres::{PgConnection, PgRow};
+use sqlx::{Connection, Row};
 
-use crate::error::{Code, Error, Result, state_of};
+use crate::error::{Result, state_of};
 use crate::sql::{built, literal};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::wire::activity;
+use crate::wire::deadline::within;
+use crate::wire::line::PROMPTLY;
+use crate::wire::postgres::{Connected, Endpoint};
 
 /// What a role's or a database's defaults could otherwise change: how text reads and prints, and which rows show.
 const PINNED: &str = "
@@ -26,15 +26,18 @@ const TUNED: &str = "
      WHERE pg_size_bytes(current_setting(name)) < pg_size_bytes(floor)";
 
 /// A connection of its own: a load that is dropped in mid-statement leaves one unfit for a pool.
-pub async fn connect(options: &PgConnectOptions) -> Result<PgConnection> {
-    let options = options.clone().disable_statement_logging();
-    let mut conn = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await.map_err(|_| {
-        let seconds = CONNECT_TIMEOUT.as_secs();
-        Error::new(Code::WarehouseUnavailable, format!("the warehouse is out of reach: no answer in {seconds} s"))
-    })??;
-    execute(&mut conn, "SET temp_buffers = '64MB'").await?;
-    // Not every platform has this.
-    execute(&mut conn, "SET client_connection_check_interval = '1s'").await.ok();
+pub async fn connect(warehouse: &Endpoint) -> Result<PgConnection> {
+    let Connected { mut conn, options, .. } = warehouse.connect().await?;
+    let name = literal(options.get_application_name().unwrap_or("siltline"));
+    let setting_up = async {
+        let sql = format!("SET temp_buffers = '64MB'; SET application_name = {name}; SELECT pg_backend_pid()");
+        let row = fetch(&mut conn, &sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        activity::note_warehouse_backend(row.try_get(0)?);
+        // Not every platform has this.
+        execute(&mut conn, "SET client_connection_check_interval = '1s'").await.ok();
+        Ok(())
+    };
+    within(PROMPTLY, setting_up).await?;
     Ok(conn)
 }
 

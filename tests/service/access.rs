@@ -112,7 +112,7 @@ fn no_password_reaches_a_reply_a_run_or_the_log() {
     let rig = Rig::on(source, Cluster::shared().database(), |launch| {
         launch.env("SHOP_URL", &in_environment).args(&["--log-level", "debug"])
     });
-    let in_query = format!("{}?password=hunter2&pasword=hunter2", rig.source.url_as("nobody"));
+    let in_query = format!("{}?password=hunter2", rig.source.url_as("nobody"));
     let mut said = String::new();
     for connection in [json!({"url": in_environment}), json!({"url": in_query}), json!({"url_env": "SHOP_URL"})] {
         said += &rig.put("/v1/connections/src", &connection).ok().to_string();
@@ -121,7 +121,8 @@ fn no_password_reaches_a_reply_a_run_or_the_log() {
         said += &rig.run("dim").failed("source_error").to_string();
         said += &rig.get("/v1/connections").text;
     }
-    for mistake in [json!({"max_concurrent_runs": in_environment}), json!({"url_env": in_environment})] {
+    let misspelt = json!({"url": in_query.replace("password", "pasword")});
+    for mistake in [json!({"max_concurrent_runs": in_environment}), json!({"url_env": in_environment}), misspelt] {
         said += &rig.put("/v1/connections/src", &mistake).problem(422, "invalid_connection").to_string();
     }
     said += &rig.warehouse.rows("select runs::text from siltline.runs").concat();

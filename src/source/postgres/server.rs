@@ -52,10 +52,9 @@ impl Identity {
             (true, false) => "pg_last_xact_replay_timestamp()",
             (true, true) => "greatest(pg_last_xact_replay_timestamp(), (pg_control_checkpoint()).checkpoint_time)",
         };
+        link.pin("TimeZone", zone.name()).await?;
         let sql = format!(
-            "SET TimeZone = {};
-             SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint, (extract(epoch FROM {replayed}) * 1e6)::bigint",
-            literal(zone.name())
+            "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint, (extract(epoch FROM {replayed}) * 1e6)::bigint"
         );
         let row = only(link.run(&sql).await?)?;
         Ok(Clock { now: instant(&row, 0)?, replayed: instant(&row, 1).unwrap_or(DateTime::UNIX_EPOCH) })
@@ -89,7 +88,8 @@ impl Identity {
                FROM pg_locks JOIN pg_stat_activity USING (pid)
               WHERE locktype = 'virtualxid' AND virtualxid = virtualtransaction
                 AND datname = current_database() AND usesysid IS NOT NULL
-                AND application_name <> $1 AND (virtualxid, application_name) <> ($2, $3)
+                AND pid <> pg_backend_pid() AND NOT starts_with(application_name, $1)
+                AND (virtualxid, application_name) <> ($2, $3)
               UNION ALL
              SELECT format('%s%s, prepared', $5::text, transaction)
                FROM pg_prepared_xacts WHERE database = current_database()",

@@ -5,7 +5,6 @@ use bytes::{Bytes, BytesMut};
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use itertools::Itertools;
-use sqlx::postgres::PgConnectOptions;
 
 use super::link::{Link, misfit};
 use super::server::{self, Identity};
@@ -22,6 +21,7 @@ use crate::source::session::{
 };
 use crate::source::syntax::{Row, Syntax};
 use crate::sql::{TableName, Zone, literal};
+use crate::wire::postgres::Endpoint;
 
 pub struct Postgres {
     pub(super) link: Link,
@@ -31,8 +31,8 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub async fn connect(options: PgConnectOptions) -> Result<Self> {
-        let mut link = Link::connect(options).await?;
+    pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let mut link = Link::connect(endpoint).await?;
         Ok(Self { identity: Identity::of(&mut link).await?, link, visibility: None })
     }
 }
@@ -48,6 +48,11 @@ impl Session for Postgres {
     }
 
     async fn refresh(&mut self) -> Result<bool> {
+        if self.link.is_pooled() {
+            // The pooler may have been pointed at another server, and the connection has stayed open.
+            let now = Identity::of(&mut self.link).await?;
+            return Ok(now.name == self.identity.name && now.standby == self.identity.standby);
+        }
         let row = only(self.link.pinned("SELECT pg_is_in_recovery()").await?)?;
         Ok(snapshot::is_true(&row, 0) == self.identity.standby)
     }
@@ -61,17 +66,15 @@ impl Session for Postgres {
     }
 
     async fn tables(&mut self) -> Result<Vec<SourceTable>> {
-        introspect::tables(self.link.conn()).await.map_err(Error::source)
+        self.link.with(|mut conn| async move { introspect::tables(&mut conn).await }).await.map_err(Error::source)
     }
 
     async fn table(&mut self, name: &TableName) -> Result<Option<Shape>> {
-        introspect::table(self.link.conn(), name).await.map_err(Error::source)
+        self.link.with(|mut conn| async move { introspect::table(&mut conn, name).await }).await.map_err(Error::source)
     }
 
     async fn query(&mut self, select: &str) -> Result<Shape> {
-        self.link.busy = true;
-        let columns = introspect::query(self.link.conn(), select).await;
-        self.link.busy = false;
+        let columns = self.link.with(|mut conn| async move { introspect::query(&mut conn, select).await }).await;
         let columns = columns.map_err(|cause| misfit(cause, "source.query"))?;
         Ok(Shape::of_query(columns))
     }
@@ -117,7 +120,7 @@ impl Session for Postgres {
     }
 
     async fn finish(&mut self) -> Result<()> {
-        if self.link.busy {
+        if self.link.is_busy() {
             return Err(unexpected("a statement was left unfinished"));
         }
         if self.visibility.take().is_some() {
@@ -133,8 +136,7 @@ impl Session for Postgres {
 
     fn copy(&mut self, sql: String, _frame: Frame, hold: bool) -> BoxStream<'_, Result<Bytes>> {
         Box::pin(async_stream::try_stream! {
-            self.link.busy = true;
-            let mut rows = self.link.conn().copy_out_raw(&sql).await.map_err(Error::source)?;
+            let mut rows = Box::pin(self.link.copy_out(&sql));
             let mut chunk = BytesMut::new();
             while let Some(row) = rows.try_next().await.map_err(Error::source)? {
                 chunk.extend_from_slice(&row);
@@ -143,9 +145,9 @@ impl Session for Postgres {
                 }
             }
             drop(rows);
-            self.link.busy = false;
             if !hold {
-                self.finish().await?;
+                // Every row is here, even if the server has hung up while the last ones waited for the warehouse.
+                self.finish().await.ok();
             }
             if !chunk.is_empty() {
                 yield chunk.freeze();
