@@ -47,6 +47,13 @@ pub fn pool(warehouse: PgConnectOptions) -> PgPool {
                 Ok(true)
             })
         })
+        // That ping has no deadline, so a connection that has gone silent would keep its place for ever.
+        .after_release(|conn, _| {
+            Box::pin(async move {
+                let silent = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
+                timeout(ACQUIRE_TIMEOUT, conn.ping()).await.map_err(silent)?.map(|()| true)
+            })
+        })
         .connect_lazy_with(warehouse)
 }
 

@@ -4,8 +4,12 @@ SELECT coalesce(json_agg(json_build_object(
            'ty', format_type(base.type, base.modifier) || CASE WHEN base.arrays > 0 THEN '[]' ELSE '' END,
            'declared', format_type(fields.type, fields.modifier),
            'portability', base.portability,
+           'labels', CASE WHEN base.type < 16384 THEN '{}' ELSE ARRAY(
+               SELECT hashtext(oid || ' ' || enumlabel) FROM pg_enum WHERE enumtypid = base.type ORDER BY oid) END,
            'number', CASE WHEN fields.stored THEN fields.number END,
-           'not_null', coalesce(fields.stored AND attribute.attnotnull, false),
+           'not_null', coalesce(fields.stored AND attribute.attnotnull, false) AND NOT EXISTS (
+               SELECT FROM pg_constraint
+                WHERE conrelid = fields.relation AND contype = 'n' AND NOT convalidated AND conkey[1] = fields.number),
            'has_default', coalesce(attribute.atthasdef OR attribute.attidentity <> '', false),
            'generated', coalesce(attribute.attgenerated <> '', false),
            'loose', attribute.attcollation >= 16384 AND (

@@ -36,9 +36,10 @@ SELECT nspname::text, relname::text, json_build_object(
                    SELECT found.oid
                     UNION
                    SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = member)) FROM family)
+               -- A concurrent refresh keeps a materialized view's file, but writes its row here.
                SELECT coalesce(json_object_agg(member, file), '{}')
                  FROM family,
-                      LATERAL (SELECT relfilenode::text FROM pg_class
+                      LATERAL (SELECT relfilenode || CASE relkind WHEN 'm' THEN '/' || xmin ELSE '' END FROM pg_class
                                 WHERE oid = member AND relkind IN ('r', 'm', 'f') LIMIT 1) AS leaf (file))))
   FROM pg_class AS found
   JOIN pg_namespace ON pg_namespace.oid = relnamespace

@@ -6,13 +6,13 @@ use bytes::{BufMut, Bytes};
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
-use super::binary::binary_rows;
 use super::record::{record, record_statement};
 use super::sieve::Sieve;
 use crate::error::{Error, Result};
 use crate::model::report::Progress;
 use crate::plan::{Action, Effect};
 use crate::source::RowStream;
+use crate::sql::binary::binary_rows;
 
 /// Runs the `COPY` of `action`, and returns how many rows it took.
 pub async fn transfer(

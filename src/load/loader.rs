@@ -14,7 +14,7 @@ use crate::{catalog, warehouse};
 #[derive(Clone)]
 pub struct Loader {
     warehouse: Endpoint,
-    sources: Sources,
+    pub(super) sources: Sources,
     pub(super) pool: PgPool,
     /// How long a run can be reverted.
     pub(super) keep_undo: Duration,

@@ -1,6 +1,5 @@
 //! Loads, and the questions that need the same look at a job's source and target.
 
-mod binary;
 mod blame;
 mod copy;
 mod executor;

@@ -17,7 +17,7 @@ use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
 use crate::plan::{self, Design, Output};
 use crate::source::Extractor;
-use crate::spec::{Job, Method, Missing, Relation, Rows, Source, Step};
+use crate::spec::{Cleanup, Job, Method, Missing, Relation, Rows, Source, Step};
 use crate::sql::{TableName, find_name};
 use crate::warehouse::lock::{self, Intent};
 use crate::warehouse::{probe, survey};
@@ -31,6 +31,8 @@ pub struct Prepared {
     pub unit: ReadUnit,
     /// What earlier runs wrote is gone from the target.
     pub starts_afresh: bool,
+    /// See `Checkpoint::warehouse_uptime`.
+    pub warehouse_uptime: Option<String>,
 }
 
 /// What a job reads, as its source describes it.
@@ -122,7 +124,9 @@ pub async fn prepare(
         short_cuts,
         is_new_to_target,
     };
-    Ok(Prepared { unit: plan::read_unit(&design)?, design, found, state, definition, starts_afresh })
+    let deletes_log = design.job.extract.cleanup == Some(Cleanup::Delete);
+    let warehouse_uptime = if deletes_log { Some(survey::uptime(conn).await?) } else { None };
+    Ok(Prepared { unit: plan::read_unit(&design)?, design, found, state, definition, starts_afresh, warehouse_uptime })
 }
 
 /// Only its rows can tell. A table with another oid may be the same one, restored from a dump.

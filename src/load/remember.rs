@@ -72,6 +72,8 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) 
     let (job, now, last) = (&task.job, Utc::now(), state.checkpoint.as_ref());
     let read_in_full_at = last.filter(|_| !reading.batch.complete).and_then(|last| last.read_in_full_at);
     let next = Checkpoint {
+        warehouse_uptime: prepared.warehouse_uptime.clone(),
+        labels: design.labels(),
         read_in_full_at: read_in_full_at.or(Some(now)),
         definition: Some(prepared.definition.clone()),
         target: storage,

@@ -20,6 +20,7 @@ pub struct Resumption<'a> {
     run: &'a RunRequest,
     reader: String,
     own_transaction: (&'a str, &'a str),
+    warehouse_version: u32,
     columns: Vec<Column>,
     key: Vec<String>,
     pending: Vec<Pending>,
@@ -37,7 +38,9 @@ impl<'a> Resumption<'a> {
     ) -> Result<Self> {
         let (design, reader) = (&prepared.design, catalog::targets::reader(&mut *conn, name).await?);
         let (columns, key, doubt) = (design.read(), design.source_key(), doubt(prepared));
-        let mut resumption = Self { prepared, run, reader, own_transaction, columns, key, pending: Vec::new(), doubt };
+        let (warehouse_version, pending) = (conn.server_version_num().unwrap_or_default(), Vec::new());
+        let mut resumption =
+            Self { prepared, run, reader, own_transaction, warehouse_version, columns, key, pending, doubt };
         if resumption.is_backfill() && (design.fit.edited_key.is_some() || !design.fit.table.former_key.is_empty()) {
             return Err(Error::new(Code::InvalidRequest, "the job's key was edited, which takes a read of everything")
                 .hint("Run the job once without a `window`."));
@@ -100,6 +103,7 @@ impl<'a> Resumption<'a> {
             target_key: &self.key,
             sorted: design.may_sift(),
             short_cuts: design.short_cuts.allowed(),
+            warehouse_version: self.warehouse_version,
             own_transaction: self.own_transaction,
         }
     }
@@ -125,6 +129,14 @@ fn doubt(prepared: &Prepared) -> Option<String> {
     }
     if fit.edited_key.is_some() || !fit.table.former_key.is_empty() {
         return Some("the key is now another column".to_owned());
+    }
+    if last.warehouse_uptime.is_some() && last.warehouse_uptime != prepared.warehouse_uptime {
+        return Some(
+            "the warehouse was restarted, and a restored one would lack what the log no longer has".to_owned(),
+        );
+    }
+    if !last.labels.is_subset(&prepared.design.labels()) {
+        return Some("a label of an enum was renamed, or is no longer read".to_owned());
     }
     if last.reconcile_due(&prepared.design.job).is_some_and(|due| due <= Utc::now()) {
         return Some("the daily reconcile was due".to_owned());

@@ -11,10 +11,10 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
-use super::binary::{BinaryRows, HEADER, TRAILER, binary_rows, fields};
 use crate::error::{Error, Result};
 use crate::model::report::{Progress, Statement};
 use crate::plan::Action;
+use crate::sql::binary::{BinaryRows, HEADER, TRAILER, binary_rows, fields};
 use crate::warehouse;
 
 const CHUNK_BYTES: usize = 128 * 1024;

@@ -11,7 +11,7 @@ use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::shape::{Column, Kind, Shape};
 use crate::spec::{Bookkeeping, Extract, Job, MethodName, OnDelete, Reconcile, Strategy, Target, WAREHOUSE};
-use crate::sql::{TableName, derived_name, find_name};
+use crate::sql::{Axis, TableName, Zone, derived_name, find_name};
 
 const SCHEMA: &str = "dw";
 const NIGHTLY: &str = "0 3 * * *";
@@ -20,16 +20,28 @@ impl Loader {
     /// A job that loads every column of `table` unchanged, into `target` (taking over its history, if it has one).
     pub async fn suggest(&self, connection: &str, table: &TableName, target: Option<&TableName>) -> Result<Job> {
         let source = self.describe(connection, table).await?;
+        let zone = match watermark(&source).is_some_and(|column| column.ty.axis() == Some(Axis::LocalTime)) {
+            true => self.own_zone(connection).await?,
+            false => None,
+        };
         let mut warehouse = self.pool.acquire().await?;
         let (target, existing) = match target {
             Some(target) => (target.clone(), stored(&mut warehouse, target).await?),
             None => free_target(&mut warehouse, connection, &source).await?,
         };
         let mut job = job(connection, &source, target, existing.as_ref())?;
+        job.extract.timezone = zone.filter(|_| job.extract.method == MethodName::Watermark);
         if let Some(existing) = &existing {
             habits::adopt(&mut warehouse, &mut job.target, &source, existing).await?;
         }
         job.validate().map(|()| job)
+    }
+
+    async fn own_zone(&self, connection: &str) -> Result<Option<Zone>> {
+        let mut source = self.database(connection).await?;
+        let zone = source.own_zone().await?;
+        source.close().await;
+        Ok(zone)
     }
 }
 

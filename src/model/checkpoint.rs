@@ -1,5 +1,7 @@
 //! How far a job has read, and of what. Stored as JSON: a new field needs a default.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +22,12 @@ pub struct Checkpoint {
     /// When a run last read everything, or else first took note of that.
     #[serde(default)]
     pub read_in_full_at: Option<DateTime<Utc>>,
+    /// For a job that deletes its log's entries, which run of the warehouse's server held the checkpoint.
+    #[serde(default)]
+    pub warehouse_uptime: Option<String>,
+    /// The `Column::labels` of all that is read.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub labels: BTreeSet<i32>,
     /// Why the next run must read everything.
     pub void: Option<String>,
 }

@@ -17,6 +17,19 @@ pub struct SourceMark {
     /// The source can change in a way that the method does not see.
     #[serde(default)]
     pub is_blind: bool,
+    #[serde(default)]
+    pub uptime: Option<Uptime>,
+}
+
+/// A stretch of a server's life in which it can have lost or gone back on nothing. Neither its identity nor its
+/// transaction ids show a crash, or a restore from a copy of its files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Uptime {
+    pub started: String,
+    /// Changes with each recovery from a crash, which need not restart the server.
+    pub recovered: Option<String>,
+    /// How far its write-ahead log had been written.
+    pub log_position: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -26,6 +26,8 @@ pub struct Column {
     pub loose: bool,
     /// Fed by a sequence whose sessions draw numbers ahead, and so out of order.
     pub cached_sequence: bool,
+    /// For an enum, a digest of each label with its identity. Renaming one changes rows without writing them.
+    pub labels: Vec<i32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -52,6 +54,7 @@ impl Column {
             generated: false,
             loose: false,
             cached_sequence: false,
+            labels: Vec::new(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! A job resolved against its source and target: all that a plan needs before the source is read.
 
+use std::collections::BTreeSet;
+
 use super::action::Action;
 use super::output::Output;
 use super::target::{Field, Fit, Sequence, create};
@@ -38,6 +40,10 @@ pub struct Design {
 impl Design {
     pub fn read(&self) -> Vec<Column> {
         self.context.read.iter().map(|(column, _)| column.clone()).collect()
+    }
+
+    pub fn labels(&self) -> BTreeSet<i32> {
+        self.context.read.iter().flat_map(|(column, _)| &column.labels).copied().collect()
     }
 
     /// What makes the target, empty and without its indexes.

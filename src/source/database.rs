@@ -22,7 +22,7 @@ use crate::model::report::{Progress, Statement};
 use crate::model::shape::{Column, Shape};
 use crate::model::unit::UnitKind;
 use crate::spec::{Method, Relation};
-use crate::sql::{TableName, comment};
+use crate::sql::{TableName, Zone, comment};
 
 pub struct Database {
     session: Box<dyn Driver>,
@@ -40,6 +40,8 @@ struct OpenRead {
     pending: Vec<Row>,
     next: SourceMark,
     cleanup: Option<LogCleanup>,
+    /// The clean-up needs it, once the rows have been read.
+    holds_snapshot: bool,
     script: Option<String>,
 }
 
@@ -85,6 +87,11 @@ impl Database {
 
     pub async fn tables(&mut self) -> Result<Vec<SourceTable>> {
         self.session.tables().await
+    }
+
+    /// The zone in which the application's sessions stamp zoneless times, unless it is UTC or has no IANA name.
+    pub async fn own_zone(&mut self) -> Result<Option<Zone>> {
+        Ok(self.session.own_zone().await?.and_then(|zone| zone.name.parse().ok()))
     }
 
     /// The captured changes past `mark`. `None` unless it is a position in triggers that are installed.
@@ -133,7 +140,19 @@ impl Database {
             undecodable: history.undecodable,
         };
         let rows = Export::new("read_source", &select, &scan, frame);
-        Ok((OpenRead { changes, rows, by, pending: request.pending_units(), next, cleanup, script }, reading))
+        Ok((
+            OpenRead {
+                changes,
+                rows,
+                by,
+                pending: request.pending_units(),
+                next,
+                cleanup,
+                holds_snapshot: false,
+                script,
+            },
+            reading,
+        ))
     }
 }
 
@@ -160,7 +179,12 @@ impl Extractor for Database {
 
     async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Reading> {
         let (read, reading) = self.open(request, true, progress).await?;
-        self.read = Some(OpenRead { cleanup: read.cleanup.filter(|_| request.writes), ..read });
+        let cleanup = read.cleanup.filter(|_| request.writes);
+        let holds_snapshot = match &cleanup {
+            Some(cleanup) => self.session.prepare_cleanup(cleanup).await?,
+            None => false,
+        };
+        self.read = Some(OpenRead { cleanup, holds_snapshot, ..read });
         Ok(reading)
     }
 
@@ -174,8 +198,7 @@ impl Extractor for Database {
     fn rows(&mut self, further: &[Row]) -> Result<RowStream<'_>> {
         let read = self.read.as_ref().ok_or_else(|| Error::new(Code::Internal, "no read was begun"))?;
         let sql = read.fill(&read.rows.sql, &[&read.pending, further].concat(), self.session.syntax());
-        // Only the snapshot knows which log rows were read.
-        let chunks = self.session.copy(sql, read.rows.frame.clone(), read.cleanup.is_some());
+        let chunks = self.session.copy(sql, read.rows.frame.clone(), read.holds_snapshot);
         Ok(RowStream { statement: read.rows.shown(), chunks })
     }
 
@@ -213,6 +236,7 @@ fn frame(request: Request<'_>, marks: Marks, progress: &Progress) -> Frame {
         key: key.to_vec(),
         identifying: [key, group].concat(),
         on_bad_value: Some(request.source.on_bad_value),
+        warehouse_version: request.warehouse_version,
         progress: progress.clone(),
     }
 }

@@ -79,6 +79,8 @@ pub struct Request<'a> {
     pub sorted: bool,
     /// Without short cuts, captured states are never netted in the source.
     pub short_cuts: bool,
+    /// As `server_version_num` gives it. An older server cannot hold every value of a newer one.
+    pub warehouse_version: u32,
     /// The warehouse's transaction, as `virtualxid`, and its backend's `application_name`. No fence waits for it.
     pub own_transaction: (&'a str, &'a str),
 }

@@ -17,6 +17,9 @@ use crate::model::report::Progress;
 /// Waiting this long for short transactions is cheaper than reading their rows again.
 const PAUSES_MS: [u64; 5] = [1, 3, 6, 15, 35];
 
+/// How many transactions a session whose statements are hidden is taken to run in one go, at most.
+const LONGEST_SCRIPT: u64 = 20;
+
 /// A position that may become the checkpoint, and the open transactions that stand in its way.
 pub struct FenceProbe {
     pub candidate: Option<Point>,
@@ -25,12 +28,16 @@ pub struct FenceProbe {
     /// What the earlier pending position still waits for.
     earlier_blockers: Option<Vec<String>>,
     at: DateTime<Utc>,
+    /// Why no open transaction shows, if none does.
+    pub unfenced: Option<&'static str>,
+    /// How old a position must be to become safe. Time stands in for a fence where there is none.
+    pub wait: Duration,
 }
 
 impl FenceProbe {
     /// Leaves a fence where it is.
     pub fn skipped(at: DateTime<Utc>) -> Self {
-        Self { candidate: None, blockers: None, earlier_blockers: None, at }
+        Self { candidate: None, blockers: None, earlier_blockers: None, at, unfenced: None, wait: Duration::ZERO }
     }
 
     pub async fn take(
@@ -39,18 +46,18 @@ impl FenceProbe {
         earlier: Option<&Fence>,
         candidate: Option<Point>,
         at: DateTime<Utc>,
-        progress: &Progress,
     ) -> Result<Self> {
-        let mut blockers = match session.open_transactions(request.own_transaction).await? {
-            Open::Listed(open) => open,
-            Open::Hidden(why) => {
-                progress.warn(format!("{why}, so only `extract.lookback` covers a transaction that commits late"));
-                Vec::new()
-            }
-            Open::Unknown => return Ok(Self { candidate, ..Self::skipped(at) }),
+        let probe = Self { candidate, ..Self::skipped(at) };
+        let (mut blockers, unfenced) = match session.open_transactions(request.own_transaction).await? {
+            Open::Listed(open) => (open, None),
+            Open::Hidden(why) => (Vec::new(), Some(why)),
+            Open::Unknown => return Ok(probe),
         };
         let pending = earlier.and_then(|fence| fence.pending.as_ref());
-        let earlier_blockers = pending.map(|pending| still_open(&pending.transactions, &blockers));
+        let earlier_blockers = pending.map(|pending| {
+            let going_on = pending.transactions.iter().filter(|name| blockers.iter().any(|now| may_follow(name, now)));
+            still_open(&pending.transactions, &blockers).into_iter().chain(going_on.cloned()).collect_vec()
+        });
         let is_blocked = earlier_blockers.as_ref().is_some_and(|open| !open.is_empty());
         if !is_blocked && candidate > Point::stored(earlier.and_then(|fence| fence.safe.as_ref())) {
             for pause in PAUSES_MS {
@@ -63,16 +70,19 @@ impl FenceProbe {
                 }
             }
         }
-        Ok(Self { candidate, blockers: Some(blockers), earlier_blockers, at })
+        Ok(Self { blockers: Some(blockers), earlier_blockers, unfenced, ..probe })
     }
 
     /// The fence that holds once the rows of the snapshot that followed this probe are loaded.
     pub fn advance(&self, mut fence: Fence, progress: &Progress) -> Fence {
+        if let Some(why) = self.unfenced {
+            progress.warn(format!("{why}, so only `extract.lookback` covers a transaction that commits late"));
+        }
         if let (Some(pending), Some(open)) = (&mut fence.pending, &self.earlier_blockers) {
             pending.transactions.clone_from(open);
-            if open.is_empty() {
+            if open.is_empty() && (self.wait.is_zero() || pending.since + self.wait <= self.at) {
                 fence.safe = fence.pending.take().map(|pending| pending.position);
-            } else {
+            } else if !open.is_empty() {
                 progress.warn(format!(
                     "the checkpoint has been pending since {}, behind an open transaction in the source ({}); \
                      rows are read again until it ends",
@@ -84,13 +94,26 @@ impl FenceProbe {
         let Some(candidate) = self.candidate else { return fence };
         let position = candidate.to_string();
         // Going back is always safe. An older pending position is kept, so that a busy source still makes progress.
-        if Some(candidate) <= Point::stored(fence.safe.as_ref()) || self.blockers.as_ref().is_some_and(Vec::is_empty) {
+        let is_clear = self.blockers.as_ref().is_some_and(Vec::is_empty) && self.wait.is_zero();
+        if Some(candidate) <= Point::stored(fence.safe.as_ref()) || is_clear {
             return Fence { safe: Some(position), pending: None, ..fence };
         }
         let pending =
             self.blockers.clone().map(|transactions| PendingPosition { position, transactions, since: self.at });
         Fence { pending: fence.pending.or(pending), ..fence }
     }
+}
+
+/// Each transaction of a query with several has the `now()` of the first. Where a session's query is hidden, its name
+/// ends in `/` and a count of its transactions, and those that follow closely may be of the same query.
+fn may_follow(listed: &str, now: &str) -> bool {
+    let [listed, now] = [listed, now].map(|name| {
+        let (session, count) = name.rsplit_once('/').filter(|_| name.starts_with(SESSION))?;
+        Some((session, count.parse::<u64>().ok()?))
+    });
+    listed
+        .zip(now)
+        .is_some_and(|((was, first), (is, count))| was == is && (first + 1..first + LONGEST_SCRIPT).contains(&count))
 }
 
 /// What is left of `listed`, given what is open `now`.

@@ -1,5 +1,6 @@
 //! All talk with a source. A source supplies rows, a scope and a next position, and knows no strategy.
 
+mod bad_values;
 mod calendar;
 mod capture;
 mod database;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, SubsecRound, TimeDelta, Utc};
 
+use crate::spec::Moment;
 use crate::sql::{Axis, ColumnType, Zone};
 
 /// No zone puts its clocks back by more than this.
@@ -47,6 +48,15 @@ impl Point {
             Some(Axis::Date) => Self::Date(day_before.succ_opt().unwrap_or(day_before)),
             Some(Axis::LocalTime) => Self::LocalTime(local),
             _ => Self::Instant(instant),
+        }
+    }
+
+    pub fn instant(self, zone: Zone) -> Option<DateTime<Utc>> {
+        match self {
+            Self::Integer(_) => None,
+            Self::Date(date) => Some(Moment::Local(date.into()).in_zone(zone)),
+            Self::LocalTime(local) => Some(Moment::Local(local).in_zone(zone)),
+            Self::Instant(instant) => Some(instant),
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::stream::BoxStream;
 
 use super::point::Clock;
@@ -12,7 +12,7 @@ use super::syntax::{Row, Syntax};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
-use crate::model::position::SourceMark;
+use crate::model::position::{SourceMark, Uptime};
 use crate::model::report::{Progress, RunsOn, Statement};
 use crate::model::shape::{Column, Shape, Storage};
 use crate::spec::BadValue;
@@ -63,6 +63,16 @@ pub trait Session: Send {
     /// Starts the transaction of a read, in which none of `relations` can be emptied or altered.
     async fn snapshot(&mut self, relations: &[&str]) -> Result<Snapshot>;
 
+    /// It is asked within the snapshot.
+    async fn footing(&mut self) -> Result<Footing> {
+        Ok(Footing::default())
+    }
+
+    /// The zone in which the application's sessions stamp zoneless times, unless it is UTC.
+    async fn own_zone(&mut self) -> Result<Option<OwnZone>> {
+        Ok(None)
+    }
+
     /// Whether any of `parts`, as a [`Storage`] names them, may hold a row. It is asked within the snapshot.
     async fn may_hold_rows(&mut self, parts: &[&str], among: RowsOf<'_>) -> Result<bool>;
 
@@ -81,6 +91,11 @@ pub trait Session: Send {
     /// Refuses a log that `clean_up` could not serve.
     fn check_cleanup(&self, log: &Shape) -> Result<()>;
 
+    /// Called within the snapshot. Says whether that must last until `clean_up`, to tell which log rows it holds.
+    async fn prepare_cleanup(&mut self, _cleanup: &LogCleanup) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Applies a clean-up to the log rows that the snapshot holds, and to no row that committed since.
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()>;
 }
@@ -96,6 +111,8 @@ pub struct Frame {
     pub identifying: Vec<String>,
     /// `None` for rows that are not loaded, where a bad value just becomes NULL.
     pub on_bad_value: Option<BadValue>,
+    /// As `server_version_num` gives it.
+    pub warehouse_version: u32,
     pub progress: Progress,
 }
 
@@ -141,13 +158,47 @@ impl Snapshot {
             return Some("the source database was restored, replaced or failed over".to_owned());
         }
         let replaced = !self.storage.continues(&previous.storage);
-        replaced.then(|| "the source table was replaced, truncated, rewritten or redefined".to_owned())
+        replaced.then(|| "the source table was replaced, truncated, rewritten, refreshed or redefined".to_owned())
+    }
+}
+
+/// What a fenced position rests on.
+#[derive(Default)]
+pub struct Footing {
+    pub uptime: Option<Uptime>,
+    /// Where in its log the server was last shut down in good order, for as long as it can show that.
+    pub shut_down_at: Option<u64>,
+    /// If the rows are a copy that may lag behind another server's, why no fence holds.
+    pub copy: Option<&'static str>,
+}
+
+impl Footing {
+    /// Whether the server is certain to hold all that it did at `previous`, and to give out no number twice.
+    pub fn follows(&self, previous: &SourceMark) -> bool {
+        let Some((now, then)) = self.uptime.as_ref().zip(previous.uptime.as_ref()) else { return true };
+        now.recovered == then.recovered && (now.started == then.started || self.shut_down_at >= Some(then.log_position))
+    }
+}
+
+pub struct OwnZone {
+    pub name: String,
+    /// The furthest that its clocks are behind UTC in the year.
+    pub behind: TimeDelta,
+}
+
+impl OwnZone {
+    /// From its name, and its lowest and highest offset in seconds.
+    pub fn from_row(row: &Row) -> Result<Option<Self>> {
+        let (name, lowest, highest): (String, i64, i64) = (field(row, 0)?, field(row, 1)?, field(row, 2)?);
+        Ok(((lowest, highest) != (0, 0)).then(|| Self { name, behind: TimeDelta::seconds(-lowest.min(0)) }))
     }
 }
 
 #[derive(Clone)]
 pub struct LogCleanup {
     pub log: Shape,
+    /// The log's columns that say what an entry stands for: its id, and the key.
+    pub entry: Vec<String>,
     /// The log's name in SQL.
     pub from: String,
     /// What marks a row. Without one, the row is deleted.

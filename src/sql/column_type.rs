@@ -73,6 +73,11 @@ impl ColumnType {
         Self(format!("{family}{}", &self.0[self.0.find(['(', '[']).unwrap_or(self.0.len())..]))
     }
 
+    /// Itself, unless it is an array.
+    pub fn element(&self) -> Self {
+        Self::new(self.0.trim_end_matches("[]"))
+    }
+
     pub fn is_array(&self) -> bool {
         self.0.ends_with("[]")
     }

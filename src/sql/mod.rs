@@ -1,11 +1,13 @@
 //! The only way that a name, a value or a user's fragment gets into SQL text.
 
+pub mod binary;
 mod column_type;
 pub mod fragment;
 mod layout;
 mod name;
 mod predicate;
 mod text;
+pub mod uptime;
 pub mod windows;
 
 pub use chrono_tz::Tz as Zone;

@@ -13,7 +13,8 @@ use crate::model::shape::{Column, Portability, Shape};
 use crate::model::short_cuts::ShortCuts;
 use crate::plan::target::{Found, Sequence};
 use crate::spec::{Bookkeeping, Target};
-use crate::sql::{ColumnType, TableName, all, find_name, literal};
+use crate::sql::uptime::{RECOVERED, STARTED};
+use crate::sql::{ColumnType, TableName, all, built, find_name, literal};
 
 /// A target as it is, and as the job `name` left it.
 pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Result<(Found, TargetState)> {
@@ -113,6 +114,11 @@ pub async fn contents(conn: &mut PgConnection, spec: &Target, shape: &Shape, mos
     }
     let highest_key = sequence.iter().map(|sequence| sequence.last_value).fold(row.try_get(2)?, i64::max);
     Ok(Contents { rows: row.try_get(0)?, has_negative_keys: row.try_get(1)?, highest_key, sequence, spellings })
+}
+
+/// Changes whenever the server may have been restored from a backup, or replaced by a standby that was behind.
+pub async fn uptime(conn: &mut PgConnection) -> Result<String> {
+    Ok(sqlx::query_scalar(built(format!("SELECT concat_ws('/', {STARTED}, {RECOVERED})"))).fetch_one(conn).await?)
 }
 
 pub async fn may_replicate(conn: &mut PgConnection) -> Result<bool> {

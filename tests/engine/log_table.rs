@@ -95,3 +95,25 @@ fn entries_that_were_purged_unread_from_a_log_that_was_empty_are_noticed() {
     case.source.exec("update t set label = 'new'; insert into journal (id) values (1); delete from journal");
     case.change("d", "insert into journal (id) values (7)").counts("updated: 1").says("purged");
 }
+
+#[test]
+fn a_load_that_waits_in_the_warehouse_holds_nothing_in_the_source_and_spares_a_later_twin_of_an_entry() {
+    let case = Case::new(
+        "create table t as select 1 as id, 'old' as label; create table journal (day date default '2020-01-01', id int)",
+    );
+    case.start(
+        "d",
+        "extract: {method: log_table, table: journal, id: day, cleanup: delete}, target: {strategy: scd1, key: [id]}",
+    );
+    let change = |label: &str| format!("update t set label = '{label}'; insert into journal (id) values (1)");
+    case.source.exec(&change("first"));
+    let holder = case.warehouse.session();
+    holder.exec("begin; select from d for update");
+    let id = case.queue("d", "");
+    holder.await_blocked_session();
+    case.source.exec(&format!("begin; lock t, journal nowait; {}; commit", change("second")));
+    holder.exec("rollback");
+    case.finished(id).succeeded();
+    case.load("d").counts("updated: 1");
+    case.source.await_rows("select count(*) from journal", &["0"]);
+}

@@ -1,5 +1,6 @@
 //! What loads do to tables, seen through the daemon.
 
+mod bad_values;
 mod case;
 mod citus;
 mod concurrent_writers;
@@ -25,13 +26,16 @@ mod published;
 mod read_units;
 mod reconciling;
 mod rehearsals;
+mod restored;
 mod restricted_sources;
 mod revert;
 mod schema_changes;
+mod storm;
 mod strategies;
 mod summaries;
 mod transforms;
 mod trigger;
+mod unfenced;
 mod values;
 mod watermark;
 mod window;

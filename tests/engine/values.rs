@@ -117,3 +117,15 @@ pub fn a_column_that_is_named_like_a_system_column_loads_under_another_name() {
     case.change("d", "update b set x = 3").counts("inserted: 1, updated: 1");
     case.warehouse.expect("select id, west from d order by 1, 2", &["1|2", "1|3", "2|3"]);
 }
+
+#[test]
+fn a_renamed_label_of_an_enum_is_loaded_and_a_new_one_costs_nothing() {
+    let case = Case::new(
+        "create type sail as enum ('main', 'jib'); create table t (id serial primary key, sails sail[]);
+         insert into t (sails) values ('{jib}')",
+    );
+    case.start("d", "extract: {method: watermark, column: id}, target: {strategy: scd1, key: [id]}");
+    case.change("d", "alter type sail add value 'mizzen'").counts("read: 0");
+    case.change("d", "alter type sail rename value 'jib' to 'genoa'").counts("updated: 1").says("enum");
+    case.idle("d").counts("read: 0");
+}

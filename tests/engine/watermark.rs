@@ -232,3 +232,51 @@ fn a_stray_high_id_hides_no_row_that_the_sequence_numbers_later() {
     case.change("d", "select setval('t_id_seq', 50000); insert into t default values").counts("inserted: 1");
     case.idle("d").counts("read: 0");
 }
+
+#[test]
+fn each_transaction_of_a_query_with_several_is_stamped_with_the_start_of_the_first() {
+    let case = Case::new("create table t (id int primary key, stamp timestamptz default now())");
+    let role = format!("{}_reader", case.source.name());
+    case.source.exec(&format!("create role {role} login; grant select on t to {role}"));
+    case.connection("plain", &case.source.url_as(&role));
+    case.job("d", &by_stamp("lookback: 0s"));
+    case.job("e", &format!("source: {{connection: plain}}, {}", by_stamp("lookback: 0s")));
+    let load_both = || ["d", "e"].map(|job| case.load(job).count("inserted"));
+    let waits_for = |lock| {
+        let here = "database = (select oid from pg_database where datname = current_database())";
+        case.source.await_rows(&format!("select objid from pg_locks where not granted and {here}"), &[lock]);
+    };
+    case.source.exec("select pg_advisory_lock(1), pg_advisory_lock(2)");
+    std::thread::scope(|scope| {
+        let script = "begin; select pg_advisory_xact_lock(1); commit;
+                      begin; insert into t values (1); select pg_advisory_xact_lock(2); commit";
+        scope.spawn(|| case.source.session().exec(script));
+        waits_for("1");
+        case.source.exec("insert into t values (2)");
+        assert_eq!(load_both(), [1, 1]);
+        case.source.exec("select pg_advisory_unlock(1)");
+        waits_for("2");
+        assert_eq!(load_both(), [0, 0]);
+        case.source.exec("select pg_advisory_unlock(2)");
+    });
+    assert_eq!(load_both(), [1, 1]);
+}
+
+#[test]
+fn a_zoneless_stamp_of_a_source_west_of_utc_is_not_lost_and_its_zone_is_named_and_suggested() {
+    let case = Case::new("create table t (id int primary key, updated timestamp); create index on t (updated)");
+    case.source.exec(&format!("alter database {} set timezone = 'America/New_York'", case.source.name()));
+    let insert = |id: u32, zone: &str| format!("insert into t values ({id}, now() at time zone '{zone}')");
+    case.source.exec(&insert(1, "UTC"));
+    for (job, method) in [("rising", "watermark"), ("windowed", "window, every: 1s")] {
+        let extract = format!("extract: {{method: {method}, column: updated, lookback: 0s}}");
+        case.start(job, &format!("{extract}, target: {{strategy: append, key: [id]}}")).says("America/New_York");
+    }
+    case.source.exec(&insert(2, "America/New_York"));
+    for job in ["rising", "windowed"] {
+        case.load(job);
+        case.warehouse.expect(&format!("select id from {job} where id = 2"), &["2"]);
+    }
+    let init = case.cli(&["init", "src", "t"]).output().unwrap();
+    crate::support::assert_contains(&String::from_utf8_lossy(&init.stdout), "timezone: America/New_York");
+}

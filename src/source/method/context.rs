@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::model::position::Position;
 use crate::model::report::Progress;
 use crate::source::scan::Scan;
-use crate::source::session::{RowsOf, Session, Snapshot};
+use crate::source::session::{Footing, RowsOf, Session, Snapshot};
 use crate::sql::Predicate;
 
 /// A run, or an outline of one, about to read.
@@ -30,6 +30,16 @@ impl<'a> ReadContext<'a> {
             None => self.distrust("the checkpoint was taken in another way"),
         }
         None
+    }
+
+    /// The same for a fenced position, which only the source's own past vouches for.
+    pub fn still_fenced<T>(&self, earlier: Option<T>, snapshot: &Snapshot, footing: &Footing) -> Option<T> {
+        let earlier = self.trusted(earlier, snapshot)?;
+        if !footing.follows(self.scan.request.previous?) {
+            self.distrust("the source has crashed, or has been restarted and may have been restored");
+            return None;
+        }
+        Some(earlier)
     }
 
     /// Whether a partition has brought rows that were never written to the table. `unread` narrows them down.

@@ -7,7 +7,7 @@ use crate::model::position::{Position, SourceMark};
 use crate::model::unit::UnitKind;
 use crate::source::scan::Scan;
 use crate::source::select::Select;
-use crate::source::session::{LogCleanup, Snapshot};
+use crate::source::session::{Footing, LogCleanup, Snapshot};
 
 /// Which rows to read, and what they speak for.
 pub struct Selection {
@@ -53,11 +53,17 @@ pub struct History {
 }
 
 impl Extraction {
+    /// For a method whose position is fenced.
+    pub fn resting_on(mut self, footing: Footing, is_blind: bool) -> Self {
+        (self.next.uptime, self.next.is_blind) = (footing.uptime, is_blind);
+        self
+    }
+
     pub fn new(selection: Selection, snapshot: Snapshot, position: Position) -> Self {
         let Selection { select, changes, scope } = selection;
         let Snapshot { server, age, read_at, storage, .. } = snapshot;
         let (complete, next) =
-            (scope == Scope::Everything, SourceMark { server, age, storage, position, is_blind: false });
+            (scope == Scope::Everything, SourceMark { server, age, storage, position, is_blind: false, uptime: None });
         Self {
             select,
             changes,

@@ -43,16 +43,21 @@ pub async fn extract(
         _ => None,
     };
     // What is left in a log that is emptied is exactly what has not been loaded.
-    let (probe, highest) = match settings.cleanup {
+    let (mut probe, highest) = match settings.cleanup {
         Cleanup::Delete => (FenceProbe::skipped(clock.now), None),
         _ => id.probe(session, context, &from, earlier.map(|(fence, ..)| fence), clock).await?,
     };
     let snapshot = scan.snapshot(session, Some(&from)).await?;
+    let footing = session.footing().await?;
+    if settings.cleanup != Cleanup::Delete {
+        id.weigh(&mut probe, context, &footing)?;
+    }
+    let is_blind = probe.unfenced.is_some() && settings.cleanup == Cleanup::Keep;
     let storage = existing(session, settings.table, "extract.table").await?.storage;
     let watches_purges = context.runs && settings.cleanup == Cleanup::Keep;
     let oldest = if watches_purges { extreme(session, "min", id.column, id.axis, &from).await?.point() } else { None };
 
-    let earlier = context.trusted(earlier, &snapshot).filter(|(_, earlier_storage, _)| {
+    let earlier = context.still_fenced(earlier, &snapshot, &footing).filter(|(_, earlier_storage, _)| {
         let continues = storage.continues(earlier_storage);
         if !continues {
             context.distrust(&format!("the log {} was replaced, truncated or rewritten", log.title()));
@@ -86,7 +91,7 @@ pub async fn extract(
     let probe = if storage.continues(&log.storage) { probe } else { FenceProbe::skipped(clock.now) };
     let fence = probe.advance(fence.map_or_else(|| id.blank(), Clone::clone), context.progress);
     let position = Position::Log { fence, storage, oldest: oldest.map(|oldest| oldest.to_string()) };
-    Ok(Extraction { cleanup, ..Extraction::new(selection, snapshot, position) })
+    Ok(Extraction { cleanup, ..Extraction::new(selection, snapshot, position) }.resting_on(footing, is_blind))
 }
 
 /// Whether entries past the checkpoint may have been removed unread.
@@ -174,8 +179,10 @@ fn cleanup(context: &ReadContext, log: &Shape, from: &str, settings: LogTable) -
         }
         _ => return Ok(None),
     };
+    let logged = context.scan.request.unit.logged.iter().map(|logged| logged.in_log.clone());
     Ok(Some(LogCleanup {
         log: log.clone(),
+        entry: logged.chain([log.column(settings.id, "extract.id")?.name.clone()]).collect(),
         from: from.to_owned(),
         zone: context.scan.request.extract.zone(),
         assignment,

@@ -1,5 +1,9 @@
 //! A column that rises with each change: a watermark, or a log's id.
 
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
 use super::context::ReadContext;
 use crate::error::{Error, Result};
 use crate::model::position::Fence;
@@ -7,8 +11,10 @@ use crate::model::shape::{Column, Kind, Shape};
 use crate::source::fence::FenceProbe;
 use crate::source::point::{Clock, Point, settled};
 use crate::source::scan::{Extreme, extreme};
-use crate::source::session::Session;
+use crate::source::session::{Footing, Session};
 use crate::sql::Axis;
+
+const UNFENCED_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Rising<'a> {
     pub column: &'a Column,
@@ -63,7 +69,7 @@ impl<'a> Rising<'a> {
         let (extract, zone) = (request.extract, request.extract.zone());
         let (ceiling, margin) = match self.axis {
             Axis::Integer => (None, extract.lookback_count()?),
-            axis => (Some(Point::at(settled(clock, extract.lookback_time()?, axis, zone), &self.column.ty, zone)), 0),
+            _ => (Some(Point::at(self.settled(session, context, clock).await?, &self.column.ty, zone)), 0),
         };
         if !context.runs {
             return Ok((FenceProbe::skipped(clock.now), None));
@@ -79,10 +85,37 @@ impl<'a> Rising<'a> {
             Extreme::At(highest) => ceiling.min(Some(highest)),
             Extreme::Above => ceiling,
         };
-        Ok((
-            FenceProbe::take(session, request, earlier, candidate, clock.now, context.progress).await?,
-            highest.point(),
-        ))
+        Ok((FenceProbe::take(session, request, earlier, candidate, clock.now).await?, highest.point()))
+    }
+
+    /// The instant before which no transaction that has yet to begin can stamp a row, as the job reads stamps.
+    pub async fn settled(
+        &self,
+        session: &mut dyn Session,
+        context: &ReadContext<'_>,
+        clock: Clock,
+    ) -> Result<DateTime<Utc>> {
+        let extract = context.scan.request.extract;
+        let instant = settled(clock, extract.lookback_time()?, self.axis, extract.zone());
+        let is_guessed = self.axis != Axis::Instant && extract.timezone.is_none() && context.runs;
+        let Some(zone) = (if is_guessed { session.own_zone().await? } else { None }) else { return Ok(instant) };
+        context.progress.warn(format!(
+            "`{}` has no time zone and is read as UTC, but the source's own zone is {}; set `extract.timezone`",
+            self.column.name, zone.name
+        ));
+        Ok(instant - zone.behind)
+    }
+
+    /// Where there is no fence, makes a position wait for as long as a transaction may stay open. A time is held back
+    /// by the clock already, unless the rows arrive late.
+    pub fn weigh(&self, probe: &mut FenceProbe, context: &ReadContext, footing: &Footing) -> Result<()> {
+        probe.unfenced = footing.copy.or(probe.unfenced);
+        if self.axis == Axis::Integer && probe.unfenced.is_some() {
+            probe.wait = UNFENCED_WAIT;
+        } else if footing.copy.is_some() {
+            probe.wait = context.scan.request.extract.lookback_time()?;
+        }
+        Ok(())
     }
 
     /// A number that was written by hand must not hide those that the sequence has yet to issue.

@@ -29,9 +29,12 @@ pub async fn extract(
         Some(Position::Watermark { fence, ties }) if fence.on == rising.measure => Some((fence, *ties)),
         _ => None,
     };
-    let (probe, highest) = rising.probe(session, context, &scan.from, earlier.map(|(fence, _)| fence), clock).await?;
+    let (mut probe, highest) =
+        rising.probe(session, context, &scan.from, earlier.map(|(fence, _)| fence), clock).await?;
     let snapshot = scan.snapshot(session, None).await?;
-    let earlier = context.trusted(earlier, &snapshot);
+    let footing = session.footing().await?;
+    rising.weigh(&mut probe, context, &footing)?;
+    let earlier = context.still_fenced(earlier, &snapshot, &footing);
     let horizon = snapshot.horizon.filter(|_| matches!(request.shape.kind, Kind::Table | Kind::Partitioned));
 
     let selection = match earlier.filter(|_| !request.everything) {
@@ -53,7 +56,8 @@ pub async fn extract(
         }
     };
     let fence = probe.advance(earlier.map_or_else(|| rising.blank(), |(fence, _)| fence.clone()), context.progress);
-    Ok(Extraction::new(selection, snapshot, Position::Watermark { fence, ties: horizon }))
+    let extraction = Extraction::new(selection, snapshot, Position::Watermark { fence, ties: horizon });
+    Ok(extraction.resting_on(footing, probe.unfenced.is_some()))
 }
 
 /// A million rows may share the checkpoint's value. Those that were written before the last read stay behind.

@@ -12,7 +12,8 @@ use crate::model::position::Position;
 use crate::model::unit::UnitKind;
 use crate::source::calendar::Calendar;
 use crate::source::fence::FenceProbe;
-use crate::source::point::{Clock, Point, settled};
+use crate::source::point::{Clock, Point};
+use crate::source::scan::extreme;
 use crate::source::select::{Branch, Select};
 use crate::source::session::Session;
 use crate::source::wanted::Wanted;
@@ -59,13 +60,21 @@ pub async fn extract(
         Some(Position::Window(fence)) if fence.on == rising.measure => Some(fence),
         _ => None,
     };
-    let settled = end_by(settled(clock, extract.lookback_time()?, rising.axis, zone));
-    let probe = match context.runs {
-        true => FenceProbe::take(session, request, earlier, Some(settled), clock.now, context.progress).await?,
+    let mut settled = end_by(rising.settled(session, context, clock).await?);
+    let mut probe = match context.runs {
+        true => FenceProbe::take(session, request, earlier, Some(settled), clock.now).await?,
         false => FenceProbe::skipped(clock.now),
     };
     let snapshot = scan.snapshot(session, None).await?;
-    let trusted = context.trusted(earlier, &snapshot);
+    let footing = session.footing().await?;
+    if footing.copy.is_some() && context.runs {
+        // However far a copy lags, a later row shows that a window's own have arrived.
+        let newest = extreme(session, "max", rising.column, rising.axis, &scan.from).await?.point();
+        let arrived = newest.and_then(|newest| newest.instant(zone)).unwrap_or(DateTime::UNIX_EPOCH);
+        settled = settled.min(end_by(arrived - extract.lookback_time()?));
+        (probe.candidate, probe.unfenced) = (Some(settled), footing.copy);
+    }
+    let trusted = context.still_fenced(earlier, &snapshot, &footing);
 
     let first = context.position().is_none_or(|position| *position == Position::None);
     let everything = request.everything || (trusted.is_none() && !first);
@@ -74,10 +83,8 @@ pub async fn extract(
     let selection =
         if everything { read_all(context, &rising, closed) } else { read(context, &rising, unsettled, closed) };
     let fence = probe.advance(trusted.map_or_else(|| rising.blank(), Clone::clone), context.progress);
-    Ok(Extraction {
-        complete: trusted.is_none() || everything,
-        ..Extraction::new(selection, snapshot, Position::Window(fence))
-    })
+    let extraction = Extraction::new(selection, snapshot, Position::Window(fence)).resting_on(footing, false);
+    Ok(Extraction { complete: trusted.is_none() || everything, ..extraction })
 }
 
 impl Span {

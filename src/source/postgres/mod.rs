@@ -2,8 +2,11 @@
 
 mod backend;
 mod capture;
+mod cleanup;
+mod footing;
 mod link;
 mod partitions;
+mod rows;
 mod script;
 mod server;
 mod session;

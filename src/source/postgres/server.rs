@@ -3,6 +3,7 @@
 use chrono::DateTime;
 
 use super::link::{APPLICATION, Link};
+use super::rows::Leniency;
 use super::snapshot::is_true;
 use crate::error::{Error, Result};
 use crate::model::answers::Server;
@@ -17,12 +18,14 @@ pub struct Identity {
     pub lineage: String,
     pub standby: bool,
     /// Whether the role may read the control file.
-    knows_control: bool,
+    pub knows_control: bool,
+    pub leniency: Leniency,
 }
 
 impl Identity {
     pub async fn of(link: &mut Link) -> Result<Self> {
-        let basics = "SELECT oid, pg_is_in_recovery() FROM pg_database WHERE datname = current_database()";
+        let basics = "SELECT oid, pg_is_in_recovery(), encoding = 0, current_setting('server_version_num')
+                        FROM pg_database WHERE datname = current_database()";
         let row = only(link.run(basics).await?)?;
         let (database, standby) = (field::<u32>(&row, 0)?, is_true(&row, 1));
         // After a promotion, the control file keeps the old timeline until the next checkpoint.
@@ -43,6 +46,7 @@ impl Identity {
             knows_control: control.is_some(),
             name: format!("{}/{database}", control.unwrap_or_default()),
             standby,
+            leniency: Leniency { any_bytes: is_true(&row, 2), version: field(&row, 3)? },
         })
     }
 
@@ -60,31 +64,38 @@ impl Identity {
         Ok(Clock { now: instant(&row, 0)?, replayed: instant(&row, 1).unwrap_or(DateTime::UNIX_EPOCH) })
     }
 
-    /// A standby's copy of a sequence runs ahead of the primary's.
+    /// A standby's copy of a sequence runs ahead of the primary's, and a subscriber's stands still.
     pub async fn last_issued(&self, link: &mut Link, table: &str, column: &str) -> Result<Option<i128>> {
         if self.standby {
             return Ok(None);
         }
         let sequence = format!(
-            "SELECT seqrelid::regclass FROM pg_sequence
-              WHERE seqrelid = pg_get_serial_sequence({}, {})::regclass AND seqincrement > 0
-                AND has_table_privilege(seqrelid, 'SELECT')",
-            literal(table),
-            literal(column)
+            r"SELECT seqrelid::regclass
+                FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum), pg_sequence
+               WHERE attrelid = {table}::regclass AND attname = {column}
+                 AND seqrelid = coalesce(
+                         replace(substring(pg_get_expr(adbin, adrelid) FROM '^nextval\(''(.*)''::regclass\)$'), $$''$$, $$'$$),
+                         pg_get_serial_sequence({table}, {column}))::regclass
+                 AND seqincrement > 0 AND has_table_privilege(seqrelid, 'SELECT')
+                 AND NOT EXISTS (SELECT FROM pg_subscription_rel
+                                  WHERE srrelid = attrelid OR attrelid IN (SELECT pg_partition_ancestors(srrelid)))",
+            table = literal(table),
+            column = literal(column)
         );
         let Some(row) = link.run(&sequence).await?.pop() else { return Ok(None) };
         let last = format!("SELECT last_value::numeric - (NOT is_called)::int FROM {}", field::<String>(&row, 0)?);
         field(&only(link.run(&last).await?)?, 0).map(Some)
     }
 
-    /// A transaction has its `now()` before it has an xid, so this goes by virtual ids, which any role may see.
+    /// A transaction has its `now()` before it has an xid, so this goes by its start, which all the transactions of one
+    /// query share, or where that is hidden by its virtual id.
     /// One that is prepared loses its virtual id, so the prepared ones are listed afterwards.
     pub async fn open_transactions(&self, link: &mut Link, (own_id, own_name): (&str, &str)) -> Result<Open> {
         if self.standby {
             return Ok(Open::Hidden("a standby cannot see the primary's open transactions"));
         }
         let listed = sqlx::query_scalar(
-            "SELECT format('%s%s in %s', $4::text, pid, virtualxid)
+            "SELECT concat($4::text, pid, coalesce(' since ' || (xact_start AT TIME ZONE 'UTC') || ' UTC', ' in ' || virtualxid))
                FROM pg_locks JOIN pg_stat_activity USING (pid)
               WHERE locktype = 'virtualxid' AND virtualxid = virtualtransaction
                 AND datname = current_database() AND usesysid IS NOT NULL

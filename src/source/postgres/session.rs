@@ -7,20 +7,22 @@ use futures_util::stream::BoxStream;
 use itertools::Itertools;
 
 use super::link::{Link, misfit};
+use super::rows::Screen;
 use super::server::{self, Identity};
 use super::snapshot::{self, Visibility};
-use super::{partitions, syntax};
-use crate::error::{Error, Result};
+use super::{cleanup, footing, partitions, syntax};
+use crate::error::{Code, Error, Result, state_of};
 use crate::introspect;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
 use crate::model::shape::{Column, Shape};
+use crate::source::bad_values;
 use crate::source::point::Clock;
 use crate::source::session::{
-    CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, field, only, unexpected,
+    CHUNK_BYTES, Footing, Frame, LogCleanup, Open, OwnZone, RowsOf, Session, Snapshot, only, unexpected,
 };
 use crate::source::syntax::{Row, Syntax};
-use crate::sql::{TableName, Zone, literal};
+use crate::sql::{TableName, Zone};
 use crate::wire::postgres::Endpoint;
 
 pub struct Postgres {
@@ -28,12 +30,14 @@ pub struct Postgres {
     pub(super) identity: Identity,
     /// What the read's transaction sees, while there is one.
     pub(super) visibility: Option<Visibility>,
+    /// The log's entries that the last read saw.
+    log_entries: Option<Row>,
 }
 
 impl Postgres {
     pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
         let mut link = Link::connect(endpoint).await?;
-        Ok(Self { identity: Identity::of(&mut link).await?, link, visibility: None })
+        Ok(Self { identity: Identity::of(&mut link).await?, link, visibility: None, log_entries: None })
     }
 }
 
@@ -111,6 +115,14 @@ impl Session for Postgres {
         Ok(snapshot)
     }
 
+    async fn footing(&mut self) -> Result<Footing> {
+        footing::footing(&mut self.link, &self.identity).await
+    }
+
+    async fn own_zone(&mut self) -> Result<Option<OwnZone>> {
+        footing::own_zone(&mut self.link).await
+    }
+
     async fn may_hold_rows(&mut self, parts: &[&str], among: RowsOf<'_>) -> Result<bool> {
         partitions::may_hold_rows(&mut self.link, parts, among).await
     }
@@ -131,20 +143,29 @@ impl Session for Postgres {
     }
 
     fn marks(&self, frame: &Frame) -> Marks {
-        frame.marks
+        if Screen::of(frame, self.identity.leniency).is_some() { bad_values::marks(frame) } else { frame.marks }
     }
 
-    fn copy(&mut self, sql: String, _frame: Frame, hold: bool) -> BoxStream<'_, Result<Bytes>> {
+    fn copy(&mut self, sql: String, frame: Frame, hold: bool) -> BoxStream<'_, Result<Bytes>> {
         Box::pin(async_stream::try_stream! {
+            let mut screen = Screen::of(&frame, self.identity.leniency);
+            if screen.is_some() && self.identity.leniency.any_bytes {
+                self.link.run("SET LOCAL client_encoding = 'SQL_ASCII'").await?;
+            }
             let mut rows = Box::pin(self.link.copy_out(&sql));
             let mut chunk = BytesMut::new();
-            while let Some(row) = rows.try_next().await.map_err(Error::source)? {
-                chunk.extend_from_slice(&row);
+            while let Some(row) = rows.try_next().await.map_err(unreadable)? {
+                match &mut screen {
+                    Some(screen) => screen.pass(row, &mut chunk)?,
+                    None => chunk.extend_from_slice(&row),
+                }
+
                 if chunk.len() >= CHUNK_BYTES {
                     yield std::mem::replace(&mut chunk, BytesMut::with_capacity(CHUNK_BYTES * 9 / 8)).freeze();
                 }
             }
             drop(rows);
+            screen.into_iter().for_each(Screen::report);
             if !hold {
                 // Every row is here, even if the server has hung up while the last ones waited for the warehouse.
                 self.finish().await.ok();
@@ -159,22 +180,24 @@ impl Session for Postgres {
         Ok(())
     }
 
+    async fn prepare_cleanup(&mut self, cleanup: &LogCleanup) -> Result<bool> {
+        self.log_entries = cleanup::list(&mut self.link, cleanup).await?.pop();
+        Ok(false)
+    }
+
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()> {
-        let log = &cleanup.from;
-        let export =
-            format!("SELECT pg_export_snapshot() WHERE EXISTS (SELECT FROM {log} WHERE {})", cleanup.condition);
-        let Some(row) = self.link.run(&export).await?.pop() else { return Ok(()) };
-        let mut writer = self.link.another().await?;
-        // The time-out also frees this from behind DDL that waits for the reading transaction, which waits for this.
-        let sql = format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE; SET TRANSACTION SNAPSHOT {}; SET LOCAL lock_timeout = '5s';
-             SELECT set_config('TimeZone', {}, true); {}; COMMIT",
-            literal(&field::<String>(&row, 0)?),
-            literal(cleanup.zone.name()),
-            cleanup.sql()
-        );
-        writer.run(&sql).await?;
-        writer.close().await;
-        Ok(())
+        let Some(entries) = self.log_entries.take() else { return Ok(()) };
+        self.finish().await?;
+        cleanup::apply(&mut self.link, cleanup, &entries).await
+    }
+}
+
+/// Only `SQL_ASCII` lets its bytes through to be screened. The server converts any other encoding, or fails.
+fn unreadable(cause: sqlx::Error) -> Error {
+    match cause.as_database_error().filter(|_| ["22P05", "22021"].contains(&state_of(&cause).as_str())) {
+        Some(refusal) => Error::new(Code::BadValue, "the source holds bytes that its own encoding does not define")
+            .values(refusal.message())
+            .hint("Correct the row, or leave it out with `source.where`."),
+        None => Error::source(cause),
     }
 }

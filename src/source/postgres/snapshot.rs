@@ -16,7 +16,8 @@ const TAKEN: &str = "
     SELECT txid_current_snapshot(), (extract(epoch FROM clock_timestamp()) * 1e6)::bigint,
            NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus');
     SELECT relation, relkind,
-           coalesce((SELECT hashtext(ev_action::text)::text FROM pg_rewrite WHERE ev_class = relation AND relkind = 'v' AND ev_type = '1'), relfilenode::text),
+           coalesce((SELECT hashtext(ev_action::text)::text FROM pg_rewrite WHERE ev_class = relation AND relkind = 'v' AND ev_type = '1'),
+                    relfilenode || CASE relkind WHEN 'm' THEN '/' || pg_class.xmin ELSE '' END),
            EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation),
            (coalesce(pg_relation_filenode(relation), 0), (pg_identify_object('pg_class'::regclass, relation, 0)).identity)
                = (relfilenode, relnamespace::regnamespace || '.' || quote_ident(relname)),
