@@ -32,6 +32,8 @@ pub async fn spawn(service: &Service, settings: &Settings) -> anyhow::Result<Joi
     duties.spawn(relay_news(service.clone(), catalog::listen(&service.pool).await?));
     duties.spawn(schedule(service.clone()));
     duties.spawn(every(SECOND, "taking over runs", service.clone(), take_over));
+    let release = |service: Service| async move { service.loader.release_overdue().await };
+    duties.spawn(every(SECOND, "removing triggers", service.clone(), release));
 
     let (keep_runs, keep_undo) = (settings.keep_runs.duration(), settings.keep_undo.duration());
     let pause = HOUSEKEEPING.min(keep_runs).min(keep_undo).max(SECOND);

@@ -1,26 +1,69 @@
 //! Letting go of what loads keep, in the catalog and in sources.
 
+use futures_util::future::join_all;
 use itertools::Itertools;
 
 use super::loader::Loader;
-use crate::catalog;
+use crate::catalog::{self, releases::Release};
 use crate::error::Result;
+use crate::source::Database;
 use crate::spec::{Job, MethodName};
+use crate::sql::TableName;
 
 fn captures(job: &Job) -> bool {
     job.extract.method == MethodName::Trigger
 }
 
+/// The table whose changes `job` captured, unless its `successor` carries on with that.
+fn given_up<'a>(job: &'a Job, successor: Option<&Job>) -> Option<&'a TableName> {
+    let table = job.source.table.as_ref().filter(|_| captures(job))?;
+    let carries_on = |next: &Job| {
+        let is_same_table = next.source.table.as_ref().is_some_and(|next| next.resembles(table));
+        captures(next) && next.source.connection == job.source.connection && is_same_table
+    };
+    (!successor.is_some_and(carries_on)).then_some(table)
+}
+
 impl Loader {
     /// Gives up what `job` holds in its source. Call it once the job is deleted, or replaced by `successor`.
+    /// If it fails, `release_overdue` makes up for it.
     pub async fn release(&self, name: &str, job: &Job, successor: Option<&Job>) -> Result<()> {
-        let is_same_table = |next: &Job| {
-            let tables = next.source.table.as_ref().zip(job.source.table.as_ref());
-            next.source.connection == job.source.connection && tables.is_some_and(|(next, last)| next.resembles(last))
+        let Some(table) = given_up(job, successor) else { return Ok(()) };
+        self.release_in(self.database(&job.source.connection).await?, name, table).await
+    }
+
+    /// Sees to the releases that a busy table, a source out of reach or the daemon's end may have cut short.
+    pub async fn release_overdue(&self) -> Result<()> {
+        let releases = catalog::releases::claim(&self.pool).await?;
+        let by_source = releases.iter().into_group_map_by(|release| &release.definition.source.connection);
+        let in_turn = |releases: Vec<_>| async move {
+            for release in releases {
+                self.settle(release).await?;
+            }
+            Ok(())
         };
-        let is_given_up = captures(job) && !successor.is_some_and(|next| captures(next) && is_same_table(next));
-        let Some(table) = job.source.table.as_ref().filter(|_| is_given_up) else { return Ok(()) };
-        let mut source = self.database(&job.source.connection).await?;
+        join_all(by_source.into_values().map(in_turn).collect_vec()).await.into_iter().collect()
+    }
+
+    async fn settle(&self, release: &Release) -> Result<()> {
+        let Release { job, definition, connection, .. } = release;
+        let successor = catalog::jobs::find(&self.pool, job).await?.map(|record| record.definition);
+        if let Some(table) = given_up(definition, successor.as_ref()) {
+            let attempt =
+                async { self.release_in(self.sources.database(connection.as_ref()).await?, job, table).await };
+            match attempt.await {
+                Ok(()) => {}
+                Err(error) if release.is_hopeless => tracing::warn!(job, %error, "the job's triggers are left behind"),
+                Err(error) => {
+                    tracing::warn!(job, %error, "the job's triggers have yet to be removed");
+                    return Ok(());
+                }
+            }
+        }
+        catalog::releases::forget(&self.pool, release.id).await
+    }
+
+    async fn release_in(&self, mut source: Database, name: &str, table: &TableName) -> Result<()> {
         source.release(&catalog::targets::reader(&self.pool, name).await?, table).await?;
         source.close().await;
         Ok(())

@@ -134,3 +134,18 @@ fn a_job_is_checked_against_those_that_it_is_tied_to_and_no_other_is_read() {
     rig.warehouse.exec("update siltline.jobs set definition = '\"unreadable\"' where name = 'd'");
     assert_eq!(rig.try_job("e", &format!("{}, after: [c]", log("keep"))).status, 201);
 }
+
+#[test]
+fn the_triggers_of_a_job_deleted_while_its_table_is_busy_go_in_the_end() {
+    let rig = small_rig();
+    rig.job("dim", &format!("extract: {{method: trigger}}, {SCD1}"));
+    rig.run("dim").succeeded();
+    let application = rig.source.session();
+    application.exec("begin; select from t");
+    assert_eq!(["/v1/jobs/dim", "/v1/connections/src"].map(|path| rig.delete(path).status), [204; 2]);
+    rig.kill();
+    application.exec("commit");
+    rig.restart();
+    rig.source.await_rows("select to_regnamespace('siltline_capture')", &["~"]);
+    rig.warehouse.await_rows("select count(*) from siltline.releases", &["0"]);
+}
