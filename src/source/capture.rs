@@ -1,10 +1,13 @@
 //! What `trigger` needs of a database: a change table that triggers fill, and a record of who reads it.
 
+mod reads;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
+pub use self::reads::{Reads, present_values};
 use super::scan::Scan;
 use super::session::{Session, Snapshot};
 use crate::error::Result;
@@ -13,6 +16,11 @@ use crate::model::position::CaptureMark;
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
 use crate::spec::Trigger;
+
+/// Reasons why the changes do not tell the whole story.
+pub const RESTORED: &str = "the source database was restored, or lost in a crash what had been read";
+pub const PRUNED: &str = "the changes since the checkpoint were pruned or not captured";
+pub const NEW_COLUMN: &str = "the job reads a column that was not being captured";
 
 /// All that one kind of database implements.
 pub trait Driver: Session + Capture {}
@@ -30,6 +38,12 @@ pub trait Capture {
         writes: bool,
         progress: &Progress,
     ) -> Result<Captured>;
+
+    /// Leaves a lasting witness of `read` in the source, unless `captured` has. Call it once the rows are read, and before
+    /// they are committed.
+    async fn vouch(&mut self, _reader: &str, _trigger: Trigger, _read: &CaptureMark) -> Result<()> {
+        Ok(())
+    }
 
     /// Records that the reader has committed up to `read`, and prunes what no reader needs.
     async fn acknowledge(
@@ -57,7 +71,7 @@ pub struct Keep<'a> {
 
 pub struct Captured {
     pub snapshot: Snapshot,
-    /// `None` while nothing is installed.
+    /// `None` while nothing is installed that serves the job.
     pub mark: Option<CaptureMark>,
     /// What would install or mend the triggers, where that is still to be done.
     pub script: Option<String>,
@@ -65,11 +79,13 @@ pub struct Captured {
     pub gap: Option<String>,
     /// The unread row images, if they can be had.
     pub images: Option<Images>,
+    /// The table may change with no trace that a run could notice.
+    pub is_blind: bool,
 }
 
 impl Captured {
     pub fn nothing(snapshot: Snapshot) -> Self {
-        Self { snapshot, mark: None, script: None, gap: None, images: None }
+        Self { snapshot, mark: None, script: None, gap: None, images: None, is_blind: false }
     }
 }
 

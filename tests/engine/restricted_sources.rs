@@ -55,13 +55,27 @@ fn owning_the_table_and_creating_a_schema_serves_trigger() {
 fn select_and_a_dbas_script_serve_trigger() {
     let case = Case::new(SHIPS);
     log_in_with(&case, "grant select on t to {role}");
-    case.job("d", &format!("extract: {{method: trigger, install: manual}}, {TARGET}"));
-    case.fails("d", "invalid_job").says("install_capture");
-    let statements = case.get("/v1/jobs/d/sql").ok()["statements"].take();
-    let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
-    case.source.exec(script.unwrap()["sql"].as_str().unwrap());
-    case.load("d");
-    case.change("d", "insert into t values (2)").counts("read: 1, inserted: 1");
+    let define = |source: &str| {
+        case.job("d", &format!("source: {{{source}}}, extract: {{method: trigger, install: manual}}, {TARGET}"));
+    };
+    let install = || {
+        let statements = case.get("/v1/jobs/d/sql").ok()["statements"].take();
+        let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
+        case.source.exec(script.unwrap()["sql"].as_str().unwrap());
+    };
+    for (id, source, image) in [(2, "exclude: [stamp]", "(2,)"), (3, "", r#"(3,"2022-01-02 00:00:00+00")"#)] {
+        define(source);
+        case.run("d").failed("invalid_job").says("install_capture");
+        install();
+        case.load("d");
+        let run =
+            case.change("d", &format!("insert into t values ({id}, '2022-01-02')")).counts("read: 1, inserted: 1");
+        assert_eq!(run["warnings"], serde_json::json!([]));
+        let changes = case.source.value("select 'siltline_capture.t_' || 't'::regclass::oid");
+        case.source.expect(&format!("select new_row from {changes} order by id desc limit 1"), &[image]);
+    }
+    define("exclude: [stamp]");
+    case.load("d").says("have a DBA run");
     case.source.exec("alter table t disable trigger all");
     case.fails("d", "invalid_job").says("disabled");
 }

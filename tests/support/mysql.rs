@@ -1,6 +1,8 @@
 //! Throwaway MariaDB or MySQL servers on loopback, and connections to them that speak in text.
 
 use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -28,6 +30,15 @@ const SETTINGS: [&str; 9] = [
     "--loose-mysqlx=off",
 ];
 
+const JANITOR: &str = r#"
+    while :; do
+        "$@" >/dev/null &
+        read -r between; kill -9 $!; wait
+        [ -n "$between" ] || break
+        eval "$between"; echo
+    done
+    rm -rf "$0""#;
+
 /// The program `name` in `MYSQL_BIN` if that is set, else on the `PATH` or in `/usr/sbin`.
 fn program(name: &str) -> Option<PathBuf> {
     let folders = match std::env::var_os("MYSQL_BIN") {
@@ -40,6 +51,7 @@ fn program(name: &str) -> Option<PathBuf> {
 pub struct MySqlServer {
     port: u16,
     /// Kills the server and removes its folder when its input closes, so also if the tests are killed.
+    /// A line of input is a command to run between a kill and a new start.
     janitor: Child,
 }
 
@@ -60,21 +72,56 @@ impl MySqlServer {
         initialise(&server, &folder, &place);
         let port = unused_port();
         let janitor = as_owner(Command::new("sh"), &folder)
-            .args(["-c", r#""$@" & read -r _; kill -9 $!; wait; rm -rf "$0""#])
+            .args(["-c", JANITOR])
             .args([&folder, &server])
             .args(place)
             .args(SETTINGS)
             .args(options)
             .arg(format!("--port={port}"))
             .stdin(Stdio::piped())
-            .stdout(Stdio::null())
+            .stdout(Stdio::piped())
             .stderr(File::create(folder.join("log")).unwrap())
             .process_group(0)
             .spawn()
             .unwrap();
         let server = Self { port, janitor };
-        wait_until("the MySQL server to start", || server.connect("mysql").try_rows("select 1").is_ok());
+        server.await_start();
         server
+    }
+
+    fn await_start(&self) {
+        wait_until("the MySQL server to start", || self.connect("mysql").try_rows("select 1").is_ok());
+    }
+
+    fn crash_and(&self, command: &str) {
+        let copy = |pipe: BorrowedFd| File::from(pipe.try_clone_to_owned().unwrap());
+        writeln!(copy(self.janitor.stdin.as_ref().unwrap().as_fd()), "{command}").unwrap();
+        copy(self.janitor.stdout.as_ref().unwrap().as_fd()).read_exact(&mut [0]).unwrap();
+        self.await_start();
+    }
+
+    /// Kills the server, copies its files and starts it again.
+    pub fn crash_and_back_up(&self) {
+        self.crash_and("cp -Rp data backup");
+    }
+
+    /// Leaves MariaDB's table definitions alone. As after a file system's snapshot, their times then show nothing.
+    pub fn restore(&self) {
+        self.crash_and(
+            "find backup -name '*.frm' -delete; find data -type f ! -name '*.frm' -delete; cp -Rp backup/. data",
+        );
+    }
+
+    /// Follows the server of `primary` from its beginning, and gives that database's copy.
+    pub fn replicate(&self, primary: &MySqlDb) -> MySqlDb {
+        let port = Url::parse(primary.url()).unwrap().port().unwrap();
+        self.connect("mysql").exec(&match primary.is_mariadb() {
+            true => format!("change master to master_host = '127.0.0.1', master_port = {port}, master_user = 'root'; start slave"),
+            false => format!(
+                "change replication source to source_host = '127.0.0.1', source_port = {port}, source_user = 'root'; start replica"
+            ),
+        });
+        self.connect(primary.name())
     }
 
     fn connect(&self, database: &str) -> MySqlDb {
@@ -117,6 +164,10 @@ impl Driver for MySqlConnection {
 }
 
 impl MySqlDb {
+    pub fn is_mariadb(&self) -> bool {
+        self.value("select version()").contains("MariaDB")
+    }
+
     /// The command-line client, logged in to this database.
     pub fn client(&self) -> Command {
         let mut client = Command::new(program("mariadb").or_else(|| program("mysql")).expect("a MySQL client"));

@@ -254,3 +254,15 @@ fn a_warehouse_that_publishes_all_its_tables_is_upgraded() {
     rig.source.exec("update prices set price = 2 where id = 9");
     carry_on(&rig, "events").counts("rejected: 0");
 }
+
+#[test]
+fn old_triggers_are_rewritten_without_a_full_read_by_any_of_their_jobs() {
+    let rig = upgraded();
+    let catches_errors = "select prosrc ~ 'EXCEPTION' from pg_proc where proname ~ '^products' and pronargs = 0";
+    rig.source.expect(catches_errors, &["f"]);
+    carry_on(&rig, "trigger_scd1");
+    rig.source.expect(catches_errors, &["t"]);
+    rig.source.exec("update products set price = 13 where sku = 'p1'");
+    carry_on(&rig, "trigger_scd2");
+    carry_on(&rig, "trigger_scd1").counts("read: 1, updated: 1");
+}

@@ -32,7 +32,7 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>, trigge
     }
     let writes = context.runs && request.writes;
     let captured = session.captured(scan, trigger, writes, context.progress).await?;
-    if writes && trigger.install == Install::Manual && captured.script.is_some() {
+    if writes && trigger.install == Install::Manual && captured.mark.is_none() {
         let message = format!("the capture triggers on {} are missing, disabled or out of date", request.shape.title());
         return Err(Error::invalid_job("extract.install", message)
             .hint("Have a DBA run the statement `install_capture` that `siltline sql` prints for this job."));
@@ -62,7 +62,9 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>, trigge
         }
     }
     let position = captured.mark.map_or(Position::None, Position::Capture);
-    Ok(Extraction { history, script: captured.script, ..Extraction::new(selection, captured.snapshot, position) })
+    let mut extraction = Extraction::new(selection, captured.snapshot, position);
+    extraction.next.is_blind = captured.is_blind;
+    Ok(Extraction { history, script: captured.script, ..extraction })
 }
 
 /// The rows, as they are now, of each unit that an image lies in.

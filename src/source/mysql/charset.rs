@@ -14,11 +14,15 @@ pub fn is_lossless(charset: &str) -> bool {
 }
 
 /// `expression` as the bytes of its UTF-8. If those do not convert back, its own bytes go first, for [`Doubted`].
+/// `CAST` and `concat` give up at `max_allowed_packet`, so a sound value meets neither.
 pub fn checked(expression: &str, charset: &str) -> String {
-    let converted = format!("CONVERT({expression} USING utf8mb4)");
-    let is_sound = format!("CAST(CONVERT({converted} USING {charset}) AS BINARY) = CAST({expression} AS BINARY)");
-    let doubt = format!("concat(x'{DOUBTED:X}', CAST(hex({expression}) AS BINARY), _binary ' ')");
-    format!("concat(if({is_sound}, _binary '', {doubt}), ifnull(CAST({converted} AS BINARY), _binary ''))")
+    let (bytes, converted) =
+        (|text: &str| format!("CONVERT({text} USING binary)"), format!("CONVERT({expression} USING utf8mb4)"));
+    let is_sound = format!("{} <=> {}", bytes(&format!("CONVERT({converted} USING {charset})")), bytes(expression));
+    let (stored, converted) = (bytes(&format!("hex({expression})")), bytes(&converted));
+    format!(
+        "if({is_sound}, {converted}, concat(x'{DOUBTED:X}', {stored}, _binary ' ', ifnull({converted}, _binary '')))"
+    )
 }
 
 /// A value that [`checked`] has marked. It may be sound: some character sets have two codes for one character.

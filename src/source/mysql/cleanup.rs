@@ -17,6 +17,9 @@ use crate::source::session::LogCleanup;
 use crate::source::syntax::{Row, Syntax, value_name};
 
 const ROWS_PER_STATEMENT: usize = 500;
+/// What is locked is left to the next run, because the application could queue behind a clean-up that waits.
+/// MySQL takes 0 for a second.
+const NO_WAITING: &str = "SET lock_wait_timeout = 0, innodb_lock_wait_timeout = 0";
 
 /// The index by which rows are found, and its columns.
 pub fn key_of(log: &Shape) -> Result<(&IndexShape, Vec<&Column>)> {
@@ -46,12 +49,15 @@ pub async fn apply(cleanup: &LogCleanup, snapshot: &mut Link, writer: &mut Link)
     };
     let select =
         format!("SELECT {} FROM {log} WHERE {}", key.iter().copied().map(as_text).join(", "), cleanup.condition);
+    writer.run(NO_WAITING).await?;
+    snapshot.run(NO_WAITING).await?;
     let mut keys = snapshot.stream(&select).try_chunks(ROWS_PER_STATEMENT);
     while let Some(chunk) = keys.try_next().await.map_err(|failure| refused(failure.1))? {
         let chunk: Vec<_> = chunk.iter().map(texts).try_collect().map_err(refused)?;
         writer.run(&statement(&chunk)).await?;
     }
-    Ok(())
+    drop(keys);
+    snapshot.run("SET lock_wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT").await.map(drop)
 }
 
 /// In a form that `constants` takes.

@@ -24,7 +24,7 @@ pub async fn tables(link: &mut Link) -> Result<Vec<SourceTable>> {
           FROM information_schema.tables
          WHERE coalesce(table_schema = database(),
                         table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys'))
-           AND table_type <> 'SEQUENCE' AND table_name NOT REGEXP '^siltline_.*_(changes|readers)$'
+           AND table_type <> 'SEQUENCE' AND table_name NOT REGEXP '^siltline_.*_(changes|readers|columns|trial)$'
          ORDER BY 1, 2";
     let table =
         |row: &Row| Ok(SourceTable { name: name_in(row)?, kind: field(row, 2)?, estimated_rows: field(row, 3).ok() });
@@ -114,6 +114,25 @@ async fn indexes(link: &mut Link, table: &TableName) -> Result<Vec<IndexShape>> 
         Ok(IndexShape { name: field(&parts[0], 0)?, over: columns.clone(), columns, unique, is_constraint })
     };
     link.run(&sql).await?.chunk_by(|a, b| a[0] == b[0]).map(index).collect()
+}
+
+/// The last number that the table has issued, if `column` is its `AUTO_INCREMENT` column.
+pub async fn last_issued(link: &mut Link, flavour: Flavour, table: &TableName, column: &str) -> Result<Option<i128>> {
+    let select = format!(
+        "SELECT auto_increment - 1 FROM information_schema.tables
+          WHERE {about} AND EXISTS (SELECT 1 FROM information_schema.columns
+                                     WHERE {about} AND column_name = {} AND extra LIKE '%auto_increment%')",
+        literal(column),
+        about = is_about(table)
+    );
+    // MySQL would answer from statistics that are up to a day old.
+    let sql = match flavour {
+        Flavour::MySql => {
+            format!("SET information_schema_stats_expiry = 0; {select}; SET information_schema_stats_expiry = DEFAULT")
+        }
+        Flavour::MariaDb => select,
+    };
+    Ok(link.run(&sql).await?.pop().and_then(|row| field(&row, 0).ok()))
 }
 
 /// InnoDB's number for the table or each partition, which TRUNCATE changes. Seeing it may take the PROCESS privilege.

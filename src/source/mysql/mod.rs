@@ -12,5 +12,6 @@ mod server;
 mod session;
 mod syntax;
 mod types;
+mod warnings;
 
 pub use self::session::MySql;

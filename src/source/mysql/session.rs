@@ -11,8 +11,8 @@ use super::fault::{NO_SUCH_PARTITION, VIEW_NOT_EXPLAINED, is_among, misfit, refu
 use super::link::{self, Link};
 use super::rows::{self, Encoder};
 use super::server::{self, Flavour, Identity};
-use super::syntax::MySqlSyntax;
-use super::{cleanup, describe};
+use super::syntax::{MySqlSyntax, table_name};
+use super::{cleanup, describe, warnings};
 use crate::error::Result;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
@@ -24,7 +24,7 @@ use crate::sql::{TableName, Zone};
 
 pub struct MySql {
     pub(super) link: Link,
-    identity: Identity,
+    pub(super) identity: Identity,
     in_transaction: bool,
     /// A writing connection that is in good order and holds no lock.
     pub(super) spare_writer: Option<Link>,
@@ -34,6 +34,7 @@ impl MySql {
     pub async fn connect(url: &Url) -> Result<Self> {
         let mut link = Link::connect(link::options(url)?).await?;
         let identity = Identity::of(&mut link).await?;
+        link.run(warnings::SETTINGS).await?;
         Ok(Self { link, identity, in_transaction: false, spare_writer: None })
     }
 
@@ -109,9 +110,9 @@ impl Session for MySql {
         Ok(Clock { now, replayed: now })
     }
 
-    /// `AUTO_INCREMENT` moves past any number that is written by hand, and its next value is served from a cache.
-    async fn last_issued(&mut self, _table: &str, _column: &Column) -> Result<Option<i128>> {
-        Ok(None)
+    async fn last_issued(&mut self, table: &str, column: &Column) -> Result<Option<i128>> {
+        let Some(table) = table_name(table) else { return Ok(None) };
+        describe::last_issued(&mut self.link, self.identity.flavour, &table, &column.name).await
     }
 
     async fn open_transactions(&mut self, _own: (&str, &str)) -> Result<Open> {
@@ -122,7 +123,7 @@ impl Session for MySql {
     async fn snapshot(&mut self, relations: &[&str]) -> Result<Snapshot> {
         self.finish().await?;
         self.in_transaction = true;
-        self.link.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
+        self.link.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked").await?;
         for from in relations {
             self.link.run(&format!("SELECT 1 FROM {from} LIMIT 0")).await?;
         }
@@ -172,6 +173,7 @@ impl Session for MySql {
 
     fn copy(&mut self, sql: String, frame: Frame, hold: bool) -> BoxStream<'_, Result<Bytes>> {
         Box::pin(async_stream::try_stream! {
+            let is_last = frame.on_bad_value.is_some();
             let mut encoder = Encoder::new(frame);
             let (mut rows, mut chunk) = (self.link.stream(&sql), Vec::new());
             while let Some(row) = rows.try_next().await.map_err(refused)? {
@@ -181,9 +183,13 @@ impl Session for MySql {
                 }
             }
             drop(rows);
+            warnings::require_whole(&mut self.link).await?;
             encoder.report();
             if !hold {
                 self.finish().await?;
+            } else if is_last {
+                // The clean-up needs the snapshot, but no lock while the warehouse takes its time.
+                self.link.run("ROLLBACK TO unlocked").await?;
             }
             if !chunk.is_empty() {
                 yield chunk.into();
@@ -198,7 +204,7 @@ impl Session for MySql {
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()> {
         let mut writer = self.writer().await?;
         cleanup::apply(cleanup, &mut self.link, &mut writer).await?;
-        self.spare_writer = Some(writer);
+        writer.close().await;
         Ok(())
     }
 }

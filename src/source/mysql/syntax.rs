@@ -9,12 +9,18 @@ use crate::source::extractor::Format;
 use crate::source::point::Point;
 use crate::source::syntax::{Row, Syntax, fits, value_name};
 use crate::sql::fragment::Dialect;
-use crate::sql::{Axis, Predicate, any};
+use crate::sql::{Axis, Predicate, TableName, any};
 
 pub struct MySqlSyntax;
 
 pub fn ident(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
+}
+
+/// The table that `Syntax::table` spelt so. A query is none.
+pub fn table_name(sql: &str) -> Option<TableName> {
+    let (schema, name) = sql.strip_prefix('`')?.strip_suffix('`')?.split_once("`.`")?;
+    Some(TableName::new(&schema.replace("``", "`"), &name.replace("``", "`")))
 }
 
 /// A string constant, on one line.

@@ -1,6 +1,7 @@
 //! Logs that the application keeps itself.
 
 use super::MySqlCase;
+use crate::support::MySqlServer;
 
 fn job(cleanup: &str) -> String {
     format!(
@@ -73,4 +74,42 @@ fn a_logged_value_that_the_key_cannot_hold_names_no_row() {
         case.source.exec(&format!("delete from t where id = {deleted}"));
         case.change("d", &format!("insert into journal (parcel) values ({deleted}), ({misfit})")).counts("deleted: 1");
     }
+}
+
+#[test]
+fn a_log_that_is_purged_to_empty_between_runs_is_noticed() {
+    let server = MySqlServer::new(&[]);
+    let case = MySqlCase::on(
+        &server,
+        "create table t (id int primary key, n int); insert into t values (1, 0);
+         create table journal (entry serial, parcel int)",
+    );
+    case.start("d", &job("cleanup: keep"));
+    for n in 1..3 {
+        case.source
+            .exec(&format!("update t set n = {n}; insert into journal (parcel) values (1); delete from journal"));
+        case.load("d").counts("updated: 1").says("purged");
+        case.idle("d").counts("read: 0");
+    }
+}
+
+#[test]
+fn a_load_that_waits_in_the_warehouse_holds_no_lock_in_the_source() {
+    let case = MySqlCase::new(
+        "create table t (id int primary key, n int); insert into t values (1, 0);
+         create table journal (entry serial, parcel int)",
+    );
+    case.start("d", &job("cleanup: delete"));
+    case.source.exec("update t set n = 1; insert into journal (parcel) values (1)");
+    let blocker = case.warehouse.session();
+    blocker.exec("begin; select from d for update");
+    let run = case.queue("d", "");
+    let waiting =
+        "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+    case.warehouse.await_rows(waiting, &["1"]);
+    case.source.exec("set lock_wait_timeout = 1; lock tables t write, journal write; unlock tables");
+    case.source.exec("insert into journal (parcel) values (7)");
+    blocker.exec("commit");
+    case.finished(run).succeeded().counts("updated: 1");
+    case.source.await_rows("select parcel from journal", &["7"]);
 }

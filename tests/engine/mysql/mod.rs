@@ -1,9 +1,11 @@
 //! MariaDB, or the MySQL in `MYSQL_BIN`, as a source.
 
 mod bad_values;
+mod capture_columns;
 mod fences;
 mod log_table;
 mod reading;
+mod recovery;
 mod trigger;
 mod values;
 
@@ -41,6 +43,15 @@ impl MySqlCase {
         self.source
             .exec(&format!("create user {account} identified by 'sesame'; {}", grants.replace("{account}", &account)));
         self.connection("src", &self.source.url_as(&format!("{user}:sesame")));
+    }
+
+    /// Makes `src` log in with what installing triggers takes, and no more.
+    fn log_in_to_install(&self) {
+        let (privileges, database) = (trigger::INSTALLER, self.source.name());
+        let roles = if self.source.is_mariadb() { "create user" } else { "create role, set_any_definer, lock tables" };
+        self.log_in_with(&format!(
+            "grant {privileges} on {database}.* to {{account}} with grant option; grant {roles} on *.* to {{account}}"
+        ));
     }
 
     #[track_caller]

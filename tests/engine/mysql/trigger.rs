@@ -6,14 +6,17 @@ use std::process::Stdio;
 use super::MySqlCase;
 use crate::support::{MySqlServer, wait_until};
 
-const PARCELS: &str = "create table t (id int primary key, stage varchar(9)); insert into t values (1, 'packed')";
-const HISTORY: &str = "extract: {method: trigger}, target: {strategy: scd2, key: [id], on_delete: close}";
-const OWN_OBJECTS: &str = "
+pub const PARCELS: &str = "create table t (id int primary key, stage varchar(9)); insert into t values (1, 'packed')";
+pub const HISTORY: &str = "extract: {method: trigger}, target: {strategy: scd2, key: [id], on_delete: close}";
+pub const OWN_OBJECTS: &str = "
     select table_name from information_schema.tables where table_schema = database() and table_name like 'siltline%'
      union all select trigger_name from information_schema.triggers where trigger_schema = database()
      union all select routine_name from information_schema.routines where routine_schema = database()";
+pub const STAGES: &str = "select string_agg(stage, ' ' order by dw_version) from d where id = 1";
+pub const INSTALLER: &str =
+    "select, insert, update, delete, create, alter, drop, trigger, create routine, alter routine, execute";
 
-fn change_table(case: &MySqlCase) -> String {
+pub fn change_table(case: &MySqlCase) -> String {
     case.source.rows(OWN_OBJECTS).into_iter().find(|name| name.ends_with("_changes")).unwrap()
 }
 
@@ -50,11 +53,7 @@ fn each_committed_statement_leaves_a_version() {
 #[test]
 fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
     let case = MySqlCase::new(PARCELS);
-    let database = case.source.name();
-    case.log_in_with(&format!(
-        "grant select, insert, update, delete, create, alter, drop, trigger, create routine, alter routine, execute
-            on {database}.* to {{account}}"
-    ));
+    case.log_in_to_install();
     case.start("eager", HISTORY);
     case.start("lazy", "extract: {method: trigger}, target: {strategy: scd1, key: [id], undo: false}");
     let slow = case.source.session();
@@ -69,7 +68,10 @@ fn two_jobs_share_the_triggers_and_the_last_to_go_removes_them() {
     case.source.await_rows(&format!("select count(*) from {}", change_table(&case)), &["0"]);
     slow.exec("commit");
     case.load("lazy").counts("read: 1, inserted: 1");
+    slow.exec("begin; select * from t");
     case.delete("/v1/jobs/lazy").ok();
+    case.restart();
+    slow.exec("commit");
     case.source.await_rows(OWN_OBJECTS, &[]);
 }
 
@@ -78,10 +80,10 @@ fn an_account_that_could_not_record_changes_installs_no_trigger() {
     let case = MySqlCase::new(PARCELS);
     let database = case.source.name();
     case.log_in_with(&format!(
-        "grant select, create, trigger, create routine, alter routine on {database}.* to {{account}}"
+        "grant select, create, drop, trigger, create routine, alter routine on {database}.* to {{account}}"
     ));
     case.job("d", HISTORY);
-    case.fails("d", "source_error").says("INSERT command denied");
+    case.fails("d", "invalid_job").says("GRANT SELECT, INSERT");
     case.source.exec("update t set stage = 'loaded'");
 }
 
@@ -175,9 +177,12 @@ fn a_reader_that_stays_away_is_pruned_past_and_then_reads_everything() {
 
 #[test]
 fn a_dba_installs_the_printed_script() {
-    let case = MySqlCase::new(PARCELS);
+    let case = MySqlCase::new(&format!("{PARCELS}; alter table t add scan text default ('secret')"));
     case.log_in_with("grant select on t to {account}");
-    case.job("d", "extract: {method: trigger, install: manual}, target: {strategy: scd1, key: [id]}");
+    case.job(
+        "d",
+        "source: {exclude: [scan]}, extract: {method: trigger, install: manual}, target: {strategy: scd1, key: [id]}",
+    );
     case.fails("d", "invalid_job").says("install_capture");
     let statements = case.get("/v1/jobs/d/sql").ok()["statements"].take();
     let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
@@ -185,7 +190,9 @@ fn a_dba_installs_the_printed_script() {
     writeln!(client.stdin.take().unwrap(), "{};", script.unwrap()["sql"].as_str().unwrap()).unwrap();
     assert!(client.wait().unwrap().success());
     case.load("d");
-    case.change("d", "insert into t values (2, 'packed')").counts("read: 1, inserted: 1");
+    case.source.exec("insert into t (id, stage) values (2, 'packed')");
+    case.source.expect(&format!("select id, scan from {}", change_table(&case)), &["2|~"]);
+    assert_eq!(case.load("d").counts("read: 1, inserted: 1")["warnings"], serde_json::json!([]));
     case.delete("/v1/jobs/d").ok();
     let readers = change_table(&case).replace("_changes", "_readers");
     case.source.await_rows(&format!("select count(*) from {readers}"), &["0"]);
@@ -199,6 +206,7 @@ fn a_cascade_draws_a_warning_and_a_full_run_finds_it() {
          insert into t values (1), (2)",
     );
     case.start("d", HISTORY).says("`housed`");
+    case.warehouse.expect("select checkpoint -> 'source' ->> 'is_blind' from siltline.targets", &["true"]);
     case.source.exec("delete from depot where id = 1");
     case.load_with("d", "mode: full").counts("deleted: 1");
 }

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::MySqlCase;
+use crate::support::MySqlServer;
 
 /// A MySQL type and value, and the PostgreSQL type and text that they become.
 const VALUES: &[(&str, &str, &str, &str)] = &[
@@ -115,4 +116,24 @@ fn keys_that_a_collation_takes_for_equal_neither_double_nor_vanish() {
             case.same(&format!("select code, n from {job} where dw_current"), "select * from t");
         }
     }
+}
+
+#[test]
+fn a_value_beyond_the_servers_packet_arrives_whole_or_fails_the_run() {
+    let server = MySqlServer::new(&["--max-allowed-packet=64K"]);
+    let case = MySqlCase::on(
+        &server,
+        "create table t (id int primary key, body longtext character set cp1251);
+         insert into t values (1, repeat(_cp1251 x'E0', 50000)), (2, null)",
+    );
+    let target = "target: {strategy: scd1, key: [id]}";
+    case.start("d", target);
+    case.warehouse.expect("select body = repeat('а', 50000) from d order by id", &["t", "~"]);
+    case.start(
+        "listed",
+        &format!("source: {{query: 'select 1 id, group_concat(left(body, 9000)) body from t'}}, {target}"),
+    );
+    case.warehouse.expect("select length(body) from listed", &["9000"]);
+    case.job("doubled", &format!("source: {{query: 'select id, concat(body, body) body from t'}}, {target}"));
+    case.fails("doubled", "source_error").says("max_allowed_packet");
 }

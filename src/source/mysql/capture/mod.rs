@@ -3,38 +3,44 @@
 //! Instead a read numbers the changes that its snapshot is the first to see, as one batch. Reads take turns to do so,
 //! and so "up to batch n" is exactly what one snapshot saw. A change that commits late joins a later batch.
 
+mod definer;
 mod installation;
 mod layout;
 mod objects;
 mod ranges;
 mod readers;
 mod triggers;
+mod truncation;
+mod upkeep;
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::installation::Installation;
 use self::objects::Objects;
 use self::readers::{Reader, Registration, after};
-use self::triggers::{BEFORE_UPDATE, NO_IMAGE, Triggers};
+use self::triggers::{BEFORE_UPDATE, NO_IMAGE};
+use self::upkeep::{Survey, Upkeep};
 use super::describe::is_about;
 use super::fault::{MISSING, is_among, refused};
 use super::link::{Link, is_true};
 use super::server::{self, Role};
 use super::session::MySql;
-use super::syntax::ident;
+use super::syntax::{MySqlSyntax, ident};
 use crate::error::{Error, Result};
 use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position};
 use crate::model::report::Progress;
-use crate::model::shape::Shape;
-use crate::source::capture::{Capture, Captured, Images, Keep};
+use crate::model::shape::{Column, Shape};
+use crate::source::capture::{Capture, Captured, Images, Keep, NEW_COLUMN, PRUNED, RESTORED, Reads, present_values};
+use crate::source::point::Point;
 use crate::source::scan::Scan;
-use crate::source::session::{field, only, record, unexpected};
+use crate::source::session::{Open, field, only, unexpected};
+use crate::source::syntax::Syntax;
 use crate::spec::{Install, Trigger};
 use crate::sql::{render, wrapped};
 
@@ -46,6 +52,11 @@ struct Installed {
     registered: String,
     /// Each column's declared type.
     columns: BTreeMap<String, String>,
+    /// When the position was taken, by the source's clock.
+    #[serde(default)]
+    read_at: Option<DateTime<Utc>>,
+    #[serde(default)]
+    tally: Option<i64>,
 }
 
 impl Installed {
@@ -54,8 +65,30 @@ impl Installed {
     }
 
     /// Whether what was captured since is what the table held. The triggers round a value to the type that they know.
-    fn fits(&self, table: &Shape) -> bool {
-        table.columns.iter().all(|column| self.columns.get(&column.name).is_none_or(|was| *was == column.declared))
+    fn fits(&self, table: &Shape, reads: &Reads) -> bool {
+        let mut read = table.columns.iter().filter(|column| reads.includes(table, column));
+        read.all(|column| self.columns.get(&column.name).is_none_or(|was| *was == column.declared))
+    }
+}
+
+/// Where the last run got to.
+struct Checkpoint {
+    installed: Installed,
+    batch: u64,
+    /// The source has no record of having offered it.
+    is_unknown: bool,
+}
+
+impl Checkpoint {
+    fn is_under(&self, registration: &Registration) -> bool {
+        self.installed.registered == registration.since
+    }
+
+    /// Notes, and says, whether the source has gone back to before it.
+    fn is_ahead_of(&mut self, registration: &Registration) -> bool {
+        let is_ahead = self.is_under(registration) && self.batch > registration.offered;
+        self.is_unknown |= is_ahead;
+        is_ahead
     }
 }
 
@@ -73,25 +106,41 @@ impl Capture for MySql {
         let name = table.name.as_ref().ok_or_else(|| unexpected("the table has no name"))?;
         let objects = Objects::of(name);
         let reader = Reader::new(&objects, request.reader);
-        let triggers = Triggers { table, name, objects: &objects };
+        let upkeep =
+            Upkeep { scan, objects: &objects, install: trigger.install, flavour: self.identity.flavour, progress };
+        let mut checkpoint = match request.previous.map(|previous| &previous.position) {
+            Some(Position::Capture(mark)) => Installed::of(mark),
+            _ => None,
+        }
+        .map(|(installed, batch)| Checkpoint { installed, batch, is_unknown: false });
         let mut writer = if writes { Some(self.writer().await?) } else { None };
         if let Some(writer) = &mut writer {
             objects.lock(writer).await?;
-            if ensure_installed(writer, triggers, trigger.install, progress).await?
-                && reader.registration(writer).await?.is_none()
-            {
-                reader.register(writer, trigger.retain.duration()).await?;
+            let seeks_role =
+                request.everything || checkpoint.as_ref().is_none_or(|last| last.installed.read_at.is_none());
+            if upkeep.attend(writer, seeks_role).await? {
+                match reader.registration(writer).await? {
+                    None => reader.register(writer, trigger.retain.duration()).await?,
+                    Some(kept) if checkpoint.as_mut().is_some_and(|last| last.is_ahead_of(&kept)) => {
+                        reader.renew(writer).await?
+                    }
+                    Some(_) => {}
+                }
             }
         }
         let snapshot = scan.snapshot(self, None).await?;
-        let installation = Installation::of(&mut self.link, triggers).await?;
-        let mut captured = Captured::nothing(snapshot);
-        if !installation.sound {
-            let gap = Some("the capture triggers are missing or out of date".to_owned());
-            let script = Some(installation.script(&mut self.link, trigger.install).await?);
-            return Ok(Captured { script, gap, ..captured });
+        let survey = upkeep.survey(&mut self.link).await?;
+        let mut captured =
+            Captured { script: upkeep.script(&mut self.link, &survey).await?, ..Captured::nothing(snapshot) };
+        if !survey.installation.sound || (!survey.serves && (writes || trigger.install == Install::Manual)) {
+            return Ok(Captured {
+                gap: Some("the capture triggers are missing or out of date".to_owned()),
+                ..captured
+            });
         }
-        warn_of_cascades(&mut self.link, &installation, progress).await?;
+        // A login that cannot see open transactions cannot see that the server is a replica either.
+        let may_be_replica = matches!(server::open_transactions(&mut self.link).await?, Open::Hidden(_));
+        captured.is_blind = warn_of_cascades(&mut self.link, &survey.installation, progress).await? || may_be_replica;
         let registration = reader.registration(&mut self.link).await?;
         let position = match writer {
             Some(mut writer) => {
@@ -104,14 +153,16 @@ impl Capture for MySql {
         };
         let now = Installed {
             objects: objects.clone(),
-            stamp: installation.stamp,
+            stamp: survey.installation.stamp.clone(),
+            read_at: Some(captured.snapshot.read_at),
+            tally: truncation::tally(&mut self.link, scan).await?,
             registered: registration.as_ref().map(|registration| registration.since.clone()).unwrap_or_default(),
             columns: table.columns.iter().map(|column| (column.name.clone(), column.declared.clone())).collect(),
         };
         captured.mark = Some(CaptureMark { read: position.to_string(), installation: json!(now) });
-        let previous = request.previous.filter(|previous| captured.snapshot.follows(previous));
-        if let Some(Position::Capture(mark)) = previous.map(|previous| &previous.position) {
-            (captured.images, captured.gap) = self.resume(scan, mark, &now, registration, progress).await?;
+        if let Some(mut checkpoint) = checkpoint {
+            let kept = registration.filter(|kept| !checkpoint.is_ahead_of(kept) && checkpoint.is_under(kept));
+            (captured.images, captured.gap) = self.resume(scan, &survey, (&checkpoint, kept), &now, progress).await?;
         }
         Ok(captured)
     }
@@ -128,7 +179,7 @@ impl Capture for MySql {
             (&earlier.objects, &earlier.registered) == (&now.objects, &now.registered) && *since <= read
         };
         let since = keep.and_then(|keep| Installed::of(keep.since?)).filter(is_ours).map_or(0, |(_, since)| since);
-        let (objects, keep) = (now.objects, keep.map(|keep| (since, keep.duration)));
+        let (objects, read, keep) = (now.objects, (read, &*now.registered), keep.map(|keep| (since, keep.duration)));
         let mut writer = self.writer().await?;
         objects.lock(&mut writer).await?;
         Reader::new(&objects, reader).advance(&mut writer, read, trigger.retain.duration(), keep).await?;
@@ -170,47 +221,69 @@ impl Capture for MySql {
 }
 
 impl MySql {
-    /// The images since `mark`, if they can be had, and why they do not tell the whole story.
+    /// The images since the checkpoint, if they can be had, and why they do not tell the whole story.
+    /// `kept` is the reader's registration, if the checkpoint was offered under it.
     async fn resume(
         &mut self,
         scan: &Scan<'_>,
-        mark: &CaptureMark,
+        survey: &Survey<'_>,
+        (checkpoint, kept): (&Checkpoint, Option<Registration>),
         now: &Installed,
-        registration: Option<Registration>,
         progress: &Progress,
     ) -> Result<(Option<Images>, Option<String>)> {
-        let resumable = Installed::of(mark).zip(registration).filter(|((earlier, from), kept)| {
-            (&earlier.objects, &earlier.registered) == (&now.objects, &kept.since)
-                && (kept.retained..=kept.offered).contains(from)
-        });
-        let Some(((earlier, from), _)) = resumable else {
-            return Ok((None, Some("the changes since the checkpoint were pruned or not captured".to_owned())));
+        let (table, earlier, changes) = (scan.request.shape, &checkpoint.installed, now.objects.changes());
+        let kept = kept.filter(|_| earlier.objects == now.objects);
+        let is_retained = kept.as_ref().is_some_and(|kept| kept.retained <= checkpoint.batch);
+        let loss = if checkpoint.is_unknown { Some(RESTORED) } else { (!is_retained).then_some(PRUNED) };
+        if loss == Some(PRUNED) && scan.request.every_state {
+            progress.warn("states that came and went since the last run may be missing: the source no longer has them");
+        }
+        let unread = match earlier.read_at.filter(|_| earlier.objects == now.objects) {
+            _ if kept.is_some() => after(&checkpoint.batch.to_string()),
+            // The batches' numbers may have been given out again, but the clock has gone on.
+            Some(read_at) => format!("dw_at > {}", MySqlSyntax.point(Point::Instant(read_at))),
+            None => return Ok((None, loss.map(str::to_owned))),
         };
-        let (table, changes, unread) = (scan.request.shape, now.objects.changes(), after(&from.to_string()));
         let failed = format!("SELECT EXISTS (SELECT 1 FROM {changes} WHERE {unread} AND dw_sign = {NO_IMAGE})");
-        let (failed, fits) = (is_true(&only(self.link.run(&failed).await?)?, 0), earlier.fits(table));
-        if (failed || !fits) && scan.request.every_state {
+        let failed = is_true(&only(self.link.run(&failed).await?)?, 0);
+        let mut gained = survey.reads.gained_since(table, earlier.read_at);
+        gained.retain(|column| earlier.columns.contains_key(&column.name));
+        // An update that left only its old image would pass for a delete.
+        let present = present_values(scan, &gained, &changes).filter(|_| !failed && earlier.fits(table, &survey.reads));
+        if present.is_none() && scan.request.every_state {
             progress.warn("some states that came and went are not recorded: the triggers did not fit the table then");
         }
         let gap = match () {
+            () if loss.is_some() => loss,
             () if earlier.columns != now.columns => Some("the table's columns changed"),
             () if earlier.stamp != now.stamp => Some("the table's triggers or partitions changed"),
-            () => failed.then_some("some changes could not be captured"),
+            () if failed => Some("some changes could not be captured"),
+            () if !gained.is_empty() => Some(NEW_COLUMN),
+            () if now.tally.is_none() => None,
+            () => {
+                let (table, unread) = ((scan, survey.installation.name), format!("{changes} WHERE {unread}"));
+                truncation::doubt(&mut self.link, table, &unread, earlier.tally).await?
+            }
         };
-        // A statement's changes share their connection and their time, and stand in for a transaction.
-        let images = render!(
-            "
-            SELECT {columns},
-                   concat(dw_session, ' ', dw_at) AS dw_transaction, dw_sign, dw_id, dw_at
-              FROM {changes}
-             WHERE {unread} AND dw_sign <> {no_image}",
-            columns = wrapped(table.columns.iter().map(|column| ident(&column.name))),
-            changes,
-            unread,
-            no_image = NO_IMAGE,
-        );
-        // An update that left only its old image would pass for a delete.
-        Ok(((fits && !failed).then_some(Images { all: images, ..Images::default() }), gap.map(str::to_owned)))
+        let images = |present: BTreeMap<String, String>| {
+            let value = |column: &Column| match present.get(&column.name) {
+                Some(value) => format!("{value} AS {}", ident(&column.name)),
+                None => ident(&column.name),
+            };
+            // A statement's changes share their connection and their time, and stand in for a transaction.
+            let all = render!(
+                "
+                SELECT {columns},
+                       concat(dw_session, ' ', dw_at) AS dw_transaction, dw_sign, dw_id, dw_at
+                  FROM {changes}
+                 WHERE {unread}",
+                columns = wrapped(table.columns.iter().map(value)),
+                changes,
+                unread = format!("{unread} AND dw_sign <> {NO_IMAGE}"),
+            );
+            Images { all, ..Images::default() }
+        };
+        Ok((present.map(images), gap.map(str::to_owned)))
     }
 
     /// Forgets `leaving`, removes the captures that are abandoned, and prunes the others.
@@ -218,20 +291,28 @@ impl MySql {
         if server::role(&mut self.link).await? == Role::ReadOnly {
             return Ok(());
         }
+        // A busy table holds up no other's.
+        let mut outcome = Ok(());
         for (objects, removable) in captures {
-            let mut writer = self.writer().await?;
-            objects.lock(&mut writer).await?;
-            if readers::is_writable(&objects, &mut writer).await? {
-                if let Some(reader) = leaving {
-                    Reader::new(&objects, reader).forget(&mut writer).await?;
-                }
-                if !(removable && readers::remove_if_abandoned(&objects, &mut writer).await?) {
-                    readers::prune(&objects, &mut self.link, &mut writer).await?;
-                }
-            }
-            objects.unlock(&mut writer).await?;
-            self.spare_writer = Some(writer);
+            outcome = outcome.and(self.sweep_one(&objects, removable, leaving).await);
         }
+        outcome
+    }
+
+    async fn sweep_one(&mut self, objects: &Objects, removable: bool, leaving: Option<&str>) -> Result<()> {
+        let mut writer = self.writer().await?;
+        objects.lock(&mut writer).await?;
+        if readers::is_writable(objects, &mut writer).await? {
+            if let Some(reader) = leaving {
+                Reader::new(objects, reader).forget(&mut writer).await?;
+            }
+            readers::prune(objects, &mut self.link, &mut writer).await?;
+            if removable {
+                readers::remove_if_abandoned(objects, &mut writer).await?;
+            }
+        }
+        objects.unlock(&mut writer).await?;
+        self.spare_writer = Some(writer);
         Ok(())
     }
 }
@@ -248,35 +329,14 @@ async fn require_primary(link: &mut Link, progress: &Progress) -> Result<()> {
     Ok(())
 }
 
-/// Installs or mends the capture, unless that is a DBA's to do. Says whether it is in place.
-async fn ensure_installed(
-    writer: &mut Link,
-    triggers: Triggers<'_>,
-    install: Install,
-    progress: &Progress,
-) -> Result<bool> {
-    let (installation, start) = (Installation::of(writer, triggers).await?, Instant::now());
-    if installation.sound || install == Install::Manual {
-        return Ok(installation.sound);
-    }
-    installation.install(writer).await.map_err(|error: Error| match error.passing {
-        true => error.hint("The triggers can be installed only between the table's transactions."),
-        false => error.hint(
-            "Installing takes TRIGGER, CREATE, ALTER, DROP, INSERT, UPDATE, DELETE, CREATE ROUTINE, ALTER ROUTINE and \
-             EXECUTE on the database, and with a binary log `log_bin_trust_function_creators`; or see \
-             `install: manual`.",
-        ),
-    })?;
-    record(progress, "install_capture", installation.script(writer, Install::Auto).await?, start);
-    Ok(true)
-}
-
-async fn warn_of_cascades(link: &mut Link, installation: &Installation<'_>, progress: &Progress) -> Result<()> {
-    for key in installation.cascades(link).await? {
+/// Says whether there are any.
+async fn warn_of_cascades(link: &mut Link, installation: &Installation<'_>, progress: &Progress) -> Result<bool> {
+    let keys = installation.cascades(link).await?;
+    for key in &keys {
         progress.warn(format!(
             "the foreign key `{key}` changes rows without firing a trigger; only a full run, such as \
              `extract.reconcile`, finds those changes"
         ));
     }
-    Ok(())
+    Ok(!keys.is_empty())
 }

@@ -1,4 +1,4 @@
-//! The names of one table's capture: two tables, three triggers and a procedure, in the table's own database.
+//! The names of one table's capture: three tables, three triggers and a procedure, in the table's own database.
 
 use sha2::{Digest, Sha256};
 
@@ -44,6 +44,15 @@ impl Objects {
 
     pub fn readers(&self) -> String {
         self.sql("readers")
+    }
+
+    pub fn columns(&self) -> String {
+        self.sql("columns")
+    }
+
+    /// Drops what a definer is tried on.
+    pub fn dropping_trial(&self) -> [String; 2] {
+        ["TABLE", "PROCEDURE"].map(|kind| format!("DROP {kind} IF EXISTS {}", self.sql("trial")))
     }
 
     pub fn procedure(&self) -> String {

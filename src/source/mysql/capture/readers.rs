@@ -4,12 +4,14 @@
 use std::time::Duration;
 
 use itertools::Itertools;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::installation::{REMOVABLE, briefly_locking};
+use super::installation::{Installation, REMOVABLE, briefly_locking};
 use super::objects::Objects;
 use super::ranges::change_ranges;
 use crate::error::Result;
+use crate::source::capture::Reads;
 use crate::source::mysql::describe::name_in;
 use crate::source::mysql::fault::{DENIED, MISSING, is_among, refused};
 use crate::source::mysql::link::{Link, is_true};
@@ -23,7 +25,7 @@ pub struct Reader<'a> {
 
 /// A reader for which changes are being kept.
 pub struct Registration {
-    /// Tells this registration from an earlier one, after which changes were pruned unread.
+    /// Tells this registration from an earlier one, after which changes were pruned unread or the source was restored.
     pub since: String,
     /// Every batch after this one is still there.
     pub retained: u64,
@@ -60,6 +62,35 @@ impl<'a> Reader<'a> {
         writer.run(&sql).await.map(drop)
     }
 
+    /// Disowns the positions that were offered so far, whose numbers a restored source will give out again.
+    pub async fn renew(&self, writer: &mut Link) -> Result<()> {
+        let readers = self.objects.readers();
+        writer
+            .run(&format!("UPDATE {readers} SET registered_at = utc_timestamp(6) WHERE reader = {}", self.id))
+            .await
+            .map(drop)
+    }
+
+    /// What this reader has on record as reading, and what each of the others has.
+    pub async fn reads(&self, link: &mut Link, installation: &Installation<'_>) -> Result<(Reads, Vec<Reads>)> {
+        let (mut own, mut others) = (Reads::EVERYTHING, Vec::new());
+        let (noted, join) = match installation.has_columns {
+            true => ("noted", format!("LEFT JOIN {} USING (reader)", self.objects.columns())),
+            false => ("NULL", String::new()),
+        };
+        let sql = format!("SELECT reader = {}, {noted} FROM {} {join}", self.id, self.objects.readers());
+        for row in if installation.has_readers { link.run(&sql).await? } else { Vec::new() } {
+            let reads = Reads::stored(row[1].as_deref());
+            if is_true(&row, 0) { own = reads } else { others.push(reads) }
+        }
+        Ok((own, others))
+    }
+
+    pub async fn record(&self, writer: &mut Link, reads: &Reads) -> Result<()> {
+        let (columns, reads) = (self.objects.columns(), literal(&json!(reads).to_string()));
+        writer.run(&format!("REPLACE INTO {columns} VALUES ({}, {reads})", self.id)).await.map(drop)
+    }
+
     /// Gives the next batch's number to the changes that `snapshot` is the first to see.
     /// Answers with the position that stands for all that it sees.
     pub async fn number(&self, snapshot: &mut Link, writer: &mut Link) -> Result<u64> {
@@ -78,7 +109,7 @@ impl<'a> Reader<'a> {
     pub async fn advance(
         &self,
         writer: &mut Link,
-        read: u64,
+        (read, registered): (u64, &str),
         retain: Duration,
         keep: Option<(u64, Duration)>,
     ) -> Result<()> {
@@ -93,16 +124,22 @@ impl<'a> Reader<'a> {
         };
         let sql = format!(
             "UPDATE {} SET {keeping}, read_to = {read}, seen_at = utc_timestamp(6), retain_seconds = {}
-              WHERE reader = {} AND read_to <= {read}",
+              WHERE reader = {} AND registered_at = {} AND {read} BETWEEN read_to AND offered_to",
             self.objects.readers(),
             retain.as_secs(),
-            self.id
+            self.id,
+            literal(registered)
         );
         writer.run(&sql).await.map(drop)
     }
 
     pub async fn forget(&self, writer: &mut Link) -> Result<()> {
-        writer.run(&format!("DELETE FROM {} WHERE reader = {}", self.objects.readers(), self.id)).await.map(drop)
+        let delete = |table| format!("DELETE FROM {table} WHERE reader = {}", self.id);
+        writer.run(&delete(self.objects.readers())).await?;
+        match writer.try_run(&delete(self.objects.columns())).await {
+            Err(cause) if is_among(&cause, &DENIED) || is_among(&cause, &MISSING) => Ok(()),
+            outcome => outcome.map(drop).map_err(refused),
+        }
     }
 }
 
@@ -165,19 +202,23 @@ pub async fn is_writable(objects: &Objects, writer: &mut Link) -> Result<bool> {
     }
 }
 
-/// Removes a capture that has lost its last reader or its table, and says whether it did.
-pub async fn remove_if_abandoned(objects: &Objects, writer: &mut Link) -> Result<bool> {
+/// Removes a capture that has lost its last reader or its table.
+pub async fn remove_if_abandoned(objects: &Objects, writer: &mut Link) -> Result<()> {
     let in_use = format!(
         "SELECT EXISTS (SELECT 1 FROM {}) AND EXISTS (SELECT 1 FROM information_schema.triggers WHERE {})",
         objects.readers(),
         objects.own_triggers()
     );
     if is_true(&only(writer.run(&in_use).await?)?, 0) {
-        return Ok(false);
+        return Ok(());
     }
-    for statement in objects.dropping_code() {
+    for statement in objects.dropping_code().into_iter().chain(objects.dropping_trial()) {
         briefly_locking(writer, &statement).await?;
     }
-    briefly_locking(writer, &format!("DROP TABLE {}, {}", objects.changes(), objects.readers())).await?;
-    Ok(true)
+    briefly_locking(
+        writer,
+        &format!("DROP TABLE IF EXISTS {}, {}, {}", objects.columns(), objects.changes(), objects.readers()),
+    )
+    .await?;
+    Ok(())
 }

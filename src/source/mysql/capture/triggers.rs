@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::layout::{copy_of, stored_type};
 use super::objects::{EVENTS, Objects, digest};
-use crate::model::shape::Shape;
+use crate::model::shape::{Column, Shape};
+use crate::source::capture::Reads;
 use crate::source::mysql::syntax::{MySqlSyntax, ident};
 use crate::source::syntax::Syntax;
 use crate::sql::{TableName, lines, render, wrapped};
@@ -15,34 +16,45 @@ use crate::sql::{TableName, lines, render, wrapped};
 pub const BEFORE_UPDATE: i8 = -1;
 /// `dw_sign` of a change whose image could not be written.
 pub const NO_IMAGE: i8 = 0;
-const DELETED: i8 = -2;
-const WRITTEN: i8 = 1;
+pub const DELETED: i8 = -2;
+pub const WRITTEN: i8 = 1;
 
 #[derive(Clone, Copy)]
 pub struct Triggers<'a> {
     pub table: &'a Shape,
     pub name: &'a TableName,
     pub objects: &'a Objects,
+    /// The other columns are never named, and are NULL in the change table.
+    pub copies: &'a Reads,
 }
 
 impl Triggers<'_> {
     /// Opens each trigger's body, and says which columns it was written for.
     pub fn label(self) -> String {
-        let column = |column| format!("{} {}", copy_of("NEW", column), stored_type(column));
+        let column = |column| format!("{} {}", self.value("NEW", column), stored_type(column));
         format!("layout_{}", digest(&self.table.columns.iter().map(column).join(", ")))
     }
 
-    /// They replace whatever is there. No trigger ever meets a procedure that was written for other columns, or one
-    /// that its definer cannot run.
-    pub fn statements(self) -> Vec<String> {
+    fn value(self, row: &str, column: &Column) -> String {
+        if self.copies.includes(self.table, column) { copy_of(row, column) } else { "NULL".to_owned() }
+    }
+
+    /// What goes before the triggers, and removes any that are there. No trigger ever meets a procedure that was written
+    /// for other columns, or one that does not work.
+    pub fn groundwork(self) -> Vec<String> {
         let trial = ["START TRANSACTION".to_owned(), self.note(), "ROLLBACK".to_owned()];
-        let created = EVENTS.map(|event| self.trigger(event));
-        self.objects.dropping_code().into_iter().chain([self.procedure()]).chain(trial).chain(created).collect()
+        self.objects.dropping_code().into_iter().chain([self.procedure()]).chain(trial).collect()
+    }
+
+    /// `verb` is `CREATE`, or MariaDB's `CREATE OR REPLACE`. Without a `role` they run as the login.
+    pub fn statements(self, verb: &str, role: Option<&str>) -> [String; 3] {
+        let create = role.map_or_else(|| verb.to_owned(), |role| format!("{verb} DEFINER = {role}"));
+        EVENTS.map(|event| self.trigger(&create, event))
     }
 
     /// A trigger must name its columns, so it outlives their change only by catching the error and leaving a note.
     /// Without its table (1146) or procedure (1305) it does nothing: the next run misses them, and reads everything.
-    fn trigger(self, event: &str) -> String {
+    fn trigger(self, create: &str, event: &str) -> String {
         let signs: &[i8] = match event {
             "insert" => &[WRITTEN],
             "update" => &[BEFORE_UPDATE, WRITTEN],
@@ -50,13 +62,14 @@ impl Triggers<'_> {
         };
         render!(
             "
-            CREATE TRIGGER {trigger} AFTER {event} ON {table} FOR EACH ROW
+            {create} TRIGGER {trigger} AFTER {event} ON {table} FOR EACH ROW
             {label}: BEGIN
                 DECLARE EXIT HANDLER FOR 1146, 1305 BEGIN END;
                 DECLARE EXIT HANDLER FOR SQLEXCEPTION, SQLWARNING
                     {note};
                 {images};
             END",
+            create,
             trigger = self.objects.sql(event),
             event = event.to_uppercase(),
             table = MySqlSyntax.table(self.name),
@@ -68,7 +81,7 @@ impl Triggers<'_> {
 
     fn image(self, sign: i8) -> String {
         let row = if sign == WRITTEN { "NEW" } else { "OLD" };
-        self.call(sign, self.table.columns.iter().map(|column| copy_of(row, column)))
+        self.call(sign, self.table.columns.iter().map(|column| self.value(row, column)))
     }
 
     fn note(self) -> String {
@@ -87,6 +100,7 @@ impl Triggers<'_> {
             CREATE PROCEDURE {name} (
                 image_sign tinyint,
                 {parameters})
+                SQL SECURITY INVOKER
             INSERT INTO {changes}
                    (dw_session, dw_at, dw_sign,
                     {names})

@@ -1,13 +1,17 @@
 //! Turning the change table's text back into rows.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
-use super::installation::Installation;
+use super::decoding::{Decoder, FIELD};
+use super::functions::{ANY_PART, NO_NEW_IMAGE, NO_OLD_IMAGE};
 use super::installed::Installed;
-use super::undecodable::{FIELD, Trial, has_passed, parses};
+use super::undecodable::{Trial, has_passed, parses};
+use super::upkeep::Survey;
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, Portability, Storage};
-use crate::source::capture::{Images, ImagesByKey};
+use crate::source::capture::{Images, ImagesByKey, present_values};
 use crate::source::postgres::link::Link;
 use crate::source::scan::Scan;
 use crate::source::session::{field, instant};
@@ -18,7 +22,9 @@ const IS_TRUNCATION: &str = "old_row IS NULL AND new_row IS NULL";
 /// The changes that one reader has yet to load.
 pub struct Unread<'a> {
     pub scan: &'a Scan<'a>,
-    pub installation: &'a Installation,
+    pub survey: &'a Survey<'a>,
+    /// The columns that the job has begun to read since.
+    pub gained: Vec<&'a Column>,
     pub now: &'a Installed,
     pub earlier: &'a Installed,
     pub earlier_storage: &'a Storage,
@@ -30,6 +36,7 @@ pub struct Decoded {
     pub images: Images,
     /// None was left out.
     pub is_whole: bool,
+    pub is_empty: bool,
 }
 
 impl Unread<'_> {
@@ -37,14 +44,18 @@ impl Unread<'_> {
     pub async fn images(&self, link: &mut Link) -> Result<Option<Decoded>> {
         let (shape, layout) = (self.scan.request.shape, &self.now.layout);
         let reshaped = !layout.has_columns_of(&self.earlier.layout);
+        let Some(computed) = self.computed() else { return Ok(None) };
         let kinds = format!(
-            "SELECT DISTINCT part, {fields}, NULL::xid8, NULL::bigint, NULL::bigint
+            "SELECT DISTINCT part, {fields}, NULL::xid8,
+                    CASE WHEN old_row = {NO_OLD_IMAGE} OR new_row = {NO_NEW_IMAGE} THEN 1 END::bigint, NULL::bigint
                FROM {changes} WHERE {unread} AND NOT ({IS_TRUNCATION})
               UNION ALL
              SELECT NULL, NULL, xid, max(id), (extract(epoch FROM max(at)) * 1e6)::bigint
                FROM {changes} WHERE {unread} AND {IS_TRUNCATION} GROUP BY xid",
             fields = match reshaped {
-                true => format!("(SELECT count(*) FROM regexp_matches(coalesce(new_row, old_row), {FIELD}, 'g'))"),
+                true => format!(
+                    "(SELECT count(*) FROM regexp_matches(coalesce(nullif(new_row, {NO_NEW_IMAGE}), old_row), {FIELD}, 'g'))"
+                ),
                 false => "NULL::bigint".to_owned(),
             },
             changes = self.now.table(),
@@ -55,9 +66,10 @@ impl Unread<'_> {
         let truncations: Vec<_> =
             truncations.iter().map(|row| Ok::<_, Error>((field(row, 3)?, instant(row, 4)?))).try_collect()?;
         let (mut rearrangements, narrowed) = (Vec::new(), layout.narrowed_since(&self.earlier.layout));
-        for kind in &kinds {
+        let has_stand_ins = kinds.iter().any(|kind| kind[3].is_some());
+        for kind in kinds.iter().filter(|kind| kind[1].as_deref() != Some("0")) {
             let (part, count): (String, _) = (field(kind, 0)?, field(kind, 1).ok());
-            let is_new = !self.earlier_storage.files.contains_key(&part);
+            let is_new = part != ANY_PART && !self.earlier_storage.files.contains_key(&part);
             let known = (!is_new || shape.storage.files.contains_key(&part)) && narrowed.is_some();
             let Some(fields) = layout.fields(&self.earlier.layout, &part, is_new, count).filter(|_| known) else {
                 return Ok(None);
@@ -67,23 +79,27 @@ impl Unread<'_> {
             }
         }
         let (changes, image) = (self.changes(!truncations.is_empty()), rearranged(&rearrangements));
+        let is_empty = kinds.is_empty() && truncations.is_empty();
         let all = self.select(&changes, &image, &Predicate::TRUE);
         let mut images = Images { all, truncations: truncations.into_iter().sorted().collect(), ..Images::default() };
         // An enum's label may have been renamed since, or a domain's rule tightened.
         let plain = |column: &Column| {
             column.portability == Portability::BuiltIn && ColumnType::new(&column.declared) == column.ty
         };
-        let certain = kinds.is_empty() || (!reshaped && shape.columns.iter().all(plain));
+        let certain = kinds.is_empty() || (!reshaped && !has_stand_ins && shape.columns.iter().all(plain));
         let may_round = !kinds.is_empty() && narrowed.as_ref().is_some_and(|narrowed| !narrowed.is_empty());
-        let are_plain =
-            rearrangements.is_empty() && images.truncations.is_empty() && self.installation.computed.is_empty();
-        images.by_key = match self.by_key().filter(|_| are_plain && !may_round) {
+        let (needs_trial, decoder) = (may_round || has_stand_ins, self.decoder());
+        let are_plain = rearrangements.is_empty()
+            && images.truncations.is_empty()
+            && computed.is_empty()
+            && decoder.casts_whole_rows();
+        images.by_key = match self.by_key().filter(|_| are_plain && !needs_trial) {
             // It reads even the images that cancel out, and so all that `all` does.
             Some(by_key) if certain || parses(link, &by_key.keys).await? => Some(by_key),
             _ => None,
         };
-        if certain || images.by_key.is_some() || (!may_round && parses(link, &images.all).await?) {
-            return Ok(Some(Decoded { images, is_whole: true }));
+        if certain || images.by_key.is_some() || (!needs_trial && parses(link, &images.all).await?) {
+            return Ok(Some(Decoded { images, is_whole: true, is_empty }));
         }
         // Everything will be read, so the other images matter only as history.
         if !self.scan.request.every_state {
@@ -92,11 +108,22 @@ impl Unread<'_> {
         let narrowed =
             narrowed.into_iter().flatten().map(|(place, was)| (&shape.columns[place - 1], place, was)).collect();
         let trial =
-            Trial { table: &self.scan.from, changes: &changes, unread: &self.condition, rearranged: &image, narrowed };
+            Trial { decoder: &decoder, changes: &changes, unread: &self.condition, rearranged: &image, narrowed };
         let Some(findings) = trial.run(link).await? else { return Ok(None) };
         images.all = self.select(&changes, &image, &has_passed().into());
         images.undecodable = findings.states.into_iter().sorted().collect();
-        Ok(parses(link, &images.all).await?.then_some(Decoded { images, is_whole: !findings.any }))
+        Ok(parses(link, &images.all).await?.then_some(Decoded { images, is_whole: !findings.any, is_empty }))
+    }
+
+    fn decoder(&self) -> Decoder<'_> {
+        Decoder::new(self.scan, &self.survey.reads, &self.gained)
+    }
+
+    /// The value of each column that images do not hold. `None` if one cannot be had.
+    fn computed(&self) -> Option<BTreeMap<String, String>> {
+        let mut computed = self.survey.installation.computed.clone();
+        computed.extend(present_values(self.scan, &self.gained, "dw_row")?);
+        Some(computed)
     }
 
     /// It saves netting and ordering, where the source does those.
@@ -166,7 +193,8 @@ impl Unread<'_> {
         // A table with no key may hold equal rows, each of which counts where the warehouse nets the images.
         let has_twins =
             scan.request.every_state && !scan.request.nets_states() && scan.request.shape.keys().next().is_none();
-        let column = |column: &Column| match self.installation.computed.get(&column.name) {
+        let computed = self.computed().unwrap_or_default();
+        let column = |column: &Column| match computed.get(&column.name) {
             Some(expression) => format!("({expression})::{} AS {}", column.ty, column.sql()),
             None => column.of("dw_row"),
         };
@@ -181,14 +209,14 @@ impl Unread<'_> {
                      {filter}
                      {netting}) AS dw_change (dw_transaction, dw_image, dw_sign, dw_id, dw_at),
                    {twins}
-                   CAST(dw_image AS {table}) AS dw_row",
-            columns = match self.installation.computed.is_empty() {
+                   {row}",
+            columns = match computed.is_empty() {
                 true => "dw_row.*".to_owned(),
                 false => crate::sql::wrapped(scan.request.shape.columns.iter().map(column)),
             },
             filter = all![self.condition.as_str(), "image IS NOT NULL", condition].clause(),
             twins = if has_twins { "generate_series(1, abs(dw_sign)) AS dw_twin," } else { "" },
-            table = scan.from,
+            row = self.decoder().row("dw_image"),
             image,
             facts,
             changes,

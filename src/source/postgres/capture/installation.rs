@@ -1,14 +1,17 @@
 //! Finding, installing and mending the triggers on one table.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::Deserialize;
-use sqlx::types::Json;
 
-use crate::error::{Error, Result, state_of};
+use super::functions::{Functions, LABEL, Label};
+use super::locking::IMPATIENCE;
+use super::publications::Publications;
+use crate::error::Result;
 use crate::model::shape::Shape;
+use crate::source::capture::Reads;
 use crate::source::postgres::link::Link;
+use crate::source::session::{field, only, unexpected};
 use crate::spec::Install;
 use crate::sql::{TableName, comment, ident, literal, render};
 
@@ -16,7 +19,6 @@ pub const SCHEMA: &str = "siltline_capture";
 /// The comment on a capture that siltline installed, and so may remove.
 pub const REMOVABLE: &str = "Installed by siltline, which removes it with the last job that reads it.";
 const LONGEST_STEM: usize = 32;
-const LOCK_ATTEMPTS: u32 = 3;
 
 #[derive(Deserialize)]
 pub struct Installation {
@@ -27,8 +29,13 @@ pub struct Installation {
     has_schema: bool,
     owner: String,
     login: String,
-    /// Changes whenever a trigger is added, removed, disabled or enabled.
-    pub stamp: String,
+    /// The login can read who reads each capture, and which columns.
+    pub has_readers: bool,
+    pub has_columns: bool,
+    pub publications: Publications,
+    /// A digest of their versions.
+    triggers: Option<String>,
+    function: Option<Function>,
     /// How many columns the table has ever had.
     pub width: i16,
     /// For each partition that has its columns in another order: their numbers in the table.
@@ -37,11 +44,54 @@ pub struct Installation {
     pub computed: BTreeMap<String, String>,
 }
 
+#[derive(Deserialize)]
+struct Function {
+    version: String,
+    /// The change table's.
+    file: Option<String>,
+    /// A function without one copies whole rows.
+    label: Option<Label>,
+    is_as_written: bool,
+}
+
+impl Function {
+    /// The same for as long as each version has taken over from the last.
+    fn origin(&self) -> &str {
+        let continued = self.label.as_ref().filter(|_| self.is_as_written).and_then(|label| label.continues.as_ref());
+        continued.unwrap_or(&self.version)
+    }
+}
+
 impl Installation {
     pub async fn of(link: &mut Link, table: &Shape) -> Result<Self> {
-        let query = sqlx::query_scalar(include_str!("installation.sql")).bind(&table.storage.id);
-        let Json(installation) = query.fetch_one(link.conn()).await.map_err(Error::source)?;
-        Ok(installation)
+        let sql = render!(
+            include_str!("installation.sql"),
+            table = format!("{}::oid", literal(&table.storage.id)),
+            label = LABEL,
+            publications = Publications::query(),
+        );
+        let found: String = field(&only(link.run(&sql).await?)?, 0)?;
+        serde_json::from_str(&found).map_err(|_| unexpected("the description of the capture"))
+    }
+
+    /// Changes whenever a trigger is added, removed, disabled or enabled, or the change table is rewritten.
+    pub fn stamp(&self) -> String {
+        let Some(function) = &self.function else { return String::new() };
+        let (triggers, file) = (self.triggers.as_deref(), function.file.as_deref());
+        format!("{}:{}:{}", triggers.unwrap_or_default(), function.origin(), file.unwrap_or_default())
+    }
+
+    fn label(&self) -> Option<&Label> {
+        self.function.as_ref()?.label.as_ref()
+    }
+
+    pub fn copies(&self) -> &Reads {
+        static EVERYTHING: Reads = Reads::EVERYTHING;
+        self.label().map_or(&EVERYTHING, |label| &label.copies)
+    }
+
+    pub fn is_written_for(&self, table: &Shape, copies: &Reads) -> bool {
+        self.sound && self.label().is_some_and(|label| label.table == table.name && label.copies == *copies)
     }
 
     /// A name that never needs quotes. It stays when the table is renamed or restored.
@@ -53,23 +103,35 @@ impl Installation {
         })
     }
 
-    /// Statements that can be run again, and that leave captured changes alone.
-    pub fn script(&self, table: &Shape, install: Install) -> String {
+    /// `statements` as a transaction.
+    pub fn script(&self, table: &Shape, copies: &Reads, install: Install) -> String {
+        let (title, statements) = (comment(&table.title()), self.statements(table, copies, install));
+        format!("-- Capture each change to {title}.\nBEGIN READ WRITE;\n{IMPATIENCE};\n{statements}\nCOMMIT")
+    }
+
+    /// They can be run again, and leave captured changes alone. Triggers that are sound stay as they are.
+    pub fn statements(&self, table: &Shape, copies: &Reads, install: Install) -> String {
         let name = self.changes(table);
         let (changes, login) = (format!("{SCHEMA}.{}", ident(&name)), ident(&self.login));
+        let captured = table.name.as_ref().map(TableName::sql).unwrap_or_default();
+        let continues = self.function.as_ref().filter(|_| self.sound).map(|function| function.origin().to_owned());
+        let label = Label { table: table.name.clone(), copies: copies.clone(), continues };
         let handover = match install {
+            Install::Auto if self.sound => String::new(),
             Install::Auto => format!("COMMENT ON FUNCTION {changes}() IS\n    {};", literal(REMOVABLE)),
             Install::Manual => format!(
                 "GRANT USAGE ON SCHEMA {SCHEMA} TO {login};\n\
                  GRANT SELECT, DELETE ON {changes} TO {login};\n\
-                 GRANT SELECT, INSERT, UPDATE, DELETE ON {SCHEMA}.readers TO {login};"
+                 GRANT SELECT, INSERT, UPDATE, DELETE ON {SCHEMA}.readers, {SCHEMA}.columns TO {login};"
             ),
+        };
+        let triggers = match self.sound {
+            true if self.copies().covers(table, copies) => String::new(),
+            true => format!("-- Wait for the writers that copy fewer columns.\nLOCK TABLE {captured} IN SHARE MODE;"),
+            false => self.triggers(&name, &changes, &captured),
         };
         render!(
             "
-            -- Capture each change to {title}.
-            BEGIN READ WRITE;
-            SET LOCAL lock_timeout = '500ms';
             {create_schema}
             CREATE TABLE IF NOT EXISTS {schema}.readers (
                 changes    text,
@@ -79,6 +141,13 @@ impl Installation {
                 kept_until timestamptz,
                 retain     interval NOT NULL,
                 seen_at    timestamptz NOT NULL DEFAULT now(),
+                PRIMARY KEY (changes, reader)
+            );
+            -- A reader that is not here reads every column.
+            CREATE TABLE IF NOT EXISTS {schema}.columns (
+                changes text,
+                reader  text,
+                reads   json NOT NULL,
                 PRIMARY KEY (changes, reader)
             );
             -- A row with neither image stands for a TRUNCATE.
@@ -91,23 +160,27 @@ impl Installation {
                 new_row text,
                 PRIMARY KEY (xid, id)
             );
-            -- It names no column, needs no privilege of the writer, and ignores the writer's output settings.
-            CREATE OR REPLACE FUNCTION {changes}() RETURNS trigger
-                LANGUAGE plpgsql SECURITY DEFINER
-                SET search_path = pg_catalog, pg_temp
-                SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 3
-                {money}
-            AS $$
-            BEGIN
-                INSERT INTO {changes} (part, old_row, new_row)
-                VALUES (TG_RELID, textin(record_out(OLD)), textin(record_out(NEW)));
-                RETURN NULL;
-            END
-            $$;
+            {functions}
+            {handover}
+            {publications}
+            {triggers}",
+            create_schema =
+                if self.has_schema { String::new() } else { format!("CREATE SCHEMA IF NOT EXISTS {SCHEMA};") },
+            schema = SCHEMA,
+            functions = Functions { changes: &changes, table, label }.statements(),
+            publications = self.publications.statements(),
+            changes,
+            handover,
+            triggers,
+        )
+    }
+
+    fn triggers(&self, name: &str, changes: &str, table: &str) -> String {
+        render!(
+            "
             REVOKE ALL ON FUNCTION {changes}() FROM PUBLIC;
             -- Adding a partition copies the trigger, which takes this privilege.
             GRANT EXECUTE ON FUNCTION {changes}() TO {owner};
-            {handover}
             -- The condition makes the trigger depend on the change table, which then cannot be dropped from under it.
             CREATE OR REPLACE TRIGGER {on_rows}
                 AFTER INSERT OR UPDATE OR DELETE ON {table}
@@ -117,37 +190,13 @@ impl Installation {
                 FOR EACH STATEMENT WHEN ({exists}) EXECUTE FUNCTION {changes}();
             ALTER TABLE {table}
                 ENABLE ALWAYS TRIGGER {on_rows},
-                ENABLE ALWAYS TRIGGER {on_truncate};
-            COMMIT",
-            title = comment(&table.title()),
-            create_schema =
-                if self.has_schema { String::new() } else { format!("CREATE SCHEMA IF NOT EXISTS {SCHEMA};") },
-            schema = SCHEMA,
-            money = if table.columns.iter().any(|column| column.ty.is("money")) {
-                "SET lc_monetary FROM CURRENT"
-            } else {
-                ""
-            },
+                ENABLE ALWAYS TRIGGER {on_truncate};",
             owner = ident(&self.owner),
             on_rows = ident(&format!("siltline_{name}_rows")),
             on_truncate = ident(&format!("siltline_{name}_truncate")),
-            table = table.name.as_ref().map(TableName::sql).unwrap_or_default(),
-            exists = format!("{}::regclass IS NOT NULL", literal(&changes)),
+            exists = format!("{}::regclass IS NOT NULL", literal(changes)),
             changes,
-            handover,
+            table,
         )
-    }
-}
-
-/// Runs a transaction that gives up on its locks quickly, because the application queues behind it while it waits.
-pub async fn briefly_locking(link: &mut Link, transaction: &str) -> Result<()> {
-    let mut attempt = 1;
-    loop {
-        match link.try_run(transaction).await {
-            Err(cause) if state_of(&cause) == "55P03" && attempt < LOCK_ATTEMPTS => link.run("ROLLBACK").await?,
-            outcome => return outcome.map(drop).map_err(Error::source),
-        };
-        tokio::time::sleep(Duration::from_millis(250) * attempt).await;
-        attempt += 1;
     }
 }

@@ -1,5 +1,6 @@
 //! What a checkpoint records of the capture that it is a position in.
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::installation::SCHEMA;
@@ -14,6 +15,15 @@ pub struct Installed {
     pub changes: String,
     pub stamp: String,
     pub layout: Layout,
+    /// That of the offer which vouches for the position.
+    #[serde(default)]
+    pub history: Option<String>,
+    /// The position that was offered before it in that history.
+    #[serde(default)]
+    pub follows: Option<String>,
+    /// When the position was taken, by the source's clock.
+    #[serde(default)]
+    pub read_at: Option<DateTime<Utc>>,
 }
 
 impl Installed {

@@ -1,49 +1,64 @@
 //! Trigger capture. Each change carries its transaction's id, and a position is a snapshot, so a read takes
 //! exactly the changes that have committed since the last one, whatever their order.
 
+mod decoding;
+mod functions;
 mod images;
 mod installation;
 mod installed;
 mod layout;
+mod locking;
+mod offers;
+mod publications;
 mod readers;
+mod removal;
 mod undecodable;
-
-use std::time::Instant;
+mod upkeep;
 
 use async_trait::async_trait;
 use serde_json::json;
 
 use self::images::{Decoded, Unread};
-use self::installation::{Installation, SCHEMA, briefly_locking};
+use self::installation::Installation;
 use self::installed::Installed;
 use self::layout::Layout;
+use self::locking::exclusively;
+use self::offers::Offer;
 use self::readers::Registration;
-use super::link::Link;
+use self::upkeep::Survey;
 use super::session::Postgres;
 use super::snapshot::Visibility;
 use crate::error::{Error, Result, state_of};
 use crate::model::answers::Backlog;
-use crate::model::position::{CaptureMark, Position};
+use crate::model::position::{CaptureMark, Position, SourceMark};
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
-use crate::source::capture::{Capture, Captured, Keep};
+use crate::source::capture::{Capture, Captured, Keep, NEW_COLUMN, PRUNED, RESTORED};
 use crate::source::scan::Scan;
-use crate::source::session::{Session, Snapshot, field, only, passing, record, unexpected};
+use crate::source::session::{Session, Snapshot, field, only, passing, unexpected};
 use crate::spec::{Install, Trigger};
 use crate::sql::literal;
 
 const OLDEST_VERSION: u32 = 140_000;
-/// Installing and removing exclude each other. A session that fails is dropped, and its lock with it.
-const LOCK: &str = "SELECT pg_advisory_lock(hashtext('siltline_capture'))";
-const UNLOCK: &str = "SELECT pg_advisory_unlock_all()";
+const EMPTIED: &str = "a crash or a restore emptied the change table, which is unlogged to stay out of a publication";
+const UNFIT: &str = "some captured rows were too large, or no longer fit the table";
 
 /// The capture as one snapshot sees it.
-struct CaptureState {
-    snapshot: Snapshot,
+struct CaptureState<'a> {
     visibility: Visibility,
-    installation: Installation,
+    survey: Survey<'a>,
     /// Since when this reader's changes are all still there.
     retained: Option<Visibility>,
+    offer: Option<Offer>,
+}
+
+/// How a read follows on from the checkpoint.
+enum Sequel {
+    /// The source does not know the checkpoint.
+    Breaks,
+    Continues,
+    /// Nothing has happened, so the checkpoint stays, and nothing need be flushed.
+    Stands(CaptureMark),
 }
 
 #[async_trait]
@@ -60,67 +75,58 @@ impl Capture for Postgres {
         {
             return Err(Error::invalid_job("extract.method", "`trigger` needs a primary of PostgreSQL 14 or later"));
         }
-        let (request, table) = (scan.request, scan.request.shape);
-        let mut state = self.look(scan, trigger).await?;
-        if writes && state.retained.is_none() && (state.installation.sound || trigger.install == Install::Auto) {
+        let table = scan.request.shape;
+        let (mut snapshot, mut state) = self.look(scan, trigger).await?;
+        if writes && state.survey.needs_attention(state.retained.is_some()) {
             self.finish().await?;
-            install(&mut self.link, scan, trigger, progress).await?;
-            state = self.look(scan, trigger).await?;
-            if state.retained.is_none() {
+            upkeep::attend(&mut self.link, scan, trigger, (&state.survey, snapshot.read_at), progress).await?;
+            (snapshot, state) = self.look(scan, trigger).await?;
+            if state.retained.is_none() || !state.survey.serves() {
                 return Err(passing(format!(
                     "the triggers on {} were changed as soon as they were installed",
                     table.title()
                 )));
             }
         }
-        let CaptureState { snapshot, visibility, installation, retained } = state;
-        let mut captured = Captured::nothing(snapshot);
-        if !installation.sound {
-            let gap = Some("the capture triggers are missing or disabled".to_owned());
-            return Ok(Captured { script: Some(installation.script(table, trigger.install)), gap, ..captured });
+        let (survey, installation) = (&state.survey, &state.survey.installation);
+        let script = (!survey.is_up_to_date()).then(|| survey.script());
+        let mut captured = Captured { script, ..Captured::nothing(snapshot) };
+        let is_manual = trigger.install == Install::Manual;
+        if !installation.sound || (is_manual && !survey.serves()) {
+            let gap = Some("the capture triggers are missing, disabled or out of date".to_owned());
+            return Ok(Captured { gap, ..captured });
         }
-        let layout = Layout::of(table, &installation);
-        let now = Installed { changes: installation.changes(table), stamp: installation.stamp.clone(), layout };
-        captured.mark = Some(CaptureMark { read: visibility.to_string(), installation: json!(now) });
+        if is_manual && captured.script.is_some() {
+            progress.warn(format!("{}; have a DBA run `install_capture` from `siltline sql`", survey.shortcoming()));
+        }
+        let (changes, layout) = (installation.changes(table), Layout::of(table, installation));
+        let read_at = captured.snapshot.read_at;
+        let mut now = Installed {
+            changes,
+            stamp: installation.stamp(),
+            layout,
+            history: None,
+            follows: None,
+            read_at: Some(read_at),
+        };
+        let last = match self.resume(scan, &state, &now, &mut captured, progress).await? {
+            Sequel::Stands(mark) => return Ok(Captured { mark: Some(mark), ..captured }),
+            Sequel::Continues => state.offer.as_ref(),
+            Sequel::Breaks => None,
+        };
+        now.history = Some(last.map_or_else(|| read_at.timestamp_micros().to_string(), |last| last.history.clone()));
+        now.follows = last.map(|last| last.position.to_string());
+        Ok(Captured {
+            mark: Some(CaptureMark { read: state.visibility.to_string(), installation: json!(now) }),
+            ..captured
+        })
+    }
 
-        let previous = request
-            .previous
-            .filter(|previous| captured.snapshot.follows(previous) && previous.storage.id == table.storage.id);
-        let Some((previous, Position::Capture(mark))) = previous.map(|previous| (previous, &previous.position)) else {
-            return Ok(captured);
-        };
-        let resumable = Installed::of(mark).zip(retained).filter(|((_, from), retained)| retained.precedes(from));
-        let Some(((earlier, from), _)) = resumable else {
-            captured.gap = Some("the changes since the checkpoint were pruned or not captured".to_owned());
-            return Ok(captured);
-        };
-        if !now.layout.has_columns_of(&earlier.layout) {
-            captured.gap = Some("the table's columns changed".to_owned());
-        } else if now.stamp != earlier.stamp {
-            captured.gap = Some("the table's triggers or partitions changed".to_owned());
-        }
-        let condition = from.unseen();
-        if !request.every_state && (request.everything || captured.gap.is_some()) {
-            return Ok(captured);
-        }
-        let (installation, earlier_storage) = (&installation, &previous.storage);
-        let unread = Unread { scan, installation, now: &now, earlier: &earlier, earlier_storage, condition };
-        match unread.images(&mut self.link).await? {
-            Some(Decoded { images, is_whole }) => {
-                captured.images = Some(images);
-                // There is no telling which key an image had that cannot be read.
-                if !is_whole {
-                    captured.gap.get_or_insert_with(|| "some captured rows no longer fit the table".to_owned());
-                }
-            }
-            None => {
-                captured.gap.get_or_insert_with(|| "the captured rows no longer fit the table".to_owned());
-                if request.every_state {
-                    progress.warn("states that came and went since the last run are not recorded: they were captured under another definition of the table");
-                }
-            }
-        }
-        Ok(captured)
+    async fn vouch(&mut self, reader: &str, trigger: Trigger, read: &CaptureMark) -> Result<()> {
+        let (installed, position) = Installed::of(read).ok_or_else(|| unexpected("the capture's position"))?;
+        let reader = Registration { changes: &installed.changes, reader, retain: trigger.retain.duration() };
+        let offer = Offer { history: installed.history.unwrap_or_default(), position };
+        offer.make(&mut self.link, &reader, installed.follows.as_deref(), installed.read_at.unwrap_or_default()).await
     }
 
     async fn acknowledge(
@@ -130,12 +136,17 @@ impl Capture for Postgres {
         read: &CaptureMark,
         keep: Option<Keep<'_>>,
     ) -> Result<()> {
+        self.vouch(reader, trigger, read).await?;
         let (installed, read) = Installed::of(read).ok_or_else(|| unexpected("the capture's position"))?;
         let registration = Registration { changes: &installed.changes, reader, retain: trigger.retain.duration() };
-        let is_ours =
-            |(earlier, since): &(Installed, Visibility)| earlier.changes == installed.changes && since.precedes(&read);
+        let is_ours = |(earlier, since): &(Installed, Visibility)| {
+            (&earlier.changes, &earlier.history) == (&installed.changes, &installed.history) && since.precedes(&read)
+        };
         let since = keep.and_then(|keep| Installed::of(keep.since?)).filter(is_ours).map(|(_, since)| since);
-        registration.advance(&mut self.link, &read, keep.map(|keep| (since, keep.duration))).await
+        // Behind a pooler, the connection outlives a restore of the source.
+        let offer = Offer { history: installed.history.clone().unwrap_or_default(), position: read.clone() };
+        let keep = keep.map(|keep| (since, keep.duration));
+        registration.advance(&mut self.link, &read, &offer.stands(&registration), keep).await
     }
 
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>> {
@@ -162,52 +173,116 @@ impl Capture for Postgres {
         if let Some(table) = table {
             // The job's successor may already read another table under the same name.
             let changes = Installation::of(&mut self.link, table).await?.changes(table);
-            condition += &format!(" AND changes = {}", literal(&changes));
+            condition += &format!(" AND split_part(changes, '@', 1) = {}", literal(&changes));
         }
-        self.link.run(&format!("BEGIN READ WRITE; DELETE FROM {SCHEMA}.readers WHERE {condition}; COMMIT")).await?;
-        self.prune().await
+        let forgetting = readers::forgetting(&mut self.link, &condition).await?;
+        self.link.run(&format!("BEGIN READ WRITE; {forgetting} COMMIT")).await?;
+        removal::sweep(&mut self.link).await
     }
 
     async fn prune(&mut self) -> Result<()> {
-        self.link.run(LOCK).await?;
-        if readers::are_writable(&mut self.link).await? {
-            readers::sweep(&mut self.link).await?;
+        if !readers::are_writable(&mut self.link).await? {
+            return Ok(());
         }
-        self.link.run(UNLOCK).await.map(drop)
+        let swept = removal::sweep(&mut self.link).await;
+        swept.and(exclusively(&mut self.link, removal::Placing).await)
     }
 }
 
 impl Postgres {
-    async fn look(&mut self, scan: &Scan<'_>, trigger: Trigger) -> Result<CaptureState> {
+    async fn look<'a>(&mut self, scan: &Scan<'a>, trigger: Trigger) -> Result<(Snapshot, CaptureState<'a>)> {
         let (reader, table) = (scan.request.reader, scan.request.shape);
         let snapshot = scan.snapshot(self, None).await?;
         let visibility = self.visibility.clone().ok_or_else(|| unexpected("there is no snapshot"))?;
-        let installation = Installation::of(&mut self.link, table).await?;
-        let registration =
-            Registration { changes: &installation.changes(table), reader, retain: trigger.retain.duration() };
-        let retained =
-            if installation.sound { registration.retained(&mut self.link, &visibility).await? } else { None };
-        Ok(CaptureState { snapshot, visibility, installation, retained })
+        let survey = Survey::of(&mut self.link, scan, trigger, snapshot.read_at).await?;
+        let (mut retained, mut offer) = (None, None);
+        if survey.installation.sound {
+            let changes = survey.installation.changes(table);
+            let registration = Registration { changes: &changes, reader, retain: trigger.retain.duration() };
+            retained = registration.retained(&mut self.link, &visibility).await?;
+            offer = Offer::of(&mut self.link, &registration).await?;
+        }
+        Ok((snapshot, CaptureState { visibility, survey, retained, offer }))
+    }
+
+    /// Gives `captured` the images since the checkpoint, and any reason why they do not tell the whole story.
+    async fn resume(
+        &mut self,
+        scan: &Scan<'_>,
+        state: &CaptureState<'_>,
+        now: &Installed,
+        captured: &mut Captured,
+        progress: &Progress,
+    ) -> Result<Sequel> {
+        let (request, table) = (scan.request, scan.request.shape);
+        let is_ours = |previous: &&SourceMark| {
+            lineage(&previous.server) == lineage(&captured.snapshot.server) && previous.storage.id == table.storage.id
+        };
+        let Some(previous @ SourceMark { position: Position::Capture(mark), .. }) = request.previous.filter(is_ours)
+        else {
+            return Ok(Sequel::Breaks);
+        };
+        let Some((earlier, from)) = Installed::of(mark) else {
+            captured.gap = Some(PRUNED.to_owned());
+            return Ok(Sequel::Breaks);
+        };
+        let is_known = match &earlier.history {
+            Some(history) => state.offer.as_ref().is_some_and(|offer| offer.vouches_for(history, &from)),
+            None => captured.snapshot.follows(previous),
+        };
+        let is_retained = state.retained.as_ref().is_some_and(|retained| retained.precedes(&from));
+        let gained = state.survey.reads.gained_since(table, earlier.read_at);
+        let gaps = [
+            (!is_known && state.offer.is_some(), RESTORED),
+            (!is_known && state.survey.installation.publications.published, EMPTIED),
+            (!is_known || !is_retained, PRUNED),
+            (!now.layout.has_columns_of(&earlier.layout), "the table's columns changed"),
+            (now.stamp != earlier.stamp, "the table's triggers or partitions changed"),
+            (!gained.is_empty(), NEW_COLUMN),
+        ];
+        captured.gap = gaps.into_iter().find_map(|(is_so, gap)| is_so.then(|| gap.to_owned()));
+        if request.every_state && (!is_retained && is_known || state.offer.is_none() && !is_known) {
+            progress.warn("states that came and went since the last run may be missing: the source no longer has them");
+        }
+        let sequel = if is_known && earlier.history.is_some() { Sequel::Continues } else { Sequel::Breaks };
+        if !request.every_state && (request.everything || captured.gap.is_some()) {
+            return Ok(sequel);
+        }
+        let condition = match earlier.read_at {
+            _ if is_known => from.unseen(),
+            // What was written since a restore may bear an id that the checkpoint has seen, but not such a time.
+            Some(read_at) => format!("({} OR at > '{}')", from.unseen(), read_at.to_rfc3339()),
+            None => return Ok(sequel),
+        };
+        let (survey, earlier_storage) = (&state.survey, &previous.storage);
+        let unread = Unread { scan, survey, gained, now, earlier: &earlier, earlier_storage, condition };
+        let Some(Decoded { images, is_whole, is_empty }) = unread.images(&mut self.link).await? else {
+            captured.gap.get_or_insert_with(|| UNFIT.to_owned());
+            if request.every_state {
+                progress.warn("states that came and went since the last run are not recorded: they were captured under another definition of the table or the job");
+            }
+            return Ok(sequel);
+        };
+        captured.images = Some(images);
+        // There is no telling which key an image had that cannot be read.
+        if !is_whole {
+            captured.gap.get_or_insert_with(|| UNFIT.to_owned());
+        }
+        let is_idle = is_empty
+            && !request.everything
+            && captured.gap.is_none()
+            && captured.snapshot.break_with(previous).is_none()
+            && state.offer.as_ref().is_some_and(|offer| offer.position == from);
+        if !(is_idle && matches!(sequel, Sequel::Continues)) {
+            return Ok(sequel);
+        }
+        // A crash may take the server back to any age since the offer.
+        captured.snapshot.age = from.end;
+        Ok(Sequel::Stands(mark.clone()))
     }
 }
 
-/// Installs whatever is missing, and registers the reader.
-async fn install(link: &mut Link, scan: &Scan<'_>, trigger: Trigger, progress: &Progress) -> Result<()> {
-    let (reader, table, start) = (scan.request.reader, scan.request.shape, Instant::now());
-    link.run(LOCK).await?;
-    let installation = Installation::of(link, table).await?;
-    if !installation.sound && trigger.install == Install::Auto {
-        let script = installation.script(table, trigger.install);
-        briefly_locking(link, &script).await.map_err(|error| match error.passing {
-            true => error.hint("The triggers can be installed only between the table's writing transactions."),
-            false => error.hint(
-                "Installing triggers takes the table's owner and CREATE on the database; or see `install: manual`.",
-            ),
-        })?;
-        record(progress, "install_capture", script, start);
-    }
-    Registration { changes: &installation.changes(table), reader, retain: trigger.retain.duration() }
-        .register(link)
-        .await?;
-    link.run(UNLOCK).await.map(drop)
+/// A server's name without its timeline. Changes outlive a failover, and so do the ids of their transactions.
+fn lineage(server: &str) -> (Option<&str>, Option<&str>) {
+    (server.split('/').next(), server.rsplit('/').next())
 }

@@ -2,14 +2,42 @@
 
 use std::time::Duration;
 
-use itertools::Itertools;
+use serde_json::json;
 
-use super::installation::{REMOVABLE, SCHEMA, briefly_locking};
+use super::installation::{Installation, SCHEMA};
 use crate::error::Result;
+use crate::model::shape::Shape;
+use crate::source::capture::Reads;
 use crate::source::postgres::link::Link;
 use crate::source::postgres::snapshot::{Visibility, is_true};
 use crate::source::session::field;
 use crate::sql::{ident, literal};
+
+/// What each reader of a capture has on record as reading.
+pub struct Readers {
+    pub own: Reads,
+    pub others: Vec<Reads>,
+}
+
+impl Readers {
+    pub async fn of(link: &mut Link, installation: &Installation, table: &Shape, reader: &str) -> Result<Self> {
+        let mut readers = Self { own: Reads::EVERYTHING, others: Vec::new() };
+        if !installation.has_readers {
+            return Ok(readers);
+        }
+        let (reads, join) = match installation.has_columns {
+            true => ("reads", format!("LEFT JOIN {SCHEMA}.columns USING (changes, reader)")),
+            false => ("NULL::text", String::new()),
+        };
+        let (reader, changes) = (literal(reader), literal(&installation.changes(table)));
+        let sql = format!("SELECT reader = {reader}, {reads} FROM {SCHEMA}.readers {join} WHERE changes = {changes}");
+        for row in link.run(&sql).await? {
+            let reads = Reads::stored(row[1].as_deref());
+            if is_true(&row, 0) { readers.own = reads } else { readers.others.push(reads) }
+        }
+        Ok(readers)
+    }
+}
 
 pub struct Registration<'a> {
     pub changes: &'a str,
@@ -33,27 +61,35 @@ impl Registration<'_> {
     }
 
     /// Keeps the changes from now on, and gives up any other table that once had this one's name.
-    pub async fn register(&self, link: &mut Link) -> Result<()> {
+    pub async fn register(&self, link: &mut Link, reads: Option<&Reads>) -> Result<()> {
         let (changes, reader, retain) = (literal(self.changes), literal(self.reader), self.retain.as_secs());
+        let columns = reads.map(|reads| {
+            format!(
+                "DELETE FROM {SCHEMA}.columns WHERE reader = {reader};
+                 INSERT INTO {SCHEMA}.columns VALUES ({changes}, {reader}, {})",
+                literal(&json!(reads).to_string())
+            )
+        });
         let sql = format!(
-            "BEGIN READ WRITE;
-             DELETE FROM {SCHEMA}.readers
+            "DELETE FROM {SCHEMA}.readers
               WHERE reader = {reader}
-                AND (changes <> {changes} OR read_to IS NULL
+                AND (split_part(changes, '@', 1) <> {changes} OR read_to IS NULL
                      OR pg_snapshot_xmax(read_to) > pg_snapshot_xmax(pg_current_snapshot()));
              INSERT INTO {SCHEMA}.readers (changes, reader, read_to, retain)
              VALUES ({changes}, {reader}, pg_current_snapshot(), interval '{retain} s') ON CONFLICT DO NOTHING;
-             COMMIT"
+             {}",
+            columns.unwrap_or_default()
         );
         link.run(&sql).await.map(drop)
     }
 
-    /// Moves the reader on to `read`. `keep` says since when, and for how long, the changes before that must stay.
-    /// What is already pruned cannot be promised again.
+    /// Moves the reader on to `read`, if `provided` holds. `keep` says since when, and for how long, the changes before
+    /// that must stay. What is already pruned cannot be promised again.
     pub async fn advance(
         &self,
         link: &mut Link,
         read: &Visibility,
+        provided: &str,
         keep: Option<(Option<Visibility>, Duration)>,
     ) -> Result<()> {
         const RETAINED: &str = "coalesce(kept_from, read_to)";
@@ -72,7 +108,7 @@ impl Registration<'_> {
         let update = format!(
             "UPDATE {SCHEMA}.readers SET read_to = {read}, seen_at = now(), retain = interval '{} s',
                     kept_from = {kept_from}, kept_until = {kept_until}
-              WHERE {} AND pg_snapshot_xmax(read_to) <= pg_snapshot_xmax({read});",
+              WHERE {} AND pg_snapshot_xmax(read_to) <= pg_snapshot_xmax({read}) AND {provided};",
             self.retain.as_secs(),
             self.condition(),
             read = literal(&read.to_string()),
@@ -107,53 +143,20 @@ pub async fn prune(link: &mut Link, changes: &str, first: &str) -> Result<()> {
 }
 
 pub async fn are_writable(link: &mut Link) -> Result<bool> {
+    is_writable(link, "readers").await
+}
+
+async fn is_writable(link: &mut Link, table: &str) -> Result<bool> {
     let sql = format!(
-        "SELECT FROM pg_class WHERE relname = 'readers' AND relnamespace = to_regnamespace('{SCHEMA}')
+        "SELECT FROM pg_class WHERE relname = '{table}' AND relnamespace = to_regnamespace('{SCHEMA}')
             AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'DELETE')
             AND NOT pg_is_in_recovery()"
     );
     Ok(!link.run(&sql).await?.is_empty())
 }
 
-/// Removes each capture of siltline's own that has lost its table or its last reader, and prunes the others.
-pub async fn sweep(link: &mut Link) -> Result<()> {
-    let captures = format!(
-        "SELECT proname,
-                pg_has_role(proowner, 'USAGE') AND obj_description(pg_proc.oid, 'pg_proc') = {}
-                AND NOT (EXISTS (SELECT FROM pg_trigger WHERE tgfoid = pg_proc.oid)
-                         AND EXISTS (SELECT FROM {SCHEMA}.readers WHERE changes = proname)),
-                has_table_privilege(pg_class.oid, 'DELETE')
-           FROM pg_proc LEFT JOIN pg_class ON (relname, relnamespace) = (proname, pronamespace)
-          WHERE pronamespace = to_regnamespace('{SCHEMA}')",
-        literal(REMOVABLE)
-    );
-    let (abandoned, others): (Vec<_>, Vec<_>) = link.run(&captures).await?.into_iter().partition(|row| is_true(row, 1));
-    for capture in others.iter().filter(|row| is_true(row, 2)) {
-        prune(link, &field::<String>(capture, 0)?, "").await?;
-    }
-    for capture in &abandoned {
-        let name: String = field(capture, 0)?;
-        // The function goes first, and takes the triggers with it.
-        let removal = format!(
-            "BEGIN READ WRITE; SET LOCAL lock_timeout = '500ms';
-             DROP FUNCTION {table}() CASCADE; DROP TABLE IF EXISTS {table};
-             DELETE FROM {SCHEMA}.readers WHERE changes = {}; COMMIT",
-            literal(&name),
-            table = format!("{SCHEMA}.{}", ident(&name)),
-        );
-        briefly_locking(link, &removal).await?;
-    }
-    if abandoned.is_empty() || !others.is_empty() {
-        return Ok(());
-    }
-    // A schema that a DBA made for a role that cannot make one stays.
-    let ours = format!(
-        "SELECT FROM pg_namespace
-          WHERE nspname = '{SCHEMA}' AND pg_has_role(nspowner, 'USAGE') AND has_database_privilege(current_database(), 'CREATE')
-            AND (SELECT count(*) FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_namespace.oid) = 1"
-    );
-    if link.run(&ours).await?.into_iter().exactly_one().is_ok() {
-        link.run(&format!("BEGIN READ WRITE; DROP TABLE {SCHEMA}.readers; DROP SCHEMA {SCHEMA}; COMMIT")).await?;
-    }
-    Ok(())
+/// What deletes all record of the readers that meet `condition`.
+pub async fn forgetting(link: &mut Link, condition: &str) -> Result<String> {
+    let delete = |table| format!("DELETE FROM {SCHEMA}.{table} WHERE {condition};");
+    Ok(delete("readers") + &if is_writable(link, "columns").await? { delete("columns") } else { String::new() })
 }

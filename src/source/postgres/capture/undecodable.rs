@@ -1,10 +1,12 @@
 //! Finding the row images that no longer read as the rows that they were: an enum's label may have been renamed
-//! since, a domain's rule tightened, or a column narrowed.
+//! since, a domain's rule tightened, or a column narrowed. Nor does what stands in for a row that was too large.
 //!
 //! The read's transaction can write no table, so the findings are kept in a setting that ends with it.
 
 use chrono::{DateTime, Utc};
 
+use super::decoding::{Decoder, FIELD, unquoted};
+use super::functions::{NO_NEW_IMAGE, NO_OLD_IMAGE};
 use crate::error::{Error, Result, state_of};
 use crate::model::shape::Column;
 use crate::source::postgres::link::Link;
@@ -12,15 +14,12 @@ use crate::source::session::instant;
 use crate::source::syntax::Row;
 use crate::sql::{ColumnType, Predicate, literal, render};
 
-/// One field of a row as text, with the comma or parenthesis before it.
-pub const FIELD: &str = r#"'[(,]("(?:[^"]|"")*"|[^,)"]*)'"#;
 /// Names the `image` of the transaction `xid`.
 const DIGEST: &str = "encode(sha256(textsend(xid || image)), 'base64')";
 
 /// The unread images of one change table.
 pub struct Trial<'a> {
-    /// The captured table.
-    pub table: &'a str,
+    pub decoder: &'a Decoder<'a>,
     /// The change table as a FROM item, and the condition on it.
     pub changes: &'a str,
     pub unread: &'a str,
@@ -63,8 +62,8 @@ impl Trial<'_> {
                     HAVING sum(sign) <> 0
                 LOOP
                     BEGIN
-                        SELECT CAST(tried.fields AS {table}) AS whole INTO decoded;
-                        IF {rounded} THEN
+                        SELECT dw_row.* INTO decoded FROM {row};
+                        IF tried.fields IN ({NO_OLD_IMAGE}, {NO_NEW_IMAGE}) OR {rounded} THEN
                             RAISE data_exception;
                         END IF;
                     EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
@@ -90,7 +89,8 @@ impl Trial<'_> {
             rearranged = self.rearranged,
             changes = self.changes,
             unread = self.unread,
-            table = self.table,
+            row = self.decoder.row("tried.fields"),
+ NO_OLD_IMAGE, NO_NEW_IMAGE,
             rounded = Predicate::any(self.narrowed.iter().map(|(column, place, was)| is_rounded(column, *place, was))),
         );
         let sql = format!(
@@ -109,11 +109,11 @@ impl Trial<'_> {
 /// That the decoded row does not hold the value which the image's text has in the column's earlier type.
 fn is_rounded(column: &Column, place: usize, was: &ColumnType) -> String {
     format!(
-        r#"(SELECT CASE WHEN parts[1] LIKE '"%' THEN regexp_replace(left(substr(parts[1], 2), -1), '(["\\])\1', '\1', 'g')
-                        ELSE nullif(parts[1], '') END
+        r#"(SELECT {}
               FROM regexp_matches(tried.fields, {FIELD}, 'g') WITH ORDINALITY AS field (parts, place)
              WHERE place = {place})::{was} IS DISTINCT FROM {now}::{was}"#,
-        now = column.of("(decoded.whole)"),
+        unquoted("parts[1]"),
+        now = column.of("decoded"),
     )
 }
 

@@ -1,11 +1,20 @@
 //! Trigger capture sees every committed state, and stays out of the application's way.
 
+mod columns;
+mod publications;
+mod recovery;
+
 use super::case::Case;
 use crate::support::wait_until;
 
 const PARCELS: &str = "create table t (id int primary key, stage text); insert into t values (1, 'packed')";
 const HISTORY: &str = "extract: {method: trigger}, target: {strategy: scd2, key: [id], on_delete: close}";
 const TRIGGERS: &str = "select exists (select from pg_trigger where not tgisinternal)";
+const STAGES: &str = "select string_agg(stage, ' ' order by dw_version) from d where id = 1";
+
+fn change_table(case: &Case) -> String {
+    case.source.value("select 'siltline_capture.' || tablename from pg_tables where tablename ~ '^t_[0-9]+$'")
+}
 
 #[test]
 fn each_committed_state_is_a_version_and_nothing_else_is() {

@@ -1,0 +1,56 @@
+//! Reading an image as a row of its table.
+
+use itertools::Itertools;
+
+use crate::model::shape::Column;
+use crate::source::capture::Reads;
+use crate::source::scan::Scan;
+use crate::sql::{ColumnType, lines, render};
+
+/// One field of a row as text, with the comma or parenthesis before it.
+pub const FIELD: &str = r#"'[(,]("(?:[^"]|"")*"|[^,)"]*)'"#;
+
+/// The text that a match of `FIELD` stands for.
+pub fn unquoted(field: &str) -> String {
+    format!(
+        r#"CASE WHEN {field} LIKE '"%' THEN regexp_replace(left(substr({field}, 2), -1), '(["\\])\1', '\1', 'g') ELSE nullif({field}, '') END"#
+    )
+}
+
+pub struct Decoder<'a> {
+    scan: &'a Scan<'a>,
+    /// The columns that images may hold no value of.
+    blanks: Vec<&'a Column>,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(scan: &'a Scan<'a>, reads: &Reads, gained: &[&Column]) -> Self {
+        let table = scan.request.shape;
+        let is_blank = |column: &&Column| !reads.includes(table, column) || gained.contains(column);
+        Self { scan, blanks: table.columns.iter().filter(is_blank).collect_vec() }
+    }
+
+    /// A domain may refuse the NULL that stands for a value which was not copied, and so fail a cast of the whole row.
+    pub fn casts_whole_rows(&self) -> bool {
+        self.blanks.iter().all(|column| ColumnType::new(&column.declared) == column.ty)
+    }
+
+    /// A FROM item that gives `image` as `dw_row`.
+    pub fn row(&self, image: &str) -> String {
+        if self.casts_whole_rows() {
+            return format!("CAST({image} AS {}) AS dw_row", self.scan.from);
+        }
+        let value = |(place, column): (usize, &Column)| match self.blanks.contains(&column) {
+            true => format!("NULL::{} AS {}", column.ty, column.sql()),
+            false => format!("CAST({} AS {}) AS {}", unquoted(&format!("f[{place}]")), column.declared, column.sql()),
+        };
+        render!(
+            "
+            LATERAL (SELECT {values}
+                       FROM (SELECT array_agg(parts[1]) FROM regexp_matches({image}, {FIELD}, 'g') AS parts) AS split (f)) AS dw_row",
+            values = lines((1..).zip(&self.scan.request.shape.columns).map(value)),
+            image,
+            FIELD,
+        )
+    }
+}

@@ -1,0 +1,124 @@
+//! Bringing a capture in line with its table and its readers, before a run reads it.
+
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+
+use super::installation::Installation;
+use super::locking::{Exclusively, exclusively};
+use super::readers::{Readers, Registration};
+use crate::error::Result;
+use crate::model::report::Progress;
+use crate::model::shape::Shape;
+use crate::source::capture::Reads;
+use crate::source::postgres::link::Link;
+use crate::source::scan::Scan;
+use crate::source::session::record;
+use crate::spec::{Install, Trigger};
+
+/// What a capture is, and what it should be for one job.
+pub struct Survey<'a> {
+    table: &'a Shape,
+    install: Install,
+    pub installation: Installation,
+    /// What the job reads.
+    pub reads: Reads,
+    /// The source has that on record, or no place for it.
+    is_recorded: bool,
+    /// What the triggers should copy.
+    wanted: Reads,
+}
+
+impl<'a> Survey<'a> {
+    pub async fn of(link: &mut Link, scan: &Scan<'a>, trigger: Trigger, now: DateTime<Utc>) -> Result<Self> {
+        let (table, install) = (scan.request.shape, trigger.install);
+        let installation = Installation::of(link, table).await?;
+        let Readers { own, mut others } = Readers::of(link, &installation, table, scan.request.reader).await?;
+        let copied = installation.copies();
+        let reads = Reads::of(scan, &installation.computed).dated(table, &own, copied, now);
+        // A DBA's script for one job must not undo the script for another that has yet to run.
+        if install == Install::Manual && installation.sound && !copied.covers(table, &reads) {
+            others.push(copied.clone());
+        }
+        let wanted = Reads::union(table, others.iter().chain([&reads]));
+        Ok(Self { is_recorded: own == reads || !installation.has_columns, table, install, installation, reads, wanted })
+    }
+
+    /// The triggers copy all that the job reads.
+    pub fn serves(&self) -> bool {
+        self.installation.sound && self.installation.copies().covers(self.table, &self.reads)
+    }
+
+    pub fn is_up_to_date(&self) -> bool {
+        self.installation.is_written_for(self.table, &self.wanted) && !self.installation.publications.need_attention()
+    }
+
+    /// Whether `attend` has anything to do.
+    pub fn needs_attention(&self, is_registered: bool) -> bool {
+        (self.install == Install::Auto && !self.is_up_to_date())
+            || (self.serves() && !(is_registered && self.is_recorded))
+    }
+
+    pub fn script(&self) -> String {
+        self.installation.script(self.table, &self.wanted, self.install)
+    }
+
+    /// What leaving the capture as it is costs.
+    pub fn shortcoming(&self) -> &'static str {
+        match &self.installation.publications {
+            found if found.published && found.misplaced => {
+                "a publication takes in the capture's tables, which stops any subscriber that lacks them"
+            }
+            _ => "the capture triggers are out of date, and may cost the application more than they need to",
+        }
+    }
+}
+
+/// Installs or mends the capture, unless that is a DBA's to do, and registers the reader.
+pub async fn attend(
+    link: &mut Link,
+    scan: &Scan<'_>,
+    trigger: Trigger,
+    (found, now): (&Survey<'_>, DateTime<Utc>),
+    progress: &Progress,
+) -> Result<()> {
+    if trigger.install == Install::Auto {
+        match exclusively(link, Attending { scan, trigger, now, mends: Some(progress) }).await {
+            Ok(()) => return Ok(()),
+            Err(error) if found.serves() => progress.warn(format!("{}: {}", found.shortcoming(), error.message)),
+            Err(error) if error.passing => {
+                return Err(error.hint("The triggers can be installed only between the table's writing transactions."));
+            }
+            Err(error) => {
+                return Err(error.hint(
+                    "Installing triggers takes the table's owner and CREATE on the database; or see `install: manual`.",
+                ));
+            }
+        }
+    }
+    exclusively(link, Attending { scan, trigger, now, mends: None }).await
+}
+
+struct Attending<'a> {
+    scan: &'a Scan<'a>,
+    trigger: Trigger,
+    now: DateTime<Utc>,
+    /// Where to record the script, if it may be run.
+    mends: Option<&'a Progress>,
+}
+
+impl Exclusively for Attending<'_> {
+    async fn run(&self, link: &mut Link) -> Result<()> {
+        let (request, start) = (self.scan.request, Instant::now());
+        let survey = Survey::of(link, self.scan, self.trigger, self.now).await?;
+        let Survey { installation, table, wanted, install, reads, .. } = &survey;
+        let mends = self.mends.filter(|_| !survey.is_up_to_date());
+        if let Some(progress) = mends {
+            link.run(&installation.statements(table, wanted, *install)).await?;
+            record(progress, "install_capture", survey.script(), start);
+        }
+        let changes = installation.changes(table);
+        let reader = Registration { changes: &changes, reader: request.reader, retain: self.trigger.retain.duration() };
+        reader.register(link, (mends.is_some() || installation.has_columns).then_some(reads)).await
+    }
+}
