@@ -63,7 +63,7 @@ paths:
     get:
       tags:
       - system
-      summary: Whether the daemon reaches its warehouse and is not shutting down
+      summary: Whether the daemon reaches its warehouse, can take runs and is not shutting down
       operationId: readiness
       responses:
         '200':
@@ -1178,6 +1178,11 @@ components:
           - string
           - 'null'
           description: A variable of the daemon's environment that holds the URL, which keeps the password out of the catalog.
+        url_file:
+          type:
+          - string
+          - 'null'
+          description: A file beneath the daemon's `--secrets-dir` that holds the URL. It is read at each use.
         max_concurrent_runs:
           type:
           - integer
@@ -1201,6 +1206,10 @@ components:
           - 'null'
           description: With `***` for its password.
         url_env:
+          type:
+          - string
+          - 'null'
+        url_file:
           type:
           - string
           - 'null'
@@ -1325,8 +1334,8 @@ components:
           - type: 'null'
         reconcile:
           oneOf:
-          - $ref: '#/components/schemas/Cron'
-            description: Also schedules a full run, which finds what the method cannot see.
+          - $ref: '#/components/schemas/Reconcile'
+            description: 'When to read everything, which finds what the method cannot see. Default: daily, where the job needs it.'
           - type: 'null'
         regroup:
           type: array
@@ -1476,6 +1485,12 @@ components:
           - 'null'
           format: date-time
           description: The next tick of `schedule` or `reconcile`.
+        next_reconcile_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+          description: When the job next reads everything. One that runs only by request does so in its first load from then on.
         last_success_at:
           type:
           - string
@@ -1693,6 +1708,10 @@ components:
                 type:
                 - string
                 - 'null'
+              url_file:
+                type:
+                - string
+                - 'null'
               max_concurrent_runs:
                 type:
                 - integer
@@ -1740,6 +1759,12 @@ components:
                 - 'null'
                 format: date-time
                 description: The next tick of `schedule` or `reconcile`.
+              next_reconcile_at:
+                type:
+                - string
+                - 'null'
+                format: date-time
+                description: When the job next reads everything. One that runs only by request does so in its first load from then on.
               last_success_at:
                 type:
                 - string
@@ -2109,6 +2134,11 @@ components:
           - string
           - 'null'
           description: The field or parameter at fault, such as `target.track[1]`.
+    Reconcile:
+      type: string
+      description: A cron expression, or `never`.
+      examples:
+      - 0 3 * * *
     Reject:
       type: object
       required:

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sqlx::error::DatabaseError;
+use sqlx::postgres::{PgDatabaseError, PgErrorPosition, PgSeverity};
 use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -106,13 +108,29 @@ impl Error {
         }
     }
 
-    /// Blames the job's `field` if PostgreSQL could not make sense of its SQL. No row was read, so none is quoted.
+    /// Adds what a server said: to the message if it is known to quote no row, and otherwise to the values.
+    pub fn quoting(self, refusal: &dyn DatabaseError, is_safe: bool) -> Self {
+        let postgres = refusal.try_downcast_ref::<PgDatabaseError>();
+        let (detail, hint) = (postgres.and_then(PgDatabaseError::detail), postgres.and_then(PgDatabaseError::hint));
+        if is_safe {
+            let message = format!("{}: {}", self.message, refusal.message());
+            return Self { message, hint: self.hint.or(hint.map(str::to_owned)), ..self };
+        }
+        let message = format!("{} (SQLSTATE {})", self.message, refusal.code().unwrap_or_default());
+        let said: Vec<_> = [Some(refusal.message()), detail, hint].into_iter().flatten().collect();
+        Self { message, ..self }.values(said.join(". "))
+    }
+
+    /// Blames the job's `field` if PostgreSQL could not make sense of its SQL.
     pub fn mistake_in(field: &str, cause: &sqlx::Error) -> Option<Self> {
         let state = state_of(cause);
         let mistaken = ["42", "22", "0A", "3F"].iter().any(|class| state.starts_with(class)) && state != "42501";
         let refusal = cause.as_database_error().filter(|_| mistaken)?;
-        let hint = refusal.try_downcast_ref::<sqlx::postgres::PgDatabaseError>().and_then(|refusal| refusal.hint());
-        Some(Self { hint: hint.map(str::to_owned), ..Self::invalid_job(field, refusal.message()) })
+        let postgres = refusal.try_downcast_ref::<PgDatabaseError>()?;
+        Some(match is_about_the_text(postgres) || quotes_no_row(refusal) {
+            true => Self { hint: postgres.hint().map(str::to_owned), ..Self::invalid_job(field, refusal.message()) },
+            false => Self::invalid_job(field, "the server refused it").quoting(refusal, false),
+        })
     }
 
     pub fn source(cause: sqlx::Error) -> Self {
@@ -121,36 +139,92 @@ impl Error {
 
     /// The one place that decides which database faults are worth a retry.
     fn database(cause: sqlx::Error, side: &str, refused: Code, unavailable: Code) -> Self {
-        use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
-        let refusal = match cause {
-            Database(refusal) => refusal,
-            Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => {
+        use sqlx::Error::{Configuration, Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
+        let refusal = match &cause {
+            Database(refusal) => &**refusal,
+            Protocol(what) if UNKNOWN_LOGINS.iter().any(|start| what.starts_with(start)) => {
+                return Self::new(refused, format!("the {side} asks for a kind of login that siltline lacks: {what}"))
+                    .hint(
+                        "Give the account a password under `mysql_native_password` or `caching_sha2_password`, \
+                     or in PostgreSQL `scram-sha-256`.",
+                    );
+            }
+            Io(_) | Tls(_) | PoolTimedOut | PoolClosed => {
                 return Self::new(unavailable, format!("the {side} is out of reach: {cause}")).hint(remedy(&cause));
             }
-            _ => return Self::new(refused, format!("the {side}'s reply was not understood: {cause}")),
+            Configuration(what) => return Self::new(refused, format!("the {side}'s URL cannot be used: {what}")),
+            Protocol(what) => {
+                let message = format!("the {side} is out of reach: its reply broke the protocol");
+                return Self::new(unavailable, message).values(what).hint(remedy(&cause));
+            }
+            _ => return Self::new(refused, format!("the {side}'s reply was not understood")).values(cause.to_string()),
         };
-        let state = refusal.code().unwrap_or_default().into_owned();
+        let state = state_of(&cause);
         let class = state.get(..2).unwrap_or_default();
-        if class == "08" || matches!(&*state, "57P01" | "57P02" | "57P03" | "57P05" | "53300") {
-            return Self::new(unavailable, format!("the {side} is out of reach: {}", refusal.message()));
-        }
-        let postgres = refusal.try_downcast_ref::<sqlx::postgres::PgDatabaseError>();
-        // Only these classes are known to speak of objects and privileges, never of data.
-        let mut error = if matches!(class, "0A" | "25" | "28" | "2B" | "3D" | "3F" | "40" | "42" | "53" | "55" | "57") {
-            Self::new(refused, format!("the {side} refused: {}", refusal.message()))
-        } else {
-            let detail = postgres.and_then(|refusal| refusal.detail()).map(|detail| format!(". {detail}"));
-            Self::new(refused, format!("the {side} refused the data (SQLSTATE {state})")).values(format!(
-                "{}{}",
-                refusal.message(),
-                detail.unwrap_or_default()
-            ))
+        let is_gone = class == "08" || matches!(&*state, "57P01" | "57P02" | "57P03" | "57P05" | "53300" | "25P03");
+        let mut error = match is_gone {
+            true => Self::new(unavailable, format!("the {side} is out of reach")),
+            false => Self::new(refused, format!("the {side} refused")),
         };
-        error.hint = postgres.filter(|_| error.values.is_none()).and_then(|refusal| refusal.hint()).map(str::to_owned);
         // Serialisation failures, deadlocks, lock time-outs and exhausted resources.
-        error.passing = matches!(class, "40" | "53") || state == "55P03";
-        error
+        error.passing |= matches!(class, "40" | "53") || state == "55P03";
+        error.hint = setting_at_fault(&state, refusal.message()).map(str::to_owned);
+        error.quoting(refusal, quotes_no_row(refusal))
     }
+}
+
+/// How the driver's complaints begin.
+const UNKNOWN_LOGINS: [&str; 3] =
+    ["unknown authentication plugin", "unsupported authentication method", "mysql_cleartext_plugin disabled"];
+
+/// The routines of PostgreSQL, by how their names begin, that speak only of objects, privileges and limits.
+const DISCREET_ROUTINES: [&str; 9] = [
+    "aclcheck_error",
+    "check_enable_rls",
+    "ProcessInterrupts",
+    "DeadLockReport",
+    "PreventCommand",
+    "reportDependentObjects",
+    "ATPrep",
+    "ATExec",
+    "RememberAllDependent",
+];
+
+/// The SQLSTATEs of which the same holds, unless a function has raised them.
+const DISCREET_STATES: [&str; 11] =
+    ["25", "2B", "40", "53", "55000", "55006", "55P03", "57", "42701", "42P06", "42P07"];
+
+/// Whether PostgreSQL's message is known to be safe. Its class does not tell: `to_tsquery` reports a value as a syntax
+/// error, `regclass` as a missing table, and `RAISE` as whatever it likes.
+pub fn quotes_no_row(refusal: &dyn DatabaseError) -> bool {
+    let Some(refusal) = refusal.try_downcast_ref::<PgDatabaseError>() else { return false };
+    // Only a pooler's errors come from no routine.
+    let Some(routine) = refusal.routine() else { return refusal.code().starts_with("08") };
+    let is_among = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+    let is_discreet = refusal.severity() == PgSeverity::Fatal || is_among(refusal.code(), &DISCREET_STATES);
+    // A statement's constants may be keys, and only a data exception quotes a constant.
+    (is_about_the_text(refusal) && !refusal.code().starts_with("22"))
+        || is_among(routine, &DISCREET_ROUTINES)
+        || (is_discreet && refusal.r#where().is_none())
+}
+
+/// The parser points into the statement that was sent, so no row had been read.
+fn is_about_the_text(refusal: &PgDatabaseError) -> bool {
+    matches!(refusal.position(), Some(PgErrorPosition::Original(_))) && refusal.r#where().is_none()
+}
+
+fn setting_at_fault(state: &str, message: &str) -> Option<&'static str> {
+    Some(match state {
+        "57014" if !message.contains("user request") => {
+            "siltline respects the server's `statement_timeout`. Lift it for this login with \
+             `ALTER ROLE … SET statement_timeout = 0`, and bound the run with the job's `timeout`."
+        }
+        "25P04" => "Lift the limit for this login with `ALTER ROLE … SET transaction_timeout = 0`.",
+        "40001" if message.contains("recovery") => {
+            "Turn on the standby's `hot_standby_feedback`, or raise its `max_standby_streaming_delay`."
+        }
+        _ => return None,
+    })
 }
 
 /// The SQLSTATE, or nothing if the server did not answer.
@@ -162,6 +236,9 @@ fn remedy(unreachable: &sqlx::Error) -> &'static str {
     match unreachable.to_string() {
         cause if cause.contains("UnsupportedCertVersion") => {
             "Give the server an X.509 version 3 certificate in place of its version 1, or add `?sslmode=disable` to the URL."
+        }
+        cause if cause.contains("CaUsedAsEndEntity") => {
+            "The server presents an authority's own certificate. Give it one with `basicConstraints=CA:FALSE`."
         }
         cause if cause.contains("certificate") => "Check the URL's host name, and the authority in its `sslrootcert`.",
         _ => "Check that the server is up, and the connection's host, port and TLS settings.",

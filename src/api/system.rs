@@ -27,7 +27,7 @@ async fn health() -> &'static str {
     "ok\n"
 }
 
-/// Whether the daemon reaches its warehouse and is not shutting down
+/// Whether the daemon reaches its warehouse, can take runs and is not shutting down
 #[utoipa::path(get, path = "/readyz", tag = "system", security(()),
     responses((status = 200, description = "It does.", body = String)))]
 async fn readiness(State(service): State<Service>) -> Result<&'static str> {

@@ -46,9 +46,10 @@ pub async fn submitted(db: impl PgExecutor<'_>, job: &str, key: Option<&str>) ->
     Ok(query.bind(job).bind(key).fetch_optional(db).await?.map(|(id, Json(request))| (id, request)))
 }
 
-/// Takes the next run for this very connection, whose end is then the end of the claim.
-pub async fn claim(conn: &mut PgConnection) -> Result<Option<Task>> {
-    let claimed = sqlx::query_as("SELECT * FROM siltline.claim_run()").fetch_all(conn).await?.pop();
+/// Takes the next run for this very connection, whose end is then the end of the claim, and names it after the run.
+/// Runs that read one of the `avoided` connections are passed over.
+pub async fn claim(conn: &mut PgConnection, avoided: &[String]) -> Result<Option<Task>> {
+    let claimed = sqlx::query_as("SELECT * FROM siltline.claim_run($1)").bind(avoided).fetch_all(conn).await?.pop();
     Ok(claimed.map(|(run_id, attempt, job_name, Json(job), Json(request), reverts)| Task {
         run_id,
         attempt,
@@ -83,6 +84,18 @@ pub async fn renew(db: impl PgExecutor<'_>, attempt: Attempt, phase: Phase, rows
     Ok(query.bind(attempt.run_id).bind(attempt.number).bind(phase.to_string()).bind(json(&rows)).fetch_one(db).await?)
 }
 
+/// If the attempt's backend and the `others` that it opened all wait for the daemon: a text that changes when any of
+/// them hears from it.
+pub async fn standstill(db: impl PgExecutor<'_>, attempt: Attempt, others: &[i32]) -> Result<Option<String>> {
+    let query = sqlx::query_scalar(
+        "SELECT CASE WHEN bool_and(wait_event_type IS NOT DISTINCT FROM 'Client') IS NOT FALSE
+                     THEN concat(max(state_change), ' ', sum(bytes_processed)) END
+           FROM pg_stat_activity LEFT JOIN pg_stat_progress_copy USING (pid)
+          WHERE pid = ANY ($3) OR pid = (SELECT backend_pid FROM siltline.leases WHERE run_id = $1 AND attempt = $2)",
+    );
+    Ok(query.bind(attempt.run_id).bind(attempt.number).bind(others).fetch_one(db).await?)
+}
+
 /// Ends an attempt that did not succeed: the run is cancelled, waits for a retry, or fails. With no `fault` it is
 /// handed back, which costs no retry. `None` if the attempt had ended already, as when only a COMMIT's reply was lost.
 pub async fn end(pool: &PgPool, attempt: Attempt, fault: Option<&Error>, report: &Report) -> Result<Option<Status>> {
@@ -90,7 +103,8 @@ pub async fn end(pool: &PgPool, attempt: Attempt, fault: Option<&Error>, report:
     sqlx::query(
         "SELECT pg_terminate_backend(backend.pid)
            FROM siltline.leases AS lease, pg_stat_get_activity(lease.backend_pid) AS backend
-          WHERE run_id = $1 AND attempt = $2 AND backend.backend_start = lease.backend_start",
+          WHERE run_id = $1 AND attempt = $2 AND backend.backend_start = lease.backend_start
+            AND backend.application_name = 'siltline run ' || run_id",
     )
     .bind(attempt.run_id)
     .bind(attempt.number)

@@ -213,9 +213,9 @@ impl Saved {
 
     fn change_to_connection(&self, name: &str, definition: &Connection) -> &'static str {
         let Some(saved) = self.connections.iter().find(|connection| connection.name == name) else { return "created" };
-        let ConnectionView { url, url_env, max_concurrent_runs, .. } = saved.clone();
+        let ConnectionView { url, url_env, url_file, max_concurrent_runs, .. } = saved.clone();
         match definition.redacted() {
-            shown if shown != (Connection { url, url_env, max_concurrent_runs }) => "updated",
+            shown if shown != (Connection { url, url_env, url_file, max_concurrent_runs }) => "updated",
             // The daemon never tells the password, which may or may not be new.
             shown if shown != *definition => "saved",
             _ => "unchanged",

@@ -66,6 +66,7 @@ async fn remove(client: &Client, name: &str) -> Result<()> {
 fn list(connections: &Page<ConnectionView>) -> String {
     let row = |it: &ConnectionView| {
         let place = it.url.clone().or(it.url_env.as_ref().map(|variable| format!("${variable}")));
+        let place = place.or(it.url_file.as_ref().map(|file| format!("in the file {file}")));
         let limit = it.max_concurrent_runs.map_or("any".into(), |limit| limit.to_string());
         [it.name.clone(), place.unwrap_or("built in".into()), limit]
     };

@@ -18,6 +18,7 @@ use super::warehouse::{follow, reach};
 use super::worker::Worker;
 use crate::catalog;
 use crate::load::Loader;
+use crate::service::crew::Crew;
 use crate::service::metrics::Metrics;
 use crate::service::notify::AllowedHosts;
 use crate::service::signals::Signals;
@@ -61,10 +62,12 @@ impl Daemon {
             loader: Loader::new(
                 warehouse.clone(),
                 loader_pool.clone(),
+                settings.secrets_dir.clone(),
                 settings.keep_undo.duration(),
                 settings.short_cuts,
             ),
             signals: Signals::new(),
+            crew: Crew::new(settings.workers.into()),
             metrics: Arc::new(Metrics::new()),
             webhook_hosts: AllowedHosts(settings.webhook_hosts.clone().into()),
         };
@@ -82,7 +85,7 @@ impl Daemon {
             duties.spawn(follow(warehouse, [service.pool.clone(), background.pool.clone(), loader_pool]));
         }
         let hand_back = CancellationToken::new();
-        let workers = (0..settings.workers).map(|_| Worker::new(background.clone(), hand_back.clone()).work());
+        let workers = service.crew.seats().map(|seat| Worker::new(background.clone(), seat, hand_back.clone()).work());
         let workers = workers.collect();
         let signals = service.signals.clone();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

@@ -1,6 +1,7 @@
 //! How a daemon is set up, by flags or by the environment.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 
 use secrecy::SecretString;
 use tracing_subscriber::filter::LevelFilter;
@@ -26,6 +27,9 @@ pub struct Settings {
     /// How long a run can be reverted, and its rejected rows read
     #[arg(long, env = "SILTLINE_KEEP_UNDO", default_value = "14d", value_name = "DURATION", value_parser = period)]
     pub keep_undo: Period,
+    /// The folder beneath which a connection's `url_file` must lie
+    #[arg(long, env = "SILTLINE_SECRETS_DIR", value_name = "DIR")]
+    pub secrets_dir: Option<PathBuf>,
     /// The hosts that webhooks may go to, each HOST or HOST:PORT
     #[arg(long, env = "SILTLINE_WEBHOOK_HOSTS", value_name = "HOSTS", value_delimiter = ',')]
     #[arg(requires = "webhook_secret")]

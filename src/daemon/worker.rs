@@ -18,13 +18,19 @@ use crate::model::report::{Progress, Report};
 use crate::model::run::Status;
 use crate::model::task::{Mode, Task};
 use crate::service::Service;
+use crate::service::crew::Duty;
+use crate::wire::activity::Activity;
 
 /// How often an idle worker looks at the queue unprompted: for retries that have come due, and lost notifications.
 const POLL: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_millis(400);
+/// How often a run that is not at its source is checked for a link to the warehouse that has gone silent.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(20);
 
 pub struct Worker {
     service: Service,
+    seat: usize,
     hand_back: CancellationToken,
 }
 
@@ -35,29 +41,39 @@ enum Outcome {
 }
 
 impl Worker {
-    pub fn new(service: Service, hand_back: CancellationToken) -> Self {
-        Self { service, hand_back }
+    pub fn new(service: Service, seat: usize, hand_back: CancellationToken) -> Self {
+        Self { service, seat, hand_back }
     }
 
     pub async fn work(self) {
-        let signals = &self.service.signals;
+        let Service { signals, crew, .. } = &self.service;
         let mut news = signals.about_any_run();
         let mut kept = None;
         while !signals.draining.is_cancelled() {
             news.mark_unchanged();
-            match promptly(self.claim(kept.take())).await {
-                Ok((conn, Some(task))) => {
-                    kept = self.perform(conn, &task).instrument(run_span(task.run_id, &task.job_name)).await;
-                    continue;
+            let conn = kept.take();
+            if let Some(avoided) = crew.admit(self.seat) {
+                match promptly(self.claim(conn, &avoided)).await {
+                    Ok((conn, Some(task))) => {
+                        kept = self.perform(conn, &task).instrument(run_span(task.run_id, &task.job_name)).await;
+                        crew.report(self.seat, Duty::Free);
+                        continue;
+                    }
+                    Ok((conn, None)) => {
+                        kept = Some(conn);
+                        crew.report(self.seat, Duty::Free);
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "a worker cannot reach the queue");
+                        crew.report(self.seat, Duty::CutOff);
+                    }
                 }
-                Ok((conn, None)) => kept = Some(conn),
-                Err(error) => tracing::warn!(%error, "a worker cannot reach the queue"),
             }
             signals.draining.run_until_cancelled(timeout(POLL, news.changed())).await;
         }
     }
 
-    async fn claim(&self, kept: Option<PgConnection>) -> Result<(PgConnection, Option<Task>)> {
+    async fn claim(&self, kept: Option<PgConnection>, avoided: &[String]) -> Result<(PgConnection, Option<Task>)> {
         let mut conn = match kept {
             Some(conn) => conn,
             None => {
@@ -66,7 +82,7 @@ impl Worker {
                 conn
             }
         };
-        let task = queue::claim(&mut conn).await?;
+        let task = queue::claim(&mut conn, avoided).await?;
         Ok((conn, task))
     }
 
@@ -75,12 +91,17 @@ impl Worker {
         let attempt = Attempt { run_id: task.run_id, number: task.attempt };
         let (job, started) = (&*task.job_name, Instant::now());
         tracing::info!(attempt = task.attempt, mode = %task.request.mode, "run started");
-        let progress = Progress::default();
+        let (progress, activity) = (Progress::default(), Activity::new());
+        let connection = task.job.source.connection.clone();
+        self.service.crew.report(self.seat, Duty::Running { connection, activity: activity.clone() });
         // Whichever branch wins, the load is dropped, and that stops the query in the source.
         let outcome = tokio::select! {
             biased;
-            loaded = self.load(&mut conn, task, &progress) => loaded.map_or_else(Outcome::Fault, |()| Outcome::Succeeded),
+            loaded = activity.record(self.load(&mut conn, task, &progress)) => {
+                loaded.map_or_else(Outcome::Fault, |()| Outcome::Succeeded)
+            }
             lost = self.hold(attempt, &progress) => Outcome::Fault(lost),
+            silent = self.watch(attempt, &activity) => Outcome::Fault(silent),
             () = self.hand_back.cancelled() => Outcome::HandedBack,
         };
         let report = progress.report();
@@ -95,7 +116,7 @@ impl Worker {
                 }
                 let seconds = took.as_secs_f64();
                 tracing::info!(seconds, read = rows.read, changed = rows.changed(), "run succeeded");
-                return Some(conn);
+                return promptly(self.service.loader.rename(&mut conn)).await.ok().map(|()| conn);
             }
         };
         drop(conn);
@@ -134,6 +155,24 @@ impl Worker {
                     tracing::warn!(%error, "the lease was not renewed");
                     sleep(HEARTBEAT).await;
                 }
+            }
+        }
+    }
+
+    /// Returns once the run and the warehouse have each been waiting for the other: their link is dead.
+    async fn watch(&self, attempt: Attempt, activity: &Activity) -> Error {
+        let (mut last, mut since) = (None, Instant::now());
+        loop {
+            sleep(LOOK_EVERY).await;
+            let (pool, others) = (&self.service.pool, activity.warehouse_backends());
+            let seen = match activity.away_from_source() < LOOK_EVERY {
+                true => None,
+                false => promptly(queue::standstill(pool, attempt, &others)).await.ok().flatten(),
+            };
+            if seen.is_none() || seen != last {
+                (last, since) = (seen, Instant::now());
+            } else if since.elapsed() >= LONGEST_STANDSTILL {
+                return Error::new(Code::WarehouseUnavailable, "the run's warehouse connection has gone silent");
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The connections that loads work with.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnection, PgPool};
@@ -8,27 +9,61 @@ use crate::error::{Code, Error, Result};
 use crate::model::short_cuts::ShortCuts;
 use crate::source::{Database, Extractor, Sources};
 use crate::spec::{Connection, WAREHOUSE};
+use crate::sql::literal;
 use crate::wire::postgres::Endpoint;
+use crate::wire::turns::{Turn, Turns};
 use crate::{catalog, warehouse};
+
+/// How many requests may hold warehouse connections of their own. More than one source's share, in case it is sick.
+const QUESTIONS_AT_ONCE: usize = 6;
 
 #[derive(Clone)]
 pub struct Loader {
     warehouse: Endpoint,
     pub(super) sources: Sources,
     pub(super) pool: PgPool,
+    turns: Turns,
     /// How long a run can be reverted.
     pub(super) keep_undo: Duration,
     pub(super) short_cuts: ShortCuts,
 }
 
 impl Loader {
-    pub fn new(warehouse: Endpoint, pool: PgPool, keep_undo: Duration, short_cuts: ShortCuts) -> Self {
-        Self { sources: Sources::new(warehouse.clone()), warehouse, pool, keep_undo, short_cuts }
+    pub fn new(
+        warehouse: Endpoint,
+        pool: PgPool,
+        secrets_dir: Option<PathBuf>,
+        keep_undo: Duration,
+        short_cuts: ShortCuts,
+    ) -> Self {
+        let turns = Turns::new(QUESTIONS_AT_ONCE, Code::WarehouseUnavailable);
+        Self { sources: Sources::new(warehouse.clone(), secrets_dir), warehouse, pool, turns, keep_undo, short_cuts }
     }
 
     /// A warehouse connection for loads. It may serve one run after another, but not after an error or a dropped run.
     pub async fn connect(&self) -> Result<PgConnection> {
         warehouse::connect(&self.warehouse).await
+    }
+
+    /// Gives a connection back the name that it had before it claimed a run.
+    pub async fn rename(&self, conn: &mut PgConnection) -> Result<()> {
+        let sql = format!("SET application_name = {}", literal(self.warehouse.application_name()));
+        Ok(warehouse::execute(conn, &sql).await.map(drop)?)
+    }
+
+    /// For a request whose `work` connects to the warehouse, and perhaps reads `source`. The source's turn always comes
+    /// first, so that no two requests wait for each other.
+    pub async fn in_turn<T>(&self, source: Option<&str>, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let _at_source = match source {
+            Some(name) => Some(self.source_turn(name).await?),
+            None => None,
+        };
+        let _at_warehouse = self.turns.take().await?;
+        work.await
+    }
+
+    pub(super) async fn source_turn(&self, name: &str) -> Result<Turn> {
+        self.sources.turn(self.connection(name).await?.as_ref()).await
     }
 
     pub(super) async fn extractor(&self, name: &str) -> Result<Box<dyn Extractor>> {

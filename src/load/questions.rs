@@ -32,6 +32,7 @@ impl Loader {
     }
 
     pub async fn describe(&self, connection: &str, table: &TableName) -> Result<Shape> {
+        let _turn = self.source_turn(connection).await?;
         let mut source = self.extractor(connection).await?;
         let shape = source.describe(Relation::Table(table)).await?;
         source.close().await;

@@ -27,11 +27,6 @@ impl Caller {
     pub fn sees_values(&self) -> bool {
         self.is(Role::Operator)
     }
-
-    /// For the errors of whatever a viewer may have a source or a target do.
-    pub fn censor(&self, error: Error) -> Error {
-        Error { values: error.values.filter(|_| self.sees_values()), ..error }
-    }
 }
 
 impl Service {

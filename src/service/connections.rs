@@ -20,14 +20,15 @@ pub struct ConnectionView {
     /// With `***` for its password.
     pub url: Option<String>,
     pub url_env: Option<String>,
+    pub url_file: Option<String>,
     pub max_concurrent_runs: Option<u16>,
     pub built_in: bool,
 }
 
 impl ConnectionView {
     fn new(name: &str, connection: &Connection) -> Self {
-        let Connection { url, url_env, max_concurrent_runs } = connection.redacted();
-        Self { name: name.to_owned(), url, url_env, max_concurrent_runs, built_in: name == WAREHOUSE }
+        let Connection { url, url_env, url_file, max_concurrent_runs } = connection.redacted();
+        Self { name: name.to_owned(), url, url_env, url_file, max_concurrent_runs, built_in: name == WAREHOUSE }
     }
 }
 

@@ -2,7 +2,9 @@
 
 pub mod access;
 mod batch;
+mod censor;
 pub mod connections;
+pub mod crew;
 pub mod jobs;
 pub mod metrics;
 pub mod notify;

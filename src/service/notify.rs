@@ -20,7 +20,7 @@ impl AllowedHosts {
             return Err(refuse("must start with http:// or https://".to_owned()));
         };
         if !url.username().is_empty() || url.password().is_some() {
-            return Err(refuse("may not hold a login, since every role can read a job".to_owned())
+            return Err(refuse("may not hold a login, since operators can read a job".to_owned())
                 .hint("The receiver can tell a webhook from siltline by its signature."));
         }
         let with_port = format!("{host}:{port}");

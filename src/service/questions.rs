@@ -44,21 +44,23 @@ impl Service {
             caller.require(Role::Operator)?;
         }
         let job = self.job_record(name).await?.definition;
-        let statements = self.loader.preview(name, &job, explain).await.map_err(|error| caller.censor(error))?;
-        Ok(Script { statements })
+        let statements = self.statements(name, &job, explain).await.map_err(|error| caller.censor(error))?;
+        Ok(Script { statements: caller.censor_statements(statements) })
     }
 
     /// The SQL of a job that need not be saved.
     pub async fn preview(&self, caller: &Caller, name: &str, body: &Value) -> Result<Script> {
         let job = self.draft(caller, name, body).await?;
-        Ok(Script { statements: self.loader.preview(name, &job, false).await? })
+        Ok(Script { statements: self.statements(name, &job, false).await? })
     }
 
     /// A dry run of a job that need not be saved.
     pub async fn rehearse(&self, caller: &Caller, name: &str, body: &Value) -> Result<Report> {
         let job = self.draft(caller, name, body).await?;
         let progress = Progress::default();
-        self.loader.rehearse(name, &job, &progress).await?;
+        self.loader
+            .in_turn(Some(&job.source.connection), Box::pin(self.loader.rehearse(name, &job, &progress)))
+            .await?;
         Ok(progress.report())
     }
 
@@ -71,8 +73,12 @@ impl Service {
             columns if columns.len() != key.len() => {
                 refuse(format!("give one value for each of the key's columns, in order: {}", columns.join(", ")))
             }
-            _ => self.loader.history(name, &job, key).await,
+            _ => self.loader.in_turn(None, self.loader.history(name, &job, key)).await,
         }
+    }
+
+    async fn statements(&self, name: &str, job: &Job, explain: bool) -> Result<Vec<Statement>> {
+        self.loader.in_turn(Some(&job.source.connection), Box::pin(self.loader.preview(name, job, explain))).await
     }
 
     async fn draft(&self, caller: &Caller, name: &str, body: &Value) -> Result<Job> {

@@ -69,8 +69,9 @@ impl Service {
         Ok(Page::cut(runs, filter.limit, |run| run.id.to_string()))
     }
 
-    pub async fn run_sql(&self, _: &Caller, id: i64) -> Result<Script> {
-        Ok(Script { statements: catalog::runs::statements(&self.pool, id).await?.ok_or_else(|| no_such_run(id))? })
+    pub async fn run_sql(&self, caller: &Caller, id: i64) -> Result<Script> {
+        let statements = catalog::runs::statements(&self.pool, id).await?.ok_or_else(|| no_such_run(id))?;
+        Ok(Script { statements: caller.censor_statements(statements) })
     }
 
     pub async fn rejects(&self, caller: &Caller, id: i64, paging: &Paging) -> Result<Page<Reject>> {
@@ -105,7 +106,7 @@ impl Service {
         let Some(job) = catalog::jobs::find(&self.pool, &run.job).await? else {
             return refuse(format!("its job `{}` was deleted", run.job));
         };
-        let effect = self.loader.revert_effect(&job.name, &job.definition, id).await?;
+        let effect = self.loader.in_turn(None, self.loader.revert_effect(&job.name, &job.definition, id)).await?;
         Ok((run, effect))
     }
 

@@ -57,13 +57,18 @@ impl Pulse {
 
 impl Service {
     /// Of every job, in order of name.
-    pub async fn pulses(&self, _: &Caller) -> Result<Vec<Pulse>> {
-        activity::pulses(&self.pool, None).await
+    pub async fn pulses(&self, caller: &Caller) -> Result<Vec<Pulse>> {
+        let mut pulses = activity::pulses(&self.pool, None).await?;
+        pulses.iter_mut().for_each(|pulse| caller.censor_job(&mut pulse.job.definition));
+        Ok(pulses)
     }
 
-    pub async fn pulse(&self, _: &Caller, name: &str) -> Result<Pulse> {
+    pub async fn pulse(&self, caller: &Caller, name: &str) -> Result<Pulse> {
         match activity::pulses(&self.pool, Some(&[name])).await?.pop() {
-            Some(pulse) => Ok(pulse),
+            Some(mut pulse) => {
+                caller.censor_job(&mut pulse.job.definition);
+                Ok(pulse)
+            }
             None => Err(super::jobs::no_such_job(&mut *self.pool.acquire().await?, name).await),
         }
     }

@@ -2,21 +2,25 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
 use super::batch::Batcher;
-use super::{metrics, notify, signals};
+use super::{crew, metrics, notify, signals};
 use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::load::Loader;
+
+const READY_WITHIN: Duration = Duration::from_secs(6);
 
 #[derive(Clone)]
 pub struct Service {
     pub pool: PgPool,
     pub loader: Loader,
     pub signals: signals::Signals,
+    pub crew: crew::Crew,
     pub metrics: Arc<metrics::Metrics>,
     pub webhook_hosts: notify::AllowedHosts,
     pub listens_on_loopback: bool,
@@ -52,6 +56,8 @@ impl Service {
         if self.signals.draining.is_cancelled() {
             return Err(Error::new(Code::WarehouseUnavailable, "this daemon is shutting down"));
         }
-        catalog::now(&self.pool).await.map(drop)
+        let silent = |_| Error::new(Code::WarehouseUnavailable, "the warehouse does not answer");
+        tokio::time::timeout(READY_WITHIN, catalog::now(&self.pool)).await.map_err(silent)??;
+        self.crew.impasse().map_or(Ok(()), |why| Err(Error::new(Code::WarehouseUnavailable, why)))
     }
 }

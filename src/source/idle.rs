@@ -7,6 +7,8 @@ use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 use super::capture::Driver;
+use crate::wire::activity::Wait;
+use crate::wire::turns::Turn;
 
 const KEPT_FOR: Duration = Duration::from_secs(10);
 /// A link that was cut in silence never answers.
@@ -20,12 +22,20 @@ struct Parked {
 }
 
 #[derive(Clone, Default)]
-pub struct Idle(Arc<Mutex<Vec<Parked>>>);
+pub struct Idle {
+    parked: Arc<Mutex<Vec<Parked>>>,
+    _turn: Option<Arc<Turn>>,
+}
 
 impl Idle {
+    /// The same connections, for a borrower whose `turn` lasts until it has parked or dropped its own.
+    pub fn during(&self, turn: Option<Turn>) -> Self {
+        Self { parked: self.parked.clone(), _turn: turn.map(Arc::new) }
+    }
+
     pub fn park(&self, url: Option<Url>, session: Box<dyn Driver>) {
         self.parked().push(Parked { url, session, since: Instant::now() });
-        let idle = self.clone();
+        let idle = self.during(None);
         tokio::spawn(async move {
             sleep(KEPT_FOR).await;
             let stale: Vec<_> = idle.parked().extract_if(.., |parked| parked.since.elapsed() >= KEPT_FOR).collect();
@@ -42,10 +52,11 @@ impl Idle {
             let place = parked.iter().rposition(|parked| parked.url == *url)?;
             parked.remove(place).session
         };
+        let _wait = Wait::begin();
         matches!(timeout(PATIENCE, session.refresh()).await, Ok(Ok(true))).then_some(session)
     }
 
     fn parked(&self) -> MutexGuard<'_, Vec<Parked>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.parked.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

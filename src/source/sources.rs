@@ -1,5 +1,9 @@
 //! Opening a source by its connection.
 
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
 use url::Url;
 
 use super::capture::Driver;
@@ -11,32 +15,67 @@ use crate::error::{Code, Error, Result};
 use crate::spec::Connection;
 use crate::wire::address::{Address, is_mysql};
 use crate::wire::postgres::Endpoint;
+use crate::wire::turns::{Turn, Turns};
+
+/// How many connections to one source may serve anything but a run.
+const QUESTIONS_AT_ONCE: usize = 4;
+const LONGEST_SECRET: u64 = 64 * 1024;
 
 /// Opens sources, and keeps a connection that was left in good order for a moment, for the next run.
 #[derive(Clone)]
 pub struct Sources {
     warehouse: Endpoint,
+    secrets_dir: Option<PathBuf>,
     idle: Idle,
+    turns: Arc<Mutex<HashMap<Option<Url>, Turns>>>,
 }
 
 impl Sources {
-    pub fn new(warehouse: Endpoint) -> Self {
-        Self { warehouse, idle: Idle::default() }
+    pub fn new(warehouse: Endpoint, secrets_dir: Option<PathBuf>) -> Self {
+        Self { warehouse, secrets_dir, idle: Idle::default(), turns: Arc::default() }
     }
 
-    /// `None` is the built-in connection, the warehouse itself.
+    /// For a run, or for a request that holds a `turn`. `None` is the built-in connection, the warehouse itself.
     pub async fn extractor(&self, connection: Option<&Connection>) -> Result<Box<dyn Extractor>> {
-        Ok(Box::new(self.database(connection).await?))
+        Ok(Box::new(self.open(self.url(connection)?, None).await?))
     }
 
-    /// For questions about a connection, and the upkeep of what is captured there.
+    /// For questions about a connection, and the upkeep of what is captured there. It waits for its turn.
     pub async fn database(&self, connection: Option<&Connection>) -> Result<Database> {
-        let url = connection.map(url_of).transpose()?;
+        let turn = self.turn(connection).await?;
+        self.open(self.url(connection)?, Some(turn)).await
+    }
+
+    /// Runs take no turn, since the workers bound them, and nor does a session's second connection.
+    pub async fn turn(&self, connection: Option<&Connection>) -> Result<Turn> {
+        let url = self.url(connection)?;
+        let turns = {
+            let mut all = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+            all.retain(|_, turns| !turns.is_unused());
+            all.entry(url).or_insert_with(|| Turns::new(QUESTIONS_AT_ONCE, Code::SourceUnavailable)).clone()
+        };
+        turns.take().await
+    }
+
+    async fn open(&self, url: Option<Url>, turn: Option<Turn>) -> Result<Database> {
         let session = match self.idle.take(&url).await {
             Some(session) => session,
             None => self.connect(url.as_ref()).await?,
         };
-        Ok(Database::new(session, self.idle.clone(), url))
+        Ok(Database::new(session, self.idle.during(turn), url))
+    }
+
+    /// Read anew each time, so that a secret can be rotated under a running daemon.
+    fn url(&self, connection: Option<&Connection>) -> Result<Option<Url>> {
+        let Some(connection) = connection else { return Ok(None) };
+        connection.validate()?;
+        let (name, text) = match (&connection.url_env, &connection.url_file) {
+            (Some(name), _) => (name, variable(name)?),
+            (_, Some(name)) => (name, secret(self.secrets_dir.as_deref(), name)?),
+            _ => return Connection::parse_url(connection.url.as_deref().unwrap_or_default()).map(Some),
+        };
+        let blame = |error: Error| Error { message: format!("{name}: {}", error.message), ..error };
+        Connection::parse_url(&text).map(Some).map_err(blame)
     }
 
     async fn connect(&self, url: Option<&Url>) -> Result<Box<dyn Driver>> {
@@ -53,16 +92,21 @@ impl Sources {
     }
 }
 
-fn url_of(connection: &Connection) -> Result<Url> {
-    connection.validate()?;
-    let Some(name) = &connection.url_env else {
-        return Connection::parse_url(connection.url.as_deref().unwrap_or_default());
-    };
-    let unset = |_| {
+fn variable(name: &str) -> Result<String> {
+    std::env::var(name).map_err(|_| {
         Error::new(Code::InvalidConnection, format!("the variable {name} is not set in the daemon's environment"))
             .at("url_env")
             .hint("Set it where `siltline serve` runs. Variables whose names start with PG are not read.")
-    };
-    Connection::parse_url(&std::env::var(name).map_err(unset)?)
-        .map_err(|error| Error { message: format!("{name}: {}", error.message), ..error })
+    })
+}
+
+/// Links are followed, as mounted secrets need, but not out of `folder`. No error tells what lies outside it.
+fn secret(folder: Option<&Path>, name: &str) -> Result<String> {
+    let invalid = |message: String| Error::new(Code::InvalidConnection, message).at("url_file");
+    let folder = folder.ok_or_else(|| invalid("the daemon was started without --secrets-dir".into()))?;
+    let folder = folder.canonicalize().map_err(|cause| invalid(format!("cannot open --secrets-dir: {cause}")))?;
+    let is_small_file = |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LONGEST_SECRET);
+    let path = folder.join(name).canonicalize().ok().filter(|path| path.starts_with(&folder) && is_small_file(path));
+    let path = path.ok_or_else(|| invalid(format!("the daemon's --secrets-dir holds no URL file `{name}`")))?;
+    std::fs::read_to_string(path).map_err(|cause| invalid(format!("cannot read `{name}`: {cause}")))
 }

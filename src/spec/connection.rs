@@ -21,6 +21,9 @@ pub struct Connection {
     /// A variable of the daemon's environment that holds the URL, which keeps the password out of the catalog.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url_env: Option<String>,
+    /// A file beneath the daemon's `--secrets-dir` that holds the URL. It is read at each use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url_file: Option<String>,
     /// How many runs may read from this connection at once, across all daemons.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1, maximum = 65535)]
@@ -32,17 +35,24 @@ impl Connection {
         if self.max_concurrent_runs == Some(0) {
             return Err(invalid("max_concurrent_runs", "must be at least 1"));
         }
-        match (&self.url, &self.url_env) {
-            (Some(url), None) => Self::parse_url(url).map(drop),
-            (None, Some(name)) if name.eq_ignore_ascii_case("DATABASE_URL") => {
+        match (&self.url, &self.url_env, &self.url_file) {
+            (Some(url), None, None) => Self::parse_url(url).map(drop),
+            (None, Some(name), None) if name.eq_ignore_ascii_case("DATABASE_URL") => {
                 Err(invalid("url_env", "may not name DATABASE_URL")
                     .hint("To read from the warehouse, use the built-in connection `warehouse`."))
             }
-            (None, Some(name)) if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+            (None, Some(name), None)
+                if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') =>
+            {
                 Err(invalid("url_env", "must be the name of an environment variable, such as SHOP_URL"))
             }
-            (None, Some(_)) => Ok(()),
-            _ => Err(invalid("url", "give either `url` or `url_env`")),
+            (None, None, Some(name))
+                if name.is_empty() || name.contains([':', '\0']) || name.split('/').any(|part| part == "..") =>
+            {
+                Err(invalid("url_file", "must name a file beneath the daemon's --secrets-dir, such as shop.url"))
+            }
+            (None, Some(_), None) | (None, None, Some(_)) => Ok(()),
+            _ => Err(invalid("url", "give one of `url`, `url_env` and `url_file`")),
         }
     }
 

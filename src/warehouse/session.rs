@@ -27,8 +27,8 @@ const TUNED: &str = "
 
 /// A connection of its own: a load that is dropped in mid-statement leaves one unfit for a pool.
 pub async fn connect(warehouse: &Endpoint) -> Result<PgConnection> {
-    let Connected { mut conn, options, .. } = warehouse.connect().await?;
-    let name = literal(options.get_application_name().unwrap_or("siltline"));
+    let Connected { mut conn, .. } = warehouse.connect().await?;
+    let name = literal(warehouse.application_name());
     let setting_up = async {
         let sql = format!("SET temp_buffers = '64MB'; SET application_name = {name}; SELECT pg_backend_pid()");
         let row = fetch(&mut conn, &sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?;

@@ -116,8 +116,8 @@ impl Address {
                 "dbname" => address.database = parameter.text(),
                 "connecttimeout" => address.connect_timeout = parameter.seconds()?,
                 "sslmode" => address.tls.mode = Some(parameter.mode()?),
-                "ssl" | "requiressl" | "usessl" => address.tls.switch(parameter.is_on()?),
-                "sslverifyservercert" if mysql && parameter.is_on()? => address.tls.mode = Some(Mode::VerifyFull),
+                "ssl" | "requiressl" | "usessl" => address.tls.insist(parameter.among(&switch(Mode::Require))?),
+                "sslverifyservercert" if mysql => address.tls.insist(parameter.among(&switch(Mode::VerifyFull))?),
                 "sslrootcert" | "sslca" => address.tls.root = parameter.text().map(PathBuf::from),
                 "sslcert" => address.tls.certificate = parameter.text().map(PathBuf::from),
                 "sslkey" => address.tls.key = parameter.text().map(PathBuf::from),
@@ -207,10 +207,6 @@ impl Parameter<'_> {
         self.among(&words.iter().map(|word| (*word, ())).collect_vec())
     }
 
-    fn is_on(self) -> Result<bool> {
-        self.among(&[("true", true), ("false", false), ("1", true), ("0", false)])
-    }
-
     fn mode(self) -> Result<Mode> {
         self.among(&[
             ("disable", Mode::Disable),
@@ -235,8 +231,13 @@ impl Parameter<'_> {
 
     fn unknown(self) -> Error {
         invalid(format!("siltline does not honour the parameter `{}`", self.name))
-            .hint("Remove it. The manual's page on operations lists those that it does.")
+            .hint("Remove it. The manual's page on connections lists those that it does.")
     }
+}
+
+/// Drivers disagree on what is left when such a parameter is off, so `sslmode` must say it.
+fn switch(mode: Mode) -> [(&'static str, Mode); 2] {
+    [("true", mode), ("1", mode)]
 }
 
 fn plain(word: &str) -> String {

@@ -1,4 +1,4 @@
-//! Reaching a database server: what a URL means, whom TLS trusts, and which of several hosts answers.
+//! Reaching a database server: what a URL means, whom TLS trusts, which host answers, and when to give up.
 
 pub mod activity;
 pub mod address;
@@ -8,4 +8,5 @@ pub mod mysql;
 pub mod postgres;
 pub mod roots;
 pub mod tls;
+pub mod turns;
 pub mod url;

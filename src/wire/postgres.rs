@@ -56,6 +56,11 @@ impl Endpoint {
         self.hosts.len() > 1
     }
 
+    /// What the URL calls its connections, or else `siltline`.
+    pub fn application_name(&self) -> &str {
+        self.hosts[0][0].get_application_name().unwrap_or("siltline")
+    }
+
     /// As `host:port`, for messages.
     pub fn place(&self) -> String {
         self.hosts.iter().map(|ways| format!("{}:{}", ways[0].get_host(), ways[0].get_port())).join(",")

@@ -9,7 +9,7 @@ use crate::error::Result;
 const SYSTEM: &str = "system";
 
 /// libpq's `sslmode`, from the weakest.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     Disable,
     Allow,
@@ -35,11 +35,9 @@ pub enum Trust {
 }
 
 impl Tls {
-    /// `ssl=true` or `ssl=false`. Neither weakens a mode that asks for TLS.
-    pub fn switch(&mut self, on: bool) {
-        if self.mode < Some(Mode::Require) {
-            self.mode = Some(if on { Mode::Require } else { Mode::Prefer });
-        }
+    /// Raises the mode to at least `least`.
+    pub fn insist(&mut self, least: Mode) {
+        self.mode = self.mode.max(Some(least));
     }
 
     fn trusts_system(&self) -> bool {

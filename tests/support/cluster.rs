@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use nix::unistd::{User, geteuid};
 
-use super::Db;
+use super::{Authority, Db};
 
 const SETTINGS: &str = "
 listen_addresses = '127.0.0.1'
@@ -155,19 +155,23 @@ impl Cluster {
 
     /// Restarts accepting TLS alone, as `localhost`, and returns the certificate of the authority to trust.
     pub fn require_tls(&self) -> PathBuf {
-        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2";
-        let authority = "-subj /CN=authority -keyout ca.key -out ca.crt";
-        let server = "-subj /CN=localhost -keyout data/server.key -out data/server.crt -CA ca.crt -CAkey ca.key \
-                      -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
-        for subject in [authority, server] {
-            let mut openssl = Command::new("openssl");
-            openssl.args(request.split_whitespace()).args(subject.split_whitespace());
-            self.succeed(openssl);
+        let authority = Authority::new();
+        for (name, file) in
+            [("server.crt", authority.certificate()), ("server.key", authority.key()), ("ca.crt", authority.root())]
+        {
+            self.write(name, &fs::read_to_string(file).unwrap());
         }
         self.configure("ssl = on");
         self.write("pg_hba.conf", "hostssl all all 127.0.0.1/32 trust\n");
         self.restart();
-        self.folder.join("ca.crt")
+        self.folder.join("data/ca.crt")
+    }
+
+    /// Restarts with a Unix socket too, and returns its folder.
+    pub fn open_socket(&self) -> &Path {
+        self.configure(&format!("unix_socket_directories = '{}'", self.folder.display()));
+        self.restart();
+        &self.folder
     }
 
     pub fn log(&self) -> String {

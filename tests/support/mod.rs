@@ -3,11 +3,13 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod authority;
 mod cluster;
 mod daemon;
 mod database;
 mod gate;
 mod history;
+mod link;
 mod mysql;
 mod pooler;
 mod postgres;
@@ -18,10 +20,12 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, Request};
+pub use authority::Authority;
 pub use cluster::{Cluster, postgres_bin, unused_port};
 pub use daemon::{Daemon, Launch, siltline};
 pub use gate::Gate;
 pub use history::Bookkeeping;
+pub use link::Link;
 pub use mysql::{MySqlDb, MySqlServer};
 pub use nix::sys::signal::Signal;
 pub use pooler::Pooler;

@@ -33,6 +33,7 @@ impl Pooler {
             .args(["-c", r#"PATH=$PATH:/usr/sbin pgbouncer -q pool.ini & read -r _; kill -9 $!; wait; rm -rf "$0""#])
             .arg(&folder)
             .stdin(Stdio::piped())
+            .stderr(Stdio::null())
             .process_group(0)
             .spawn()
             .unwrap();

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgQueryResult, PgRow, PgStatement, PgTypeInfo};
+use sqlx::postgres::{PgConnection, PgQueryResult, PgRow, PgStatement, PgTypeInfo};
 use sqlx::{ConnectOptions, Connection, Either, Execute, Executor, Postgres, Row as _, SqlStr};
 use tokio::sync::OwnedMutexGuard;
 
@@ -45,7 +45,6 @@ const SESSION: &str = "SET default_transaction_read_only = on; SET default_trans
 
 pub struct Link {
     line: Line<PgConnection>,
-    options: PgConnectOptions,
     version: Option<u32>,
     settings: Vec<(&'static str, String)>,
     pooled: bool,
@@ -68,7 +67,7 @@ impl Link {
         }
         let mut name = options.get_application_name().unwrap_or(APPLICATION).to_owned();
         // A pooler would leave a name from start-up on the backend, and an empty one it passes over.
-        let nameless = options.clone().application_name("");
+        let nameless = options.application_name("");
         if pooled {
             conn.close().await.ok();
             conn = nameless.clone().statement_cache_capacity(0).connect().await.map_err(Error::source)?;
@@ -78,7 +77,7 @@ impl Link {
         let mut settings = SETTINGS.map(|(name, value)| (name, value.to_owned())).to_vec();
         settings.push(("idle_in_transaction_session_timeout", IDLE_LIMIT.as_millis().to_string()));
         settings.push(("application_name", name.clone()));
-        let mut link = Self { line: Line::new(conn), options, version, settings, pooled, in_transaction: false };
+        let mut link = Self { line: Line::new(conn), version, settings, pooled, in_transaction: false };
 
         // Not every platform has this, and not every version.
         if link.try_run("SET LOCAL client_connection_check_interval = '1s'; SELECT").await.is_ok() {
@@ -97,11 +96,6 @@ impl Link {
         };
         link.line.identify(PostgresBackend { options: nameless, server: field(&row, 2)?, condition });
         Ok(link)
-    }
-
-    /// A further link to the same host.
-    pub async fn another(&self) -> Result<Self> {
-        Self::connect(&self.options.clone().into()).await
     }
 
     pub fn is_pooled(&self) -> bool {

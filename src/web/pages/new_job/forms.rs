@@ -36,7 +36,7 @@ pub fn connections(connections: &[ConnectionView]) -> Markup {
                 .menu { @for it in connections {
                     a href=(link::with("/new", [("connection", it.name.clone())])) {
                         strong { (it.name) }
-                        span.quiet { (it.url.as_deref().or(it.url_env.as_deref()).unwrap_or("the warehouse itself")) }
+                        span.quiet { (it.url.as_deref().or(it.url_env.as_deref()).or(it.url_file.as_deref()).unwrap_or("the warehouse itself")) }
                     }
                 } }
             }
