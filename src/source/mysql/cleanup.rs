@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::fault::refused;
 use super::link::{Link, texts};
-use super::server;
+use super::server::{self, Flavour};
 use super::syntax::{MySqlSyntax, ident};
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, IndexShape, Kind, Shape};
@@ -17,9 +17,6 @@ use crate::source::session::LogCleanup;
 use crate::source::syntax::{Row, Syntax, value_name};
 
 const ROWS_PER_STATEMENT: usize = 500;
-/// What is locked is left to the next run, because the application could queue behind a clean-up that waits.
-/// MySQL takes 0 for a second.
-const NO_WAITING: &str = "SET lock_wait_timeout = 0, innodb_lock_wait_timeout = 0";
 
 /// The index by which rows are found, and its columns.
 pub fn key_of(log: &Shape) -> Result<(&IndexShape, Vec<&Column>)> {
@@ -31,7 +28,7 @@ pub fn key_of(log: &Shape) -> Result<(&IndexShape, Vec<&Column>)> {
     Ok((index, index.columns.iter().map(|name| log.column(name, "extract.table")).try_collect()?))
 }
 
-pub async fn apply(cleanup: &LogCleanup, snapshot: &mut Link, writer: &mut Link) -> Result<()> {
+pub async fn apply(cleanup: &LogCleanup, flavour: Flavour, snapshot: &mut Link, writer: &mut Link) -> Result<()> {
     let ((index, key), log) = (key_of(&cleanup.log)?, &cleanup.from);
     // The session's clock shows UTC.
     let offset = server::now(writer).await?.with_timezone(&cleanup.zone).offset().fix().local_minus_utc();
@@ -49,8 +46,11 @@ pub async fn apply(cleanup: &LogCleanup, snapshot: &mut Link, writer: &mut Link)
     };
     let select =
         format!("SELECT {} FROM {log} WHERE {}", key.iter().copied().map(as_text).join(", "), cleanup.condition);
-    writer.run(NO_WAITING).await?;
-    snapshot.run(NO_WAITING).await?;
+    // What is locked is left to the next run, because the application could queue behind a clean-up that waits.
+    let least = if flavour == Flavour::MariaDb { 0 } else { 1 };
+    for link in [&mut *writer, snapshot] {
+        link.run(&format!("SET lock_wait_timeout = {least}, innodb_lock_wait_timeout = {least}")).await?;
+    }
     let mut keys = snapshot.stream(&select).try_chunks(ROWS_PER_STATEMENT);
     while let Some(chunk) = keys.try_next().await.map_err(|failure| refused(failure.1))? {
         let chunk: Vec<_> = chunk.iter().map(texts).try_collect().map_err(refused)?;

@@ -34,7 +34,7 @@ impl MySql {
     pub async fn connect(url: &Url) -> Result<Self> {
         let mut link = Link::connect(link::options(url)?).await?;
         let identity = Identity::of(&mut link).await?;
-        link.run(warnings::SETTINGS).await?;
+        link.run(&warnings::settings(identity.flavour)).await?;
         Ok(Self { link, identity, in_transaction: false, spare_writer: None })
     }
 
@@ -203,7 +203,7 @@ impl Session for MySql {
 
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()> {
         let mut writer = self.writer().await?;
-        cleanup::apply(cleanup, &mut self.link, &mut writer).await?;
+        cleanup::apply(cleanup, self.identity.flavour, &mut self.link, &mut writer).await?;
         writer.close().await;
         Ok(())
     }

@@ -1,10 +1,15 @@
 //! Results that the server cuts short, or turns into NULL, with no more than a warning.
 
 use super::link::Link;
+use super::server::Flavour;
 use crate::error::{Code, Error, Result};
 
 /// Lets `group_concat` grow as far as any value may, and keeps harmless warnings from crowding out the others.
-pub const SETTINGS: &str = "SET group_concat_max_len = 1073741824, max_error_count = 65535, sql_notes = 0";
+/// MySQL lets only an administrator raise its 1,024.
+pub fn settings(flavour: Flavour) -> String {
+    let room = if flavour == Flavour::MariaDb { ", max_error_count = 65535" } else { "" };
+    format!("SET group_concat_max_len = 1073741824, sql_notes = 0{room}")
+}
 
 const PACKET: &str = "Raise `max_allowed_packet` in the source.";
 /// Each warning's number, what it means, and its remedy. The server's own text may quote a value.

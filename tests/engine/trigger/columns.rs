@@ -30,6 +30,12 @@ fn a_value_that_no_job_reads_is_not_even_fetched() {
     assert_eq!(case.get("/v1/jobs/d").ok()["backlog"]["changes"], 2);
     expect_secrets(&case, "0");
     case.load("d").counts("read: 1, updated: 1");
+    case.source.exec("update t set scan = repeat('secret', 50000)");
+    for change in ["rename scan to image", "drop grams", "add depot text"] {
+        case.source.exec(&format!("alter table t {change}"));
+        case.source.session().expect(&format!("update t set stage = '{change}'; {fetched}"), &["0"]);
+        case.load("d").counts("updated: 1");
+    }
 }
 
 #[test]

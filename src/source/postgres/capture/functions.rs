@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::model::shape::{Column, Shape};
+use crate::model::shape::{Column, Kind, Shape};
 use crate::source::capture::Reads;
 use crate::sql::{TableName, literal, render};
 
@@ -56,6 +56,7 @@ impl Functions<'_> {
                 LANGUAGE plpgsql SECURITY DEFINER
                 SET search_path = pg_catalog, pg_temp
                 SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 3
+                SET plan_cache_mode = force_generic_plan
                 {money}
             AS {recorder};",
             changes = self.changes,
@@ -116,7 +117,22 @@ impl Functions<'_> {
                 stand_in,
             )
         };
-        let image = |row| if is_whole { text_of(row) } else { self.as_written(row) };
+        let first_tries = match is_whole {
+            true => attempt(text_of),
+            false => render!(
+                "
+                {by_name}
+                -- The columns have changed since this was written.
+                IF coalesce(old_image, new_image) IS NULL THEN
+                    {by_place}
+                    {blanking}
+                END IF;",
+                by_name = attempt(|row| self.by_name(row)),
+                by_place =
+                    if self.table.kind == Kind::Table { attempt(|row| self.by_place(row)) } else { String::new() },
+                blanking = self.blanking(),
+            ),
+        };
         render!(
             "
             {label}
@@ -124,16 +140,7 @@ impl Functions<'_> {
                 old_image text;
                 new_image text;
             BEGIN
-                BEGIN
-                    IF TG_OP IN ('UPDATE', 'DELETE') THEN
-                        old_image := {old};
-                    END IF;
-                    IF TG_OP IN ('UPDATE', 'INSERT') THEN
-                        new_image := {new};
-                    END IF;
-                EXCEPTION WHEN OTHERS THEN
-                    NULL;
-                END;
+                {first_tries}
                 {old_again}
                 {new_again}
                 {skip}
@@ -144,8 +151,7 @@ impl Functions<'_> {
                 RETURN NULL;
             END",
             label = format!("{LABEL}{}", json!(self.label)),
-            old = image("OLD"),
-            new = image("NEW"),
+            first_tries,
             old_again = second_try("OLD", "old_image", "INSERT", NO_OLD_IMAGE),
             new_again = second_try("NEW", "new_image", "DELETE", NO_NEW_IMAGE),
             skip = if is_whole { "" } else { "IF old_image = new_image THEN\n    RETURN NULL;\nEND IF;" },
@@ -157,26 +163,66 @@ impl Functions<'_> {
         )
     }
 
-    /// The image of `row`, or NULL or an error once the columns have changed. The condition is settled when the
-    /// expression is planned, and naming the table has it planned again after each `ALTER TABLE`.
-    fn as_written(&self, row: &str) -> String {
-        let fields = |row: &str| {
-            let field = |column: &Column| match self.is_copied(column) {
-                true => format!("{row}.\"{}\"", column.name.replace('"', "\"\"")),
-                false => "NULL".to_owned(),
-            };
-            self.table.columns.iter().map(field).join(", ")
-        };
+    /// The fields of an image, as the table is when the expression is planned. Naming the table has it planned again
+    /// after each `ALTER TABLE`.
+    fn present_fields(&self) -> String {
         format!(
-            "CASE WHEN {}({}::regclass) = {}\n     THEN {} END",
+            "{}({}::regclass)",
             self.changes,
-            literal(&self.table.name.as_ref().map(TableName::sql).unwrap_or_default()),
-            literal(&fields("($1)")),
-            text_of(&format!("ROW({})", fields(row))),
+            literal(&self.table.name.as_ref().map(TableName::sql).unwrap_or_default())
         )
     }
 
-    /// The slower way, which serves from a change of the columns until the function is written again.
+    fn fields(&self, copy: impl Fn(usize, &Column) -> String) -> String {
+        let field = |(place, column)| if self.is_copied(column) { copy(place, column) } else { "NULL".to_owned() };
+        (1..).zip(&self.table.columns).map(field).join(", ")
+    }
+
+    /// The image of `row`, or NULL or an error once the columns have changed.
+    fn by_name(&self, row: &str) -> String {
+        format!(
+            "CASE WHEN {} = {}\n     THEN {} END",
+            self.present_fields(),
+            literal(&self.fields(|_, column| field_of("($1)", column))),
+            text_of(&format!("ROW({})", self.fields(|_, column| field_of(row, column)))),
+        )
+    }
+
+    /// The same, but it outlives renames. A partition's columns may be in other places.
+    fn by_place(&self, row: &str) -> String {
+        format!(
+            "(SELECT {}\n   FROM (SELECT {row}.*) AS whole ({})\n  WHERE regexp_replace({}, '\"[^\"]*\"', '', 'g') = {})",
+            text_of(&format!("ROW({})", self.fields(|place, _| format!("c{place}")))),
+            (1..=self.table.columns.len()).map(|place| format!("c{place}")).join(", "),
+            self.present_fields(),
+            literal(&self.fields(|_, _| "($1).".to_owned())),
+        )
+    }
+
+    /// `look_up` fetches each value of the row, so those that may be large go first, if they still have their names.
+    fn blanking(&self) -> String {
+        let blank = |column: &Column| {
+            render!(
+                "
+                BEGIN
+                    IF strpos({fields}, {listed}) = 0 THEN
+                        {old} := NULL;
+                        {new} := NULL;
+                    END IF;
+                EXCEPTION WHEN OTHERS THEN
+                    NULL;
+                END;",
+                fields = self.present_fields(),
+                listed = literal(&field_of("($1)", column)),
+                old = field_of("OLD", column),
+                new = field_of("NEW", column),
+            )
+        };
+        let is_small = |column: &Column| column.ty.is_number() || column.ty.is_time() || column.ty.is("boolean");
+        self.table.columns.iter().filter(|column| !self.is_copied(column) && !is_small(column)).map(blank).join("\n")
+    }
+
+    /// The slowest way, which serves whatever has become of the columns.
     fn look_up(&self, row: &str, image: &str) -> String {
         render!(
             "
@@ -191,6 +237,30 @@ impl Functions<'_> {
             row,
         )
     }
+}
+
+/// A block that makes each image that the operation has, or leaves it NULL.
+fn attempt(image: impl Fn(&str) -> String) -> String {
+    render!(
+        "
+        BEGIN
+            IF TG_OP IN ('UPDATE', 'DELETE') THEN
+                old_image := {old};
+            END IF;
+            IF TG_OP IN ('UPDATE', 'INSERT') THEN
+                new_image := {new};
+            END IF;
+        EXCEPTION WHEN OTHERS THEN
+            NULL;
+        END;",
+        old = image("OLD"),
+        new = image("NEW"),
+    )
+}
+
+/// Always quoted, as the function that lists the fields has it.
+fn field_of(row: &str, column: &Column) -> String {
+    format!("{row}.\"{}\"", column.name.replace('"', "\"\""))
 }
 
 /// A cast would run whatever function the table's owner has declared for it.
