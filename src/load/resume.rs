@@ -41,7 +41,7 @@ impl<'a> Resumption<'a> {
         let (warehouse_version, pending) = (conn.server_version_num().unwrap_or_default(), Vec::new());
         let mut resumption =
             Self { prepared, run, reader, own_transaction, warehouse_version, columns, key, pending, doubt };
-        if resumption.is_backfill() && (design.fit.edited_key.is_some() || !design.fit.table.former_key.is_empty()) {
+        if resumption.is_backfill() && design.fit.is_rekeying() {
             return Err(Error::new(Code::InvalidRequest, "the job's key was edited, which takes a read of everything")
                 .hint("Run the job once without a `window`."));
         }
@@ -127,7 +127,7 @@ fn doubt(prepared: &Prepared) -> Option<String> {
     if let Some(part) = prepared.definition.edited_since(last.definition.as_ref()) {
         return Some(format!("the job's `{part}` was edited"));
     }
-    if fit.edited_key.is_some() || !fit.table.former_key.is_empty() {
+    if fit.is_rekeying() {
         return Some("the key is now another column".to_owned());
     }
     if last.warehouse_uptime.is_some() && last.warehouse_uptime != prepared.warehouse_uptime {

@@ -111,8 +111,7 @@ impl Design {
         let table = &self.fit.table;
         self.short_cuts.pay_for(self.target_rows)
             && self.fit.alterations.is_empty()
-            && self.fit.edited_key.is_none()
-            && table.former_key.is_empty()
+            && !self.fit.is_rekeying()
             && !table.fields.iter().any(Field::is_newly_overwritten)
             && table.spec.strategy != Strategy::Replace
             && table.spec.distribute_by.is_none()

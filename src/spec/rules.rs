@@ -53,7 +53,7 @@ impl Job {
         for (field, text) in self.source_sql() {
             fragment::check(text, Dialect::MySql).or_else(|_| warehouse_sql(text, field))?;
         }
-        let acts_on_deletes = self.target.on_delete != OnDelete::Ignore || self.target.strategy == Strategy::Replace;
+        let acts_on_deletes = self.target.removes_rows();
         require(
             source.deleted_when.is_none() || acts_on_deletes,
             "source.deleted_when",

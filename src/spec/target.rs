@@ -172,6 +172,11 @@ impl Target {
         self.undo.unwrap_or(self.strategy != Strategy::Replace)
     }
 
+    /// Whether a row that the source lacks leaves the target's live rows.
+    pub fn removes_rows(&self) -> bool {
+        self.on_delete != OnDelete::Ignore || self.strategy == Strategy::Replace
+    }
+
     pub fn max_delete_ratio(&self) -> f64 {
         self.max_delete_ratio.unwrap_or(0.5)
     }

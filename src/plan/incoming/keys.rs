@@ -121,7 +121,7 @@ pub(super) fn doubt(load: &Load, incoming: &Incoming, perhaps: &str) -> Action {
 /// `settled` is where rejected rows lie.
 pub(super) fn rejected(plan: &mut Plan, load: &Load, settled: &[Settled]) -> Result<Option<String>> {
     let spec = &load.table.spec;
-    let removes = spec.on_delete != OnDelete::Ignore || spec.strategy == Strategy::Replace;
+    let removes = spec.removes_rows();
     let Some(query) = of_rejects(plan, load, settled, removes)? else { return Ok(None) };
     plan.compare.push(view("rejected", "The keys of the rejected rows, which are not taken for deletes.", &query));
     Ok(Some("dw_rejected".to_owned()))

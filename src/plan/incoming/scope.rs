@@ -51,7 +51,7 @@ pub(super) fn doubt(load: &Load) -> Result<Option<&'static str>> {
 /// A rejected row stays in the target under the group that it had. Only a read of that group can delete it.
 pub fn keep_reading(load: &Load, incoming: &Incoming) -> Result<Vec<Action>> {
     let (table, design) = (load.table, load.design);
-    let removes = table.spec.on_delete != OnDelete::Ignore || table.spec.strategy == Strategy::Replace;
+    let removes = table.spec.removes_rows();
     let applies = removes && load.unit.kind == UnitKind::Group && design.target_rows > 0 && load.run.request.writes();
     let Some(rejected) = incoming.rejected.as_ref().filter(|_| applies) else { return Ok(Vec::new()) };
     let by = unit_in_target(load)?;

@@ -137,6 +137,11 @@ impl Fit {
         Ok(Self { table, exists, alterations, renames, notes, edited_key, swapped, layout, values_now })
     }
 
+    /// Whether an edit of the key has yet to be carried through, which takes a read of everything.
+    pub fn is_rekeying(&self) -> bool {
+        self.edited_key.is_some() || !self.table.former_key.is_empty()
+    }
+
     /// The layout that a revert of the run leaves. It does not take a new key back.
     pub fn reverted_layout(&self) -> Layout {
         Layout {
