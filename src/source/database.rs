@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::TryStreamExt;
 use itertools::Itertools;
 use url::Url;
 
@@ -21,7 +22,7 @@ use crate::model::position::{Position, SourceMark};
 use crate::model::report::{Progress, Statement};
 use crate::model::shape::{Column, Shape};
 use crate::model::unit::UnitKind;
-use crate::spec::{Method, Relation};
+use crate::spec::{Method, Relation, Trigger};
 use crate::sql::{TableName, Zone, comment};
 
 pub struct Database {
@@ -43,6 +44,8 @@ struct OpenRead {
     /// The clean-up needs it, once the rows have been read.
     holds_snapshot: bool,
     script: Option<String>,
+    /// The reader of captured changes, if the run will commit its position.
+    reader: Option<(String, Trigger)>,
 }
 
 /// A statement that sends rows. Its texts may hold `GIVEN_UNITS`.
@@ -139,6 +142,10 @@ impl Database {
             lists_changes: changes.is_some(),
             undecodable: history.undecodable,
         };
+        let reader = match request.extract.checked()? {
+            Method::Trigger(trigger) if request.writes => Some((request.reader.to_owned(), trigger)),
+            _ => None,
+        };
         let rows = Export::new("read_source", &select, &scan, frame);
         Ok((
             OpenRead {
@@ -150,6 +157,7 @@ impl Database {
                 cleanup,
                 holds_snapshot: false,
                 script,
+                reader,
             },
             reading,
         ))
@@ -198,7 +206,17 @@ impl Extractor for Database {
     fn rows(&mut self, further: &[Row]) -> Result<RowStream<'_>> {
         let read = self.read.as_ref().ok_or_else(|| Error::new(Code::Internal, "no read was begun"))?;
         let sql = read.fill(&read.rows.sql, &[&read.pending, further].concat(), self.session.syntax());
-        let chunks = self.session.copy(sql, read.rows.frame.clone(), read.holds_snapshot);
+        let session = &mut self.session;
+        let chunks = Box::pin(async_stream::try_stream! {
+            let mut chunks = session.copy(sql, read.rows.frame.clone(), read.holds_snapshot);
+            while let Some(chunk) = chunks.try_next().await? {
+                yield chunk;
+            }
+            drop(chunks);
+            if let (Some((reader, trigger)), Position::Capture(mark)) = (&read.reader, &read.next.position) {
+                session.vouch(reader, *trigger, mark).await?;
+            }
+        });
         Ok(RowStream { statement: read.rows.shown(), chunks })
     }
 

@@ -136,7 +136,6 @@ impl Capture for Postgres {
         read: &CaptureMark,
         keep: Option<Keep<'_>>,
     ) -> Result<()> {
-        self.vouch(reader, trigger, read).await?;
         let (installed, read) = Installed::of(read).ok_or_else(|| unexpected("the capture's position"))?;
         let registration = Registration { changes: &installed.changes, reader, retain: trigger.retain.duration() };
         let is_ours = |(earlier, since): &(Installed, Visibility)| {
