@@ -18,7 +18,7 @@ use crate::plan::transform::{Context, Dimension};
 use crate::plan::{self, Design, Output};
 use crate::source::Extractor;
 use crate::spec::{Cleanup, Job, Method, Missing, Relation, Rows, Source, Step};
-use crate::sql::{TableName, find_name};
+use crate::sql::{TableName, cut_name, find_name};
 use crate::warehouse::lock::{self, Intent};
 use crate::warehouse::{probe, survey};
 
@@ -94,6 +94,16 @@ pub async fn prepare(
     if let Some(layout) = &found.layout {
         let columns = outputs.iter().map(|output| output.column.clone()).collect_vec();
         layout.follow_outputs(&mut job.target, source, &columns);
+        if let Some((was, now)) = layout
+            .renamed_exclusion(&excluded, &outputs.iter().filter_map(Output::source).collect_vec())
+            .filter(|_| !edited && source.columns.iter().all(|column| column.number.is_none()))
+        {
+            return Err(Error::invalid_job(
+                "source.exclude",
+                format!("`{was}` is gone and `{now}` is new, so it may have been renamed"),
+            )
+            .hint(format!("Exclude `{now}` too, or take `{was}` out of `source.exclude`.")));
+        }
     }
     let fit = Fit::new(&job, &outputs, &found, (SourceId::of(source), excluded), edited)?;
     if let Some((last, name)) = state.checkpoint.as_mut().zip(fit.swapped.as_ref()) {
@@ -162,6 +172,13 @@ fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
             format!("the column `{}` collides with a bookkeeping column", column.name),
         )
         .hint("Leave it out with `source.exclude`, or give it another name in `source.query`."));
+    }
+    let are_alike = |[first, second]: &[&Column; 2]| cut_name(&first.name) == cut_name(&second.name);
+    if let Some([first, second]) = read.iter().array_combinations().find(are_alike) {
+        let message =
+            format!("`{}` and `{}` are alike in the 63 bytes that PostgreSQL keeps of a name", first.name, second.name);
+        return Err(Error::invalid_job("source", message)
+            .hint("Leave one out with `source.exclude`, or give it another name in `source.query`."));
     }
     if read.is_empty() {
         return Err(Error::invalid_job("source", format!("no column of {} is left to read", shape.title())));

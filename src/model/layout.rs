@@ -75,6 +75,9 @@ pub struct Exclusion {
     /// As it was called at the last run.
     pub name: String,
     pub number: Option<i16>,
+    /// The source lacked it at the last run.
+    #[serde(default)]
+    pub is_absent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,7 +141,7 @@ impl Layout {
                 match layout.numbered(was.number, source, &source.columns).or_else(|| named(&was.name)) {
                     Some(column) => found.push((&was.given, column)),
                     // A table that is being rebuilt may lack it for a while.
-                    None => absent.push(Exclusion { number: None, ..was.clone() }),
+                    None => absent.push(Exclusion { number: None, is_absent: true, ..was.clone() }),
                 }
             }
         }
@@ -146,8 +149,17 @@ impl Layout {
             given: given.clone(),
             name: column.name.clone(),
             number: column.number,
+            is_absent: false,
         };
         found.into_iter().unique_by(|(given, column)| (*given, &column.name)).map(exclusion).chain(absent).collect()
+    }
+
+    /// An excluded column that has gone since the last run, and one of the `loaded` that has come. Where columns have no
+    /// numbers, they may be one.
+    pub fn renamed_exclusion<'a>(&self, now: &'a [Exclusion], loaded: &[&'a str]) -> Option<(&'a str, &'a str)> {
+        let was_there = |name: &String| self.excluded.iter().any(|was| was.name == *name && !was.is_absent);
+        let gone = now.iter().find(|exclusion| exclusion.is_absent && was_there(&exclusion.name))?;
+        Some((&gone.name, loaded.iter().find(|name| self.once_named(name).is_none())?))
     }
 
     /// As `follow_source`, for the names in `target`, which are those of `outputs`.

@@ -43,11 +43,18 @@ pub fn derived_name(stem: &str, suffix: &str) -> String {
     format!("{}_{}_{suffix}", &stem[..stem.floor_char_boundary(room - 9)], hex::encode(&Sha256::digest(stem)[..4]))
 }
 
-/// The item that a user's name means: an exact match, else the only match ignoring case.
+/// What PostgreSQL keeps of a name.
+pub fn cut_name(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+}
+
+/// The item that a user's name means: an exact match, else the only match ignoring case and what PostgreSQL cuts off.
 pub fn find_name<'a, T>(wanted: &str, items: &'a [T], name: impl Fn(&T) -> &str) -> Option<&'a T> {
-    let folded = wanted.to_lowercase();
+    let spellings = |name: &str| [name, cut_name(name)].map(str::to_lowercase);
+    let [whole, cut] = spellings(wanted);
+    let is_meant = |item: &&T| spellings(name(item)).contains(&whole) || name(item).to_lowercase() == cut;
     let exact = items.iter().find(|item| name(item) == wanted);
-    exact.or_else(|| items.iter().filter(|item| name(item).to_lowercase() == folded).exactly_one().ok())
+    exact.or_else(|| items.iter().filter(is_meant).exactly_one().ok())
 }
 
 /// `table` or `schema.table`. Double quotes protect a part that holds a dot.

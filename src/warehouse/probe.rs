@@ -12,7 +12,7 @@ use crate::model::shape::Column;
 use crate::plan::transform::{self, Chain, Context, Purpose};
 use crate::plan::{Lineage, Output};
 use crate::spec::{Job, Step};
-use crate::sql::TableName;
+use crate::sql::{TableName, cut_name};
 
 fn chain<'a>(job: &'a Job, context: &'a Context, steps: usize) -> Result<Chain<'a>> {
     transform::steps(Chain::new(job, context, Purpose::Describe, "", Marks::default()), steps)
@@ -27,7 +27,7 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
     answer_sql_steps(conn, job, context).await?;
     let chain = chain(job, context, job.transform.len())?;
     let columns = match job.transform.is_empty() {
-        true => context.read.iter().map(|(column, ty)| Column::new(&column.name, ty.clone())).collect(),
+        true => context.read.iter().map(|(column, ty)| Column::new(cut_name(&column.name), ty.clone())).collect(),
         false => describe(conn, job, context, &chain.query()).await?,
     };
     for (at, check) in job.checks.iter().enumerate() {

@@ -16,7 +16,7 @@ use crate::plan::run::Run;
 use crate::plan::workspace::{Disguise, Workspace, analyze, temporary};
 use crate::spec::{Job, Rows, Step};
 use crate::sql::fragment::names_in;
-use crate::sql::{ColumnType, Predicate, any, find_name, ident, literal, render, wrapped};
+use crate::sql::{ColumnType, Predicate, any, cut_name, find_name, ident, literal, render, wrapped};
 
 /// Keeps the planner from merging a query into the one that reads it.
 pub(super) const FENCE: &str = "OFFSET 0";
@@ -99,7 +99,8 @@ pub struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     pub fn new(job: &'a Job, context: &'a Context, purpose: Purpose<'a>, stage: &str, marks: Marks) -> Self {
-        let as_read = |name: &String| ChainColumn { name: name.clone(), lineage: Lineage::Source(name.clone()) };
+        let as_read =
+            |name: &String| ChainColumn { name: cut_name(name).to_owned(), lineage: Lineage::Source(name.clone()) };
         let mut chain = Self {
             job,
             context,

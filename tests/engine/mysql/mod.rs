@@ -4,6 +4,7 @@ mod bad_values;
 mod capture_columns;
 mod fences;
 mod log_table;
+mod names;
 mod reading;
 mod recovery;
 mod trigger;
