@@ -37,7 +37,7 @@ const WRITER_SETTINGS: &str = "
     SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 5";
 
 /// Tells one server from another.
-const SERVER: &str = "md5(concat_ws(' ', @@hostname, @@port, @@server_id))";
+const SERVER: &str = "sha2(concat_ws(' ', @@hostname, @@port, @@server_id), 256)";
 
 pub fn options(url: &Url) -> Result<Endpoint> {
     Endpoint::new(&Address::of(url)?)
@@ -57,7 +57,7 @@ impl Link {
         let pinned = format!(
             "SET NAMES utf8mb4; SET sql_mode = {SQL_MODE}, {SETTINGS}, wait_timeout = {};
              SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
-             SELECT id, md5(host), {SERVER} FROM information_schema.processlist WHERE id = connection_id()",
+             SELECT id, sha2(host, 256), {SERVER} FROM information_schema.processlist WHERE id = connection_id()",
             IDLE_LIMIT.as_secs()
         );
         let row = only(link.run(&pinned).await?)?;
@@ -136,7 +136,7 @@ impl Thread {
         let sql = format!(
             "{SIGNATURE} SELECT {SERVER} = '{server}', max(command), max(state) FROM information_schema.processlist
               WHERE id = {id} AND id <> connection_id()
-                AND (info LIKE '{SIGNATURE}%' OR host LIKE '%:%' AND md5(host) = '{client}')"
+                AND (info LIKE '{SIGNATURE}%' OR host LIKE '%:%' AND sha2(host, 256) = '{client}')"
         );
         let row = texts(&conn.fetch_all(sqlx::raw_sql(built(sql))).await?.pop().ok_or(sqlx::Error::RowNotFound)?)?;
         Ok(match (row[1].as_deref(), row[2].as_deref()) {
