@@ -13,6 +13,7 @@ use crate::api::Problem;
 use crate::error::{Code, Error};
 use crate::service::jobs::JobView;
 use crate::service::page::Page;
+use crate::wire::roots;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long enough for a daemon that the same script has just started to take its port.
@@ -47,7 +48,7 @@ impl Client {
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         };
-        let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+        let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).tls_certs_only(roots::for_https());
         let http = if is_local { http.no_proxy() } else { http }.build()?;
         Ok(Self { http, base, token: token.filter(|token| !token.expose_secret().is_empty()), output })
     }

@@ -91,7 +91,7 @@ fn execute(command: Command) -> Result<()> {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::remove_var(name) };
     }
-    if matches!(command, Command::Serve(_) | Command::Token(_)) {
+    if matches!(command, Command::Serve(_) | Command::Demo(_) | Command::Token(_)) {
         // SAFETY: no other thread exists yet.
         unsafe { crate::wire::roots::set_aside() };
     }

@@ -10,6 +10,7 @@ use crate::error::{Code, Error};
 use crate::model::answers::Server;
 use crate::service::connections::ConnectionView;
 use crate::service::page::Page;
+use crate::spec::Connection;
 
 #[derive(clap::Args)]
 pub struct Connections {
@@ -32,15 +33,15 @@ pub async fn manage(client: &Client, Connections { connection, delete }: Connect
 }
 
 /// Saves a new connection only if it works, so that a slip does not keep its name from a second try.
-pub async fn add(client: &Client, name: &str, variable: &str) -> Result<()> {
+pub async fn add(client: &Client, name: &str, definition: &Connection) -> Result<()> {
     if let Some(saved) = find(client, name).await? {
         ensure!(
-            saved.url_env.as_deref() == Some(variable),
-            "there is a different connection named `{name}`; leave out --url-env to use it"
+            (&saved.url_env, &saved.url_file) == (&definition.url_env, &definition.url_file),
+            "there is a different connection named `{name}`; leave out --url-env or --url-file to use it"
         );
         return Ok(());
     }
-    client.put(&["connections", name]).json(&json!({"url_env": variable})).reply::<Value>().await?;
+    client.put(&["connections", name]).json(definition).reply::<Value>().await?;
     let tested = test(client, name).await;
     if tested.is_err() {
         remove(client, name).await?;

@@ -11,12 +11,12 @@ use crate::model::answers::SourceTable;
 use crate::service::jobs::job_name;
 use crate::service::page::Page;
 use crate::service::yaml::to_yaml;
-use crate::spec::Job;
+use crate::spec::{Connection, Job};
 use crate::sql::TableName;
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// A saved connection, or with --url-env a new one
+    /// A saved connection, or with --url-env or --url-file a new one
     connection: String,
     /// [default: all of the connection's tables]
     #[arg(value_name = "TABLE", value_parser = table_name)]
@@ -27,18 +27,22 @@ pub struct Init {
     /// First save the connection, whose URL is in this variable of the daemon's environment
     #[arg(long, value_name = "VARIABLE")]
     url_env: Option<String>,
+    /// First save the connection, whose URL is in this file beneath the daemon's --secrets-dir
+    #[arg(long, value_name = "FILE", conflicts_with = "url_env")]
+    url_file: Option<String>,
 }
 
 fn table_name(text: &str) -> Result<TableName, String> {
     TableName::try_from(text.to_owned())
 }
 
-pub async fn init(client: &Client, Init { connection, mut tables, target, url_env }: Init) -> Result<()> {
+pub async fn init(client: &Client, Init { connection, mut tables, target, url_env, url_file }: Init) -> Result<()> {
     ensure!(target.is_none() || tables.len() == 1, "--target goes with exactly one source table");
     let mut project = Map::new();
-    if let Some(variable) = url_env {
-        connections::add(client, &connection, &variable).await?;
-        project.insert("connections".into(), json!({&connection: {"url_env": variable}}));
+    if url_env.is_some() || url_file.is_some() {
+        let definition = Connection { url_env, url_file, ..Connection::default() };
+        connections::add(client, &connection, &definition).await?;
+        project.insert("connections".into(), json!({&connection: definition}));
     } else if connections::find(client, &connection).await?.is_none() {
         let unknown = Error::new(Code::NotFound, format!("there is no connection named {connection:?}"));
         bail!(unknown.hint(

@@ -34,7 +34,7 @@ impl Courier {
         anyhow::ensure!(!secret.expose_secret().is_empty(), "SILTLINE_WEBHOOK_SECRET is empty");
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
-            .tls_certs_only(roots::system().iter().filter_map(|root| reqwest::Certificate::from_der(root).ok()))
+            .tls_certs_only(roots::for_https())
             .timeout(REPLY_TIMEOUT)
             .user_agent(concat!("siltline/", env!("CARGO_PKG_VERSION")))
             .build()?;

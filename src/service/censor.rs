@@ -20,7 +20,7 @@ impl Caller {
         }
     }
 
-    pub fn censor_checkpoint(&self, checkpoint: CheckpointView) -> CheckpointView {
+    pub(super) fn censor_checkpoint(&self, checkpoint: CheckpointView) -> CheckpointView {
         let shown = |position: Option<String>| position.filter(|_| self.sees_values());
         CheckpointView { position: shown(checkpoint.position), pending: shown(checkpoint.pending), ..checkpoint }
     }

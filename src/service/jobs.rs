@@ -76,7 +76,7 @@ impl Service {
 
     pub async fn job(&self, caller: &Caller, name: &str) -> Result<JobView> {
         let mut job = self.job_in_brief(caller, name).await?;
-        job.checkpoint = self.loader.checkpoint(name).await?;
+        job.checkpoint = self.loader.checkpoint(name).await?.map(|checkpoint| caller.censor_checkpoint(checkpoint));
         job.backlog = self.backlog(name, &job.definition).await;
         Ok(job)
     }
@@ -87,9 +87,10 @@ impl Service {
         Ok(self.views(caller, vec![record]).await?.remove(0))
     }
 
-    pub async fn revisions(&self, _: &Caller, name: &str, paging: &Paging) -> Result<Page<Revision>> {
+    pub async fn revisions(&self, caller: &Caller, name: &str, paging: &Paging) -> Result<Page<Revision>> {
         self.job_record(name).await?;
-        let revisions = catalog::jobs::revisions(&self.pool, name, paging.number()?, paging.fetch()?).await?;
+        let mut revisions = catalog::jobs::revisions(&self.pool, name, paging.number()?, paging.fetch()?).await?;
+        revisions.iter_mut().for_each(|saved| caller.censor_job(&mut saved.definition));
         Ok(Page::cut(revisions, paging.fetch()?, |saved| saved.revision.to_string()))
     }
 
@@ -184,7 +185,8 @@ impl Service {
         let names: Vec<_> = records.iter().map(|record| &*record.name).collect();
         let runs = catalog::runs::newest(&self.pool, &names, caller.sees_values()).await?;
         let mut runs: HashMap<_, _> = runs.into_iter().map(|run| (run.job.clone(), run)).collect();
-        let views = records.into_iter().map(|record| {
+        let views = records.into_iter().map(|mut record| {
+            caller.censor_job(&mut record.definition);
             let last_run = runs.remove(&record.name);
             JobView::new(record, last_run)
         });

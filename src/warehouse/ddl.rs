@@ -2,9 +2,8 @@
 
 use itertools::Itertools;
 use sqlx::PgConnection;
-use sqlx::postgres::PgDatabaseError;
 
-use crate::error::{Code, Error, Result, state_of};
+use crate::error::{Code, Error, Result, quotes_no_row, state_of};
 use crate::plan::target::Found;
 use crate::plan::{Action, Design, alter_store};
 use crate::sql::{TableName, ident};
@@ -48,14 +47,14 @@ pub async fn check_widenings(conn: &mut PgConnection, design: &Design, found: &F
 
 /// Says why DDL on `table` failed.
 pub fn refusal(cause: sqlx::Error, table: &TableName) -> Error {
-    let refusal = cause.as_database_error().and_then(|refusal| refusal.try_downcast_ref::<PgDatabaseError>());
-    match state_of(&cause).as_str() {
-        "0A000" | "42P16" => Error::new(
-            Code::SchemaChange,
-            format!("{table} cannot follow its source: {}", refusal.map_or("", PgDatabaseError::message)),
-        )
-        .hint(CAST_BACK),
-        "55P03" => Error {
+    match (state_of(&cause).as_str(), cause.as_database_error()) {
+        // Rewriting a column evaluates the table's expression indexes.
+        ("0A000" | "42P16", Some(refusal)) => {
+            Error::new(Code::SchemaChange, format!("{table} cannot follow its source"))
+                .hint(CAST_BACK)
+                .quoting(refusal, quotes_no_row(refusal))
+        }
+        ("55P03", _) => Error {
             passing: true,
             ..Error::new(Code::WarehouseError, format!("{table} must be altered, but a long transaction is using it"))
                 .hint("Run the job again once that transaction has ended.")

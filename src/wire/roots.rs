@@ -23,11 +23,15 @@ pub unsafe fn set_aside() {
     }
 }
 
-pub fn system() -> &'static [CertificateDer<'static>] {
+fn system() -> &'static [CertificateDer<'static>] {
     SYSTEM.get_or_init(|| {
         let found = rustls_native_certs::load_native_certs().certs.into_iter();
         found.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()).collect()
     })
+}
+
+pub fn for_https() -> impl Iterator<Item = reqwest::Certificate> {
+    system().iter().filter_map(|root| reqwest::Certificate::from_der(root).ok())
 }
 
 pub fn system_as_pem() -> Vec<u8> {

@@ -45,3 +45,21 @@ fn a_servers_time_limit_is_named() {
     rig.job("dim", &format!("source: {{where: 'sleep(30 * id) = 0'}}, {SCD1}"));
     rig.run("dim").failed("source_error").says("`max_statement_time`");
 }
+
+#[test]
+fn innodb_read_only_is_named() {
+    if !MySqlServer::shared().database().value("select version()").contains("MariaDB") {
+        return;
+    }
+    let (rig, server) = (Rig::new(), MySqlServer::new(&["--innodb-read-only"]));
+    let source = server.database();
+    // Only another engine can make a table there.
+    source.exec("create table t (id int primary key, n int) engine = Aria; insert into t values (1, 1)");
+    rig.connection("src", source.url());
+    rig.job("dim", &format!("extract: {{method: watermark, column: n}}, {SCD1}"));
+    rig.run("dim").succeeded().says("innodb_read_only");
+    let in_innodb =
+        "source: {table: mysql.innodb_table_stats}, target: {strategy: scd1, key: [database_name, table_name]}";
+    rig.job("stats", &format!("extract: {{method: trigger}}, {in_innodb}"));
+    rig.run("stats").failed("invalid_job").says("innodb_read_only");
+}

@@ -100,3 +100,22 @@ fn a_viewer_sees_no_position_in_sql() {
         }
     }
 }
+
+#[test]
+fn a_viewer_sees_no_checkpoint_and_no_webhook_url() {
+    let rig = Rig::with(|launch| launch.args(&["--webhook-hosts", "127.0.0.1:1", "--webhook-secret", "key"]));
+    rig.source.exec("create table t as select 1 as id, 987654321 as n");
+    let notify = "notify: {url: 'http://127.0.0.1:1/private'}";
+    rig.job("dim", &format!("extract: {{method: watermark, column: n}}, {notify}, {SCD1}"));
+    rig.run("dim").succeeded();
+    let [viewer, operator] = ["viewer", "operator"].map(|role| rig.with_token(&rig.token(role)));
+    let with_url = ["/v1/jobs", "/v1/jobs/dim", "/v1/jobs/dim/revisions", "/jobs/dim/definition"];
+    let with_position = ["/v1/jobs/dim", "/jobs/dim", "/jobs/dim/sql"];
+    for (secret, paths) in [("private", &with_url[..]), ("987654321", &with_position)] {
+        for path in paths {
+            assert_contains(&operator.get(path).text, secret);
+            let seen = viewer.get(path);
+            assert!(seen.status == 200 && !seen.text.contains(secret), "{path}: {}", seen.text);
+        }
+    }
+}

@@ -99,6 +99,9 @@ fn a_url_file_is_read_from_beneath_the_secrets_folder_only() {
         save(name).ok();
         assert_contains(&test().problem(422, "invalid_connection").to_string(), "holds no URL file");
     }
+    rig.source.exec(TABLE);
+    let project = rig.cli(&["init", "shop", "--url-file", "shop.url"]).output().unwrap().stdout;
+    assert_contains(&String::from_utf8(project).unwrap(), "url_file: shop.url");
     assert_eq!(save("shop.url").ok()["url_file"], "shop.url");
     assert_eq!(test().ok()["database"], rig.source.name());
     fs::write(secrets.join("shop.url"), rig.warehouse.url()).unwrap();

@@ -1,8 +1,7 @@
 //! Daemons that die or freeze, links that break and databases that restart. Every load still commits exactly once.
 
-use super::link::Link;
 use super::{SCD2, peek, small_rig, with_table};
-use crate::support::{Cluster, Gate, Launch, Rig, Run, Signal, wait_until};
+use crate::support::{Cluster, Gate, Launch, Link, Rig, Run, Signal, wait_until};
 
 /// Stops in the source's COPY, half-way through the rows of [`large_table`].
 const HALTS_IN_COPY: &str = "source: {where: 'id <> 10000 or public.gate()'}, target: {strategy: scd2, key: [id]}";

@@ -3,7 +3,6 @@
 mod access;
 mod definitions;
 mod faults;
-mod link;
 mod observing;
 mod queue;
 mod repairs;

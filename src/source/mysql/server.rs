@@ -71,7 +71,7 @@ pub async fn account(link: &mut Link) -> Result<String> {
 
 /// Only replication runs statements as `system user`.
 pub async fn role(link: &mut Link) -> Result<Role> {
-    let sql = "SELECT @@read_only NOT IN ('0', 'OFF'), EXISTS (
+    let sql = "SELECT @@read_only NOT IN ('0', 'OFF') OR @@innodb_read_only, EXISTS (
                    SELECT 1 FROM information_schema.processlist WHERE user = 'system user' AND command <> 'Daemon')";
     let row = only(link.run(sql).await?)?;
     Ok(match (is_true(&row, 0), is_true(&row, 1)) {
@@ -88,8 +88,14 @@ pub async fn now(link: &mut Link) -> Result<DateTime<Utc>> {
 /// A statement has its `now()` before its transaction has an id, so running statements are listed first.
 /// Any database may be written from any other, so the whole server counts.
 pub async fn open_transactions(link: &mut Link) -> Result<Open> {
-    if role(link).await? != Role::Primary {
-        return Ok(Open::Hidden("a replica cannot see its primary's open transactions"));
+    match role(link).await? {
+        Role::Primary => {}
+        Role::Replicating => return Ok(Open::Hidden("a replica cannot see its primary's open transactions")),
+        Role::ReadOnly => {
+            return Ok(Open::Hidden(
+                "a replica under `read_only` or `innodb_read_only` cannot see its primary's open transactions",
+            ));
+        }
     }
     let running = format!(
         "SELECT concat('{SESSION}', id) FROM information_schema.processlist

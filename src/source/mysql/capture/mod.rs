@@ -323,7 +323,8 @@ async fn require_primary(link: &mut Link, progress: &Progress) -> Result<()> {
         Role::Primary => {}
         Role::Replicating => progress.warn("the source is a replica, where replicated changes may fire no trigger"),
         Role::ReadOnly => {
-            return Err(Error::invalid_job("extract.method", "`trigger` needs a primary, but the source is read-only"));
+            return Err(Error::invalid_job("extract.method", "`trigger` needs a primary, but the source is read-only")
+                .hint("Connect to a server that runs with neither `read_only` nor `innodb_read_only`."));
         }
     }
     Ok(())
