@@ -9,6 +9,9 @@ use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// In bytes. A key may be as long as any value.
+const LONGEST_VALUES: usize = 4096;
+
 /// Why a request or a run failed. Codes are stable; later releases may add more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -87,7 +90,9 @@ impl Error {
     }
 
     pub fn values(mut self, values: impl Into<String>) -> Self {
-        self.values = Some(values.into());
+        let mut values = values.into();
+        values.truncate(values.floor_char_boundary(LONGEST_VALUES));
+        self.values = Some(values);
         self
     }
 

@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use sqlx::PgConnection;
+use sqlx::{Connection, PgConnection};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -27,6 +27,8 @@ const HEARTBEAT: Duration = Duration::from_millis(400);
 /// How often a run that is not at its source is checked for a link to the warehouse that has gone silent.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(20);
+/// A backend's caches grow with each scratch table that it has seen, and never shrink.
+const RUNS_PER_CONNECTION: u64 = 100;
 
 pub struct Worker {
     service: Service,
@@ -48,7 +50,7 @@ impl Worker {
     pub async fn work(self) {
         let Service { signals, crew, .. } = &self.service;
         let mut news = signals.about_any_run();
-        let mut kept = None;
+        let (mut kept, mut runs) = (None, 0);
         while !signals.draining.is_cancelled() {
             news.mark_unchanged();
             let conn = kept.take();
@@ -56,6 +58,10 @@ impl Worker {
                 match promptly(self.claim(conn, &avoided)).await {
                     Ok((conn, Some(task))) => {
                         kept = self.perform(conn, &task).instrument(run_span(task.run_id, &task.job_name)).await;
+                        runs += 1;
+                        if let Some(worn) = kept.take_if(|_| runs % RUNS_PER_CONNECTION == 0) {
+                            promptly(async { Ok(worn.close().await?) }).await.ok();
+                        }
                         crew.report(self.seat, Duty::Free);
                         continue;
                     }

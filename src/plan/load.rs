@@ -26,7 +26,7 @@ impl Load<'_> {
 
     /// The time of the read as the table dates changes: a plain constant, since Citus takes no conversion in an `UPDATE`.
     pub fn read_date(&self) -> String {
-        let local = self.run.batch.read_at.with_timezone(&self.design.job.extract.zone());
+        let local = self.run.batch.read_at.with_timezone(&self.design.job.extract.zone()).fixed_offset();
         format!("'{}'::{}", local.format("%F %T%.6f%:z"), self.table.date_type())
     }
 }

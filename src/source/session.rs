@@ -64,14 +64,10 @@ pub trait Session: Send {
     async fn snapshot(&mut self, relations: &[&str]) -> Result<Snapshot>;
 
     /// It is asked within the snapshot.
-    async fn footing(&mut self) -> Result<Footing> {
-        Ok(Footing::default())
-    }
+    async fn footing(&mut self, source: &Shape) -> Result<Footing>;
 
     /// The zone in which the application's sessions stamp zoneless times, unless it is UTC.
-    async fn own_zone(&mut self) -> Result<Option<OwnZone>> {
-        Ok(None)
-    }
+    async fn own_zone(&mut self) -> Result<Option<OwnZone>>;
 
     /// Whether any of `parts`, as a [`Storage`] names them, may hold a row. It is asked within the snapshot.
     async fn may_hold_rows(&mut self, parts: &[&str], among: RowsOf<'_>) -> Result<bool>;
@@ -92,9 +88,7 @@ pub trait Session: Send {
     fn check_cleanup(&self, log: &Shape) -> Result<()>;
 
     /// Called within the snapshot. Says whether that must last until `clean_up`, to tell which log rows it holds.
-    async fn prepare_cleanup(&mut self, _cleanup: &LogCleanup) -> Result<bool> {
-        Ok(true)
-    }
+    async fn prepare_cleanup(&mut self, cleanup: &LogCleanup) -> Result<bool>;
 
     /// Applies a clean-up to the log rows that the snapshot holds, and to no row that committed since.
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()>;
@@ -163,13 +157,14 @@ impl Snapshot {
 }
 
 /// What a fenced position rests on.
-#[derive(Default)]
 pub struct Footing {
     pub uptime: Option<Uptime>,
     /// Where in its log the server was last shut down in good order, for as long as it can show that.
     pub shut_down_at: Option<u64>,
     /// If the rows are a copy that may lag behind another server's, why no fence holds.
     pub copy: Option<&'static str>,
+    /// A foreign key changes rows without stamping them or firing a trigger.
+    pub cascades: bool,
 }
 
 impl Footing {

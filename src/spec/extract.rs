@@ -5,11 +5,12 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::period::{Moment, Period, Unit};
-use super::reconcile::Reconcile;
+use super::schedule::Cron;
 use super::written::is_default;
 use crate::error::{Error, Result};
 use crate::sql::{TableName, Zone};
 
+const NEVER: &str = "never";
 const DEFAULT_LOOKBACK: Period = Period { count: 1, unit: Unit::Minute };
 const DEFAULT_RETAIN: Period = Period { count: 7, unit: Unit::Day };
 
@@ -105,6 +106,30 @@ impl TryFrom<Value> for Lookback {
     fn try_from(value: Value) -> Result<Self, String> {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         text.parse().map(Self::Count).or_else(|_| Period::try_from(text).map(Self::Time))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Reconcile {
+    Never,
+    At(Cron),
+}
+
+impl TryFrom<String> for Reconcile {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case(NEVER) { Ok(Self::Never) } else { text.try_into().map(Self::At) }
+    }
+}
+
+impl From<Reconcile> for String {
+    fn from(reconcile: Reconcile) -> Self {
+        match reconcile {
+            Reconcile::Never => NEVER.to_owned(),
+            Reconcile::At(cron) => cron.to_string(),
+        }
     }
 }
 

@@ -20,11 +20,10 @@ mod written;
 
 pub use connection::{Connection, WAREHOUSE};
 pub use document::{check_name, parse};
-pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Trigger, Watermark, Window};
+pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Reconcile, Trigger, Watermark, Window};
 pub use formula::formula;
 pub use job::{BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Source};
 pub use period::{Moment, Period, Unit};
-pub use reconcile::Reconcile;
 pub use roster::{Named, Roster, Tie};
 pub use schedule::Schedule;
 pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Sql, Step};

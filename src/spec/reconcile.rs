@@ -1,40 +1,14 @@
 //! When an incremental job reads everything, to find what its method cannot see.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::extract::MethodName;
+use super::extract::{MethodName, Reconcile};
 use super::job::{Job, Rows};
 use super::schedule::Cron;
 use super::target::OnDelete;
 
-const NEVER: &str = "never";
 const DAY: TimeDelta = TimeDelta::days(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Reconcile {
-    Never,
-    At(Cron),
-}
-
-impl TryFrom<String> for Reconcile {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        if text.eq_ignore_ascii_case(NEVER) { Ok(Self::Never) } else { text.try_into().map(Self::At) }
-    }
-}
-
-impl From<Reconcile> for String {
-    fn from(reconcile: Reconcile) -> Self {
-        match reconcile {
-            Reconcile::Never => NEVER.to_owned(),
-            Reconcile::At(cron) => cron.to_string(),
-        }
-    }
-}
 
 /// `is_blind` says that the job's source has a blind spot, which only a run can tell.
 impl Job {

@@ -24,5 +24,5 @@ text_schema!(
     "A date or time. One with no offset is in `extract.timezone`.",
     "2024-03-01T00:00:00Z"
 );
-text_schema!(super::reconcile::Reconcile, "A cron expression, or `never`.", "0 3 * * *");
+text_schema!(super::extract::Reconcile, "A cron expression, or `never`.", "0 3 * * *");
 text_schema!(crate::sql::TableName, "`table` or `schema.table`; double quotes protect a dot.", "dw.dim_customer");

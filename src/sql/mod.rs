@@ -9,12 +9,13 @@ mod predicate;
 mod text;
 pub mod uptime;
 pub mod windows;
+mod zone;
 
-pub use chrono_tz::Tz as Zone;
 pub use column_type::{Axis, ColumnType};
 pub(crate) use layout::render;
 pub use layout::{fill, lines, wrapped};
 pub use name::{MAX_NAME_BYTES, TableName, cut_name, derived_name, find_name, ident};
 pub use predicate::{Predicate, Terms};
 pub(crate) use predicate::{all, any};
-pub use text::{built, comment, literal, value, zone_name};
+pub use text::{built, comment, literal, value};
+pub use zone::Zone;

@@ -18,14 +18,6 @@ pub fn value(value: &serde_json::Value) -> String {
     }
 }
 
-/// A zone for `AT TIME ZONE`, which would take a name such as `CET` for the abbreviation, without daylight saving.
-pub fn zone_name(zone: super::Zone) -> String {
-    match zone.name() {
-        name if name == "UTC" || name.contains('/') => literal(name),
-        name => literal(&format!(":{name}")),
-    }
-}
-
 /// Text that is safe after `--`.
 pub fn comment(text: &str) -> String {
     text.replace(char::is_control, " ")

@@ -1,11 +1,10 @@
 //! Connections and transactions in the warehouse, and ways to run a statement in them.
 
-use chrono_tz::Tz;
 use sqlx::postgres::{PgConnection, PgRow};
 use sqlx::{Connection, Row};
 
 use crate::error::{Result, state_of};
-use crate::sql::{built, literal};
+use crate::sql::{Zone, built, literal};
 use crate::wire::activity;
 use crate::wire::deadline::within;
 use crate::wire::line::PROMPTLY;
@@ -42,7 +41,7 @@ pub async fn connect(warehouse: &Endpoint) -> Result<PgConnection> {
 }
 
 /// Starts a load's transaction, and returns its virtual id.
-pub async fn begin(conn: &mut PgConnection, zone: Tz, application: &str) -> Result<String> {
+pub async fn begin(conn: &mut PgConnection, zone: Zone, application: &str) -> Result<String> {
     let pinned = format!("{PINNED}; SET LOCAL TimeZone = {}", literal(zone.name()));
     let sql = format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; {pinned}; {TUNED}; SET LOCAL application_name = {};

@@ -149,14 +149,14 @@ pub fn a_key_edit_waits_for_the_rows_that_it_would_reject() {
 #[test]
 pub fn a_key_edit_reaches_a_deleted_row_by_its_captured_states() {
     let case = Case::new(SHIPS);
-    let define = |key: &str, exclude: &str| {
+    let define = |key: &str| {
         let target = format!("target: {{strategy: scd2, key: [{key}], on_delete: close}}");
-        format!("source: {{exclude: [{exclude}]}}, extract: {{method: trigger}}, {target}")
+        format!("transform: [select: [{key}, port]], extract: {{method: trigger}}, {target}")
     };
-    case.start("d", &define("id", "seq"));
+    case.start("d", &define("id"));
     case.source.exec("update t set port = 'Oslo' where id = 2");
     case.source.exec("delete from t where id = 2");
-    case.start("d", &define("id, seq", ""));
+    case.start("d", &define("id, seq"));
     case.warehouse.expect("select seq, port, dw_version from d where id = 2 order by 3", &["2|Vigo|0", "2|Oslo|1"]);
 }
 

@@ -31,3 +31,14 @@ fn sixty_requests_at_once_keep_within_the_documented_connections() {
         });
     }
 }
+
+#[test]
+fn a_workers_backend_is_replaced_before_it_has_grown() {
+    let rig = Rig::with(|launch| launch.args(&["--workers", "1"]));
+    rig.source.exec(TABLE);
+    let noting = "transform: [derive: {backend: pg_backend_pid()}], target: {strategy: scd2, key: [id]}";
+    rig.job("dim", noting);
+    (0..101).for_each(|_| drop(rig.run("dim").succeeded()));
+    let backends: u32 = rig.warehouse.value("select count(distinct backend) from dim").parse().unwrap();
+    assert!((2..10).contains(&backends), "{backends} backends served 101 runs");
+}

@@ -57,6 +57,22 @@ fn a_cron_follows_its_time_zone() {
 }
 
 #[test]
+fn a_zone_has_the_rules_that_the_machine_has() {
+    let zones = tempfile::tempdir().unwrap();
+    // A TZif file of one rule: Tokyo has moved to UTC+1.
+    let counts = [0u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    let file = [b"TZif", &[0; 16][..], &counts, &3600i32.to_be_bytes(), &[0, 0], b"JST\0"].concat();
+    std::fs::create_dir(zones.path().join("Asia")).unwrap();
+    std::fs::write(zones.path().join("Asia/Tokyo"), file).unwrap();
+    let rig = Rig::with(|launch| launch.env("TZDIR", zones.path().to_str().unwrap()));
+    rig.job("dim", &format!("{SCD1}, {YEARLY}"));
+    assert!(rig.get("/v1/jobs/dim").ok()["next_run_at"].as_str().unwrap().ends_with("-12-31T23:00:00Z"));
+    // One that the machine lacks is still known.
+    rig.job("dim", &format!("{SCD1}, schedule: {{cron: '0 0 1 1 *', timezone: Asia/Seoul}}"));
+    assert!(rig.get("/v1/jobs/dim").ok()["next_run_at"].as_str().unwrap().ends_with("-12-31T15:00:00Z"));
+}
+
+#[test]
 fn ticks_missed_in_downtime_fire_once_and_reconcile_reads_everything() {
     let rig = small_rig();
     let extract = "extract: {method: watermark, column: id, reconcile: '0 0 1 1 *'}";

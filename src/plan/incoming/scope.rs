@@ -11,7 +11,7 @@ use crate::plan::columns::{alike, any_null, equal, exists, named};
 use crate::plan::load::Load;
 use crate::plan::stage::Stage;
 use crate::plan::workspace::{temporary, view};
-use crate::spec::{OnDelete, Strategy};
+use crate::spec::OnDelete;
 use crate::sql::{Axis, ColumnType, Predicate, all, literal, render, wrapped};
 
 /// Defines `Incoming::groups`.

@@ -11,7 +11,7 @@ use crate::plan::columns::{equal, on, qualified};
 use crate::plan::run::Run;
 use crate::plan::target::{Table, Version};
 use crate::spec::{Bookkeeping, Lookup, Missing};
-use crate::sql::{Axis, Predicate, all, render, zone_name};
+use crate::sql::{Axis, Predicate, all, render};
 
 pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let dimension = &chain.context.dimensions[&chain.at];
@@ -141,7 +141,7 @@ fn versions(
     }
     let start = match table.date_type().axis() {
         Some(Axis::Instant) => order.clone(),
-        _ => format!("{order}::timestamp AT TIME ZONE {}", zone_name(dimension.zone)),
+        _ => format!("{order}::timestamp AT TIME ZONE {}", dimension.zone.sql()),
     };
     render!(
         "

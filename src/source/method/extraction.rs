@@ -55,7 +55,7 @@ pub struct History {
 impl Extraction {
     /// For a method whose position is fenced.
     pub fn resting_on(mut self, footing: Footing, is_blind: bool) -> Self {
-        (self.next.uptime, self.next.is_blind) = (footing.uptime, is_blind);
+        (self.next.uptime, self.next.is_blind) = (footing.uptime, is_blind || footing.cascades);
         self
     }
 

@@ -48,7 +48,7 @@ pub async fn extract(
         _ => id.probe(session, context, &from, earlier.map(|(fence, ..)| fence), clock).await?,
     };
     let snapshot = scan.snapshot(session, Some(&from)).await?;
-    let footing = session.footing().await?;
+    let footing = session.footing(request.shape).await?;
     if settings.cleanup != Cleanup::Delete {
         id.weigh(&mut probe, context, &footing)?;
     }

@@ -32,7 +32,7 @@ pub async fn extract(
     let (mut probe, highest) =
         rising.probe(session, context, &scan.from, earlier.map(|(fence, _)| fence), clock).await?;
     let snapshot = scan.snapshot(session, None).await?;
-    let footing = session.footing().await?;
+    let footing = session.footing(request.shape).await?;
     rising.weigh(&mut probe, context, &footing)?;
     let earlier = context.still_fenced(earlier, &snapshot, &footing);
     let horizon = snapshot.horizon.filter(|_| matches!(request.shape.kind, Kind::Table | Kind::Partitioned));

@@ -66,7 +66,7 @@ pub async fn extract(
         false => FenceProbe::skipped(clock.now),
     };
     let snapshot = scan.snapshot(session, None).await?;
-    let footing = session.footing().await?;
+    let footing = session.footing(request.shape).await?;
     if footing.copy.is_some() && context.runs {
         // However far a copy lags, a later row shows that a window's own have arrived.
         let newest = extreme(session, "max", rising.column, rising.axis, &scan.from).await?.point();

@@ -6,6 +6,7 @@ mod cleanup;
 mod codec;
 mod describe;
 mod fault;
+mod footing;
 mod link;
 mod rows;
 mod server;

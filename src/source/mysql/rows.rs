@@ -1,6 +1,4 @@
-//! Result rows as `COPY` text, and what `source.on_bad_value` makes of those that PostgreSQL cannot hold.
-
-use std::collections::BTreeMap;
+//! Result rows as `COPY` text.
 
 use itertools::Itertools;
 use sqlx::mysql::MySqlRow;
@@ -9,11 +7,10 @@ use super::charset::Flaw;
 use super::codec::Codec;
 use super::fault::refused;
 use super::link::bytes;
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::model::batch::{BAD_VALUE, GONE, Marks, SEEN_AT, SEQUENCE, VERDICT};
-use crate::model::report::Progress;
+use crate::source::bad_values::{self, Fate, Judge, Standing};
 use crate::source::session::Frame;
-use crate::spec::BadValue;
 
 const NULL: &[u8] = br"\N";
 
@@ -22,28 +19,7 @@ pub struct Encoder {
     fields: Vec<(String, Codec)>,
     selected: Marks,
     writes_verdict: bool,
-    /// The places of the columns that tell rows apart.
-    key: Vec<usize>,
-    /// Those, and the columns of `regroup`. An altered value there would speak for other rows.
-    identifying: Vec<usize>,
-    policy: Option<BadValue>,
-    /// By the place of their column.
-    nulled: BTreeMap<usize, u64>,
-    progress: Progress,
-}
-
-/// What becomes of a row that has a bad value.
-enum Fate {
-    /// It is sent with NULL in that place.
-    Sent,
-    Rejected,
-    LeftOut,
-}
-
-/// The marks of the rows that are written, which have a verdict wherever one may be set aside.
-pub fn marks(frame: &Frame) -> Marks {
-    let rejects = frame.marks.sequence || frame.on_bad_value == Some(BadValue::Reject);
-    Marks { verdict: frame.marks.verdict || rejects, ..frame.marks }
+    judge: Judge,
 }
 
 impl Encoder {
@@ -53,20 +29,11 @@ impl Encoder {
         let mut fields =
             columns.chain(Marks { verdict: false, ..frame.marks }.names().into_iter().map(mark)).collect_vec();
         let place = |name: &String| frame.columns.iter().position(|column| column.name == *name);
-        let identifying = frame.identifying.iter().filter_map(place).collect_vec();
-        for place in &identifying {
-            fields[*place].1 = fields[*place].1.identifying();
+        for place in frame.identifying.iter().filter_map(place).unique() {
+            fields[place].1 = fields[place].1.identifying();
         }
-        Self {
-            key: frame.key.iter().filter_map(place).collect(),
-            identifying,
-            fields,
-            selected: frame.marks,
-            writes_verdict: marks(&frame).verdict,
-            policy: frame.on_bad_value,
-            nulled: BTreeMap::new(),
-            progress: frame.progress,
-        }
+        let writes_verdict = bad_values::marks(&frame).verdict;
+        Self { fields, selected: frame.marks, writes_verdict, judge: Judge::new(frame) }
     }
 
     pub fn write(&mut self, row: &MySqlRow, out: &mut Vec<u8>) -> Result<()> {
@@ -108,40 +75,14 @@ impl Encoder {
     }
 
     fn judge(&mut self, row: &MySqlRow, flaws: &[(usize, Flaw)]) -> Result<Fate> {
-        let Some(policy) = self.policy else { return Ok(Fate::Sent) };
-        let in_key = flaws.iter().find(|(place, _)| self.identifying.contains(place));
-        // Such a row is not loaded, and such a key never was.
-        if self.mark(row, GONE) == Some(b"1") || self.mark(row, VERDICT).is_some() {
-            return Ok(if in_key.is_some() { Fate::LeftOut } else { Fate::Sent });
-        }
-        if policy == BadValue::SetNull && in_key.is_none() {
-            for (place, _) in flaws {
-                *self.nulled.entry(*place).or_default() += 1;
-            }
-            return Ok(Fate::Sent);
-        }
-        // No one can correct a state that has passed, so it would fail every run from now on.
-        if policy == BadValue::Reject || self.mark(row, SEQUENCE).is_some() {
-            return Ok(Fate::Rejected);
-        }
-        let (place, flaw) = in_key.unwrap_or(&flaws[0]);
-        let shown = |place: &usize| {
-            let ((name, codec), value) = (&self.fields[*place], bytes(row, *place).ok().flatten());
-            format!("{name} = {}", value.map_or_else(|| "NULL".to_owned(), |value| codec.show(value)))
+        let standing = Standing {
+            is_unloaded: self.mark(row, GONE) == Some(b"1") || self.mark(row, VERDICT).is_some(),
+            is_past: self.mark(row, SEQUENCE).is_some(),
         };
-        let message = format!("`{}` holds {flaw}, which PostgreSQL cannot", self.fields[*place].0);
-        let error = Error::new(Code::BadValue, message).hint(match in_key {
-            Some(_) => "A key or a group is never altered. Correct the row, or set `source.on_bad_value` to `reject`.",
-            None => "Correct the row, or set `source.on_bad_value` to `set_null` or `reject`.",
-        });
-        Err(if self.key.is_empty() { error } else { error.values(self.key.iter().map(shown).join(", ")) })
+        self.judge.judge(flaws, standing, |place| Some(self.fields[place].1.show(bytes(row, place).ok()??)))
     }
 
-    /// Counts on the run what was altered.
     pub fn report(self) {
-        for (place, count) in self.nulled {
-            let name = &self.fields[place].0;
-            self.progress.warn(format!("values of `{name}` that PostgreSQL cannot hold were set to NULL: {count}"));
-        }
+        self.judge.report();
     }
 }

@@ -11,6 +11,10 @@ use crate::source::session::{Open, SESSION, TRANSACTION, field, instant, only};
 /// Microseconds from 1970.
 const NOW: &str = "timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(6))";
 
+/// Why no fence holds on a server that is no primary.
+pub const REPLICA: &str =
+    "a replica, or a server under `read_only` or `innodb_read_only`, cannot see its primary's open transactions";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Primary,
@@ -88,14 +92,8 @@ pub async fn now(link: &mut Link) -> Result<DateTime<Utc>> {
 /// A statement has its `now()` before its transaction has an id, so running statements are listed first.
 /// Any database may be written from any other, so the whole server counts.
 pub async fn open_transactions(link: &mut Link) -> Result<Open> {
-    match role(link).await? {
-        Role::Primary => {}
-        Role::Replicating => return Ok(Open::Hidden("a replica cannot see its primary's open transactions")),
-        Role::ReadOnly => {
-            return Ok(Open::Hidden(
-                "a replica under `read_only` or `innodb_read_only` cannot see its primary's open transactions",
-            ));
-        }
+    if role(link).await? != Role::Primary {
+        return Ok(Open::Hidden(REPLICA));
     }
     let running = format!(
         "SELECT concat('{SESSION}', id) FROM information_schema.processlist

@@ -9,16 +9,19 @@ use url::Url;
 
 use super::fault::{NO_SUCH_PARTITION, VIEW_NOT_EXPLAINED, is_among, misfit, refused};
 use super::link::{self, Link};
-use super::rows::{self, Encoder};
+use super::rows::Encoder;
 use super::server::{self, Flavour, Identity};
 use super::syntax::{MySqlSyntax, table_name};
-use super::{cleanup, describe, warnings};
+use super::{cleanup, describe, footing, warnings};
 use crate::error::Result;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
 use crate::model::shape::{Column, Shape, Storage};
+use crate::source::bad_values;
 use crate::source::point::Clock;
-use crate::source::session::{CHUNK_BYTES, Frame, LogCleanup, Open, RowsOf, Session, Snapshot, unexpected};
+use crate::source::session::{
+    CHUNK_BYTES, Footing, Frame, LogCleanup, Open, OwnZone, RowsOf, Session, Snapshot, unexpected,
+};
 use crate::source::syntax::{Row, Syntax};
 use crate::sql::{TableName, Zone};
 
@@ -131,6 +134,14 @@ impl Session for MySql {
         Ok(Snapshot { server: self.identity.name.clone(), age: 0, read_at, storage: Storage::default(), horizon: None })
     }
 
+    async fn footing(&mut self, source: &Shape) -> Result<Footing> {
+        footing::footing(&mut self.link, self.identity.flavour, source).await
+    }
+
+    async fn own_zone(&mut self) -> Result<Option<OwnZone>> {
+        footing::own_zone(&mut self.link).await
+    }
+
     async fn may_hold_rows(&mut self, parts: &[&str], among: RowsOf<'_>) -> Result<bool> {
         let names = parts.iter().filter_map(|part| describe::partition_name(part)).join(", ");
         if names.is_empty() {
@@ -168,7 +179,7 @@ impl Session for MySql {
     }
 
     fn marks(&self, frame: &Frame) -> Marks {
-        rows::marks(frame)
+        bad_values::marks(frame)
     }
 
     fn copy(&mut self, sql: String, frame: Frame, hold: bool) -> BoxStream<'_, Result<Bytes>> {
@@ -199,6 +210,10 @@ impl Session for MySql {
 
     fn check_cleanup(&self, log: &Shape) -> Result<()> {
         cleanup::key_of(log).map(drop)
+    }
+
+    async fn prepare_cleanup(&mut self, _cleanup: &LogCleanup) -> Result<bool> {
+        Ok(true)
     }
 
     async fn clean_up(&mut self, cleanup: &LogCleanup) -> Result<()> {

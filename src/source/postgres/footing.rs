@@ -36,6 +36,7 @@ pub async fn footing(link: &mut Link, identity: &Identity) -> Result<Footing> {
             (_, true) => Some("a subscriber cannot see its publisher's open transactions"),
             _ => None,
         },
+        cascades: false,
     })
 }
 

@@ -115,7 +115,7 @@ impl Session for Postgres {
         Ok(snapshot)
     }
 
-    async fn footing(&mut self) -> Result<Footing> {
+    async fn footing(&mut self, _source: &Shape) -> Result<Footing> {
         footing::footing(&mut self.link, &self.identity).await
     }
 

@@ -104,7 +104,7 @@ fn state(version: &Version) -> Markup {
 fn instant(text: Option<&str>) -> Option<DateTime<Utc>> {
     let text = text?;
     let zoned = DateTime::parse_from_str(text, "%F %T%.f%#z").ok().map(|instant| instant.to_utc());
-    zoned.or_else(|| Some(Moment::try_from(text.to_owned()).ok()?.in_zone(chrono_tz::UTC)))
+    zoned.or_else(|| Some(Moment::try_from(text.to_owned()).ok()?.in_zone(crate::sql::Zone::UTC)))
 }
 
 fn time(text: Option<&str>) -> Markup {

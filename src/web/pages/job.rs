@@ -89,7 +89,7 @@ fn facts(pulse: &Pulse, view: &JobView) -> Markup {
         }
         @if let Some(Schedule { cron, timezone, every }) = &view.definition.schedule {
             (fact("Schedule", html! {
-                @if let Some(cron) = cron { code { (cron) } " " (timezone.unwrap_or(chrono_tz::UTC)) }
+                @if let Some(cron) = cron { code { (cron) } " " (timezone.unwrap_or(crate::sql::Zone::UTC)) }
                 @if let Some(every) = every { "every " (every) }
             }))
         }

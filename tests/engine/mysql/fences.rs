@@ -127,3 +127,27 @@ fn old_rows_that_arrive_as_a_partition_are_read() {
     case.source.exec("alter table t add partition (partition second values less than (20))");
     case.change("d", "alter table t exchange partition second with table archive").counts("inserted: 1");
 }
+
+#[test]
+fn a_stamp_in_the_servers_own_zone_is_not_lost() {
+    let server = MySqlServer::new(&["--default-time-zone=-08:00"]);
+    let stamped = "create table t (id int primary key, stamp datetime(6), key (stamp))";
+    let case = MySqlCase::on(&server, &format!("{stamped}; insert into t values (1, utc_timestamp())"));
+    case.start("d", &by_stamp("lookback: 0s")).says("Etc/GMT+8");
+    case.change("d", "insert into t values (2, utc_timestamp(6) - interval 8 hour)").counts("inserted: 1");
+}
+
+#[test]
+fn a_key_that_cascades_has_a_watermark_reconciled() {
+    let case =
+        MySqlCase::new(&format!("{STAMPED}; create table depot (id int primary key); alter table t add depot int"));
+    let cascade = "alter table t add foreign key (depot) references depot (id) on delete set null";
+    case.log_in_with(&format!(
+        "grant select on {}.* to {{account}}; grant process on *.* to {{account}}",
+        case.source.name()
+    ));
+    case.start("d", &by_stamp("lookback: 0s"));
+    assert!(case.get("/v1/jobs/d").ok()["next_reconcile_at"].is_null());
+    case.change("d", cascade);
+    assert!(case.get("/v1/jobs/d").ok()["next_reconcile_at"].is_string());
+}

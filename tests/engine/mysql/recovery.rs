@@ -59,3 +59,20 @@ fn the_triggers_outlive_the_login_that_made_them() {
     case.load("d");
     case.warehouse.expect(STAGES, &["packed loaded landed"]);
 }
+
+#[test]
+fn a_restored_source_is_read_whole_under_a_watermark() {
+    let server = MySqlServer::new(&[]);
+    let case = MySqlCase::on(&server, "create table t (id serial primary key, v text); insert into t (v) values ('a')");
+    case.start("d", "extract: {method: watermark, column: id}, target: {strategy: scd1, key: [id]}");
+    server.crash_and_back_up();
+    case.source.disconnect();
+    case.change("d", "insert into t (v) values ('undone'), ('undone')");
+    assert_eq!(case.idle("d")["warnings"], json!([]));
+    // The server's start is known to the second.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    server.restore();
+    case.source.disconnect();
+    case.change("d", "insert into t (v) values ('b'), ('c'), ('d')").says("restored");
+    case.same("select id, v from d", "select * from t");
+}

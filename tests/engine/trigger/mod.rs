@@ -197,7 +197,7 @@ fn a_value_that_a_transaction_only_passed_through_may_stop_being_valid() {
     );
     case.start("d", HISTORY);
     case.source.exec("update t set stage = 'passing' where id = 1; update t set stage = 'landed' where id = 1");
-    case.change("d", "alter type stage rename value 'passing' to 'afloat'").counts("read: 1, updated: 1");
+    case.change("d", "alter type stage rename value 'passing' to 'afloat'").counts("updated: 1").says("renamed");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::triggers::Triggers;
 use crate::error::Result;
 use crate::model::shape::{Column, Shape};
 use crate::source::capture::Reads;
-use crate::source::mysql::describe::{self, schema_of};
+use crate::source::mysql::describe::{self};
 use crate::source::mysql::fault::{DENIED, LOCK_TIMEOUT, is_among, refused};
 use crate::source::mysql::link::{Link, SQL_MODE};
 use crate::source::mysql::server::Flavour;
@@ -219,18 +219,6 @@ impl<'a> Installation<'a> {
                 .await?;
         }
         Ok(())
-    }
-
-    /// The foreign keys that change the table's rows without firing its triggers.
-    pub async fn cascades(&self, link: &mut Link) -> Result<Vec<String>> {
-        let sql = format!(
-            "SELECT constraint_name FROM information_schema.referential_constraints
-              WHERE constraint_schema = {} AND table_name = {}
-                AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL')) ORDER BY 1",
-            literal(schema_of(self.name)),
-            literal(&self.name.name)
-        );
-        Ok(link.run(&sql).await?.into_iter().flatten().flatten().collect())
     }
 }
 

@@ -332,7 +332,7 @@ async fn require_primary(link: &mut Link, progress: &Progress) -> Result<()> {
 
 /// Says whether there are any.
 async fn warn_of_cascades(link: &mut Link, installation: &Installation<'_>, progress: &Progress) -> Result<bool> {
-    let keys = installation.cascades(link).await?;
+    let keys = super::footing::cascades(link, installation.name).await?;
     for key in &keys {
         progress.warn(format!(
             "the foreign key `{key}` changes rows without firing a trigger; only a full run, such as \
