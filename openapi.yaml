@@ -1029,6 +1029,20 @@ components:
           propertyNames:
             type: string
       additionalProperties: false
+    Assertion:
+      type: object
+      description: A SELECT over `target` as the load would leave it, which must return no row.
+      required:
+      - name
+      - sql
+      properties:
+        name:
+          type: string
+        sql:
+          type: string
+        on_fail:
+          $ref: '#/components/schemas/Severity'
+      additionalProperties: false
     Backlog:
       type: object
       description: Captured changes that a `trigger` job has yet to load.
@@ -1429,6 +1443,10 @@ components:
           minimum: 0
         target:
           $ref: '#/components/schemas/Target'
+        assertions:
+          type: array
+          items:
+            $ref: '#/components/schemas/Assertion'
         schedule:
           oneOf:
           - $ref: '#/components/schemas/Schedule'
@@ -1466,6 +1484,8 @@ components:
       - definition
       - history_fidelity
       - paused
+      - needs
+      - stale
       properties:
         name:
           type: string
@@ -1479,6 +1499,14 @@ components:
           $ref: '#/components/schemas/HistoryFidelity'
         paused:
           type: boolean
+        needs:
+          type: array
+          items:
+            type: string
+          description: The jobs that it names in `after`, looks up, joins or reads.
+        stale:
+          type: boolean
+          description: One of those has changed rows since this job's last load.
         next_run_at:
           type:
           - string
@@ -1619,6 +1647,7 @@ components:
       - trigger
       - log_table
       - window
+      - upstream
     Missing:
       type: string
       enum:
@@ -1740,6 +1769,8 @@ components:
             - definition
             - history_fidelity
             - paused
+            - needs
+            - stale
             properties:
               name:
                 type: string
@@ -1753,6 +1784,14 @@ components:
                 $ref: '#/components/schemas/HistoryFidelity'
               paused:
                 type: boolean
+              needs:
+                type: array
+                items:
+                  type: string
+                description: The jobs that it names in `after`, looks up, joins or reads.
+              stale:
+                type: boolean
+                description: One of those has changed rows since this job's last load.
               next_run_at:
                 type:
                 - string
@@ -2431,6 +2470,11 @@ components:
           type: boolean
         tls:
           type: boolean
+    Severity:
+      type: string
+      enum:
+      - fail
+      - warn
     Source:
       type: object
       required:

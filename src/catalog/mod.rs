@@ -5,6 +5,7 @@ pub mod activity;
 mod codec;
 pub mod connections;
 pub mod jobs;
+pub mod journal;
 pub mod pending;
 pub mod queue;
 pub mod rejects;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use sqlx::PgConnection;
 
 use crate::error::Result;
+use crate::model::journal::MOST_JOURNALED;
 use crate::model::store::Store;
 use crate::sql::built;
 
@@ -15,12 +16,24 @@ pub async fn clear(conn: &mut PgConnection, target_id: i64, stores: impl IntoIte
         let sql = match store {
             // Its rows follow at the next `expire`.
             Store::Undo => format!("DELETE FROM siltline.undo WHERE target_id = {target_id}"),
+            Store::Journal => forget_turns(&format!("target_id = {target_id}")),
             _ if store.is_shared() => format!("DELETE FROM {table} WHERE target_id = {target_id}"),
             _ => format!("DROP TABLE IF EXISTS {table}"),
         };
         sqlx::raw_sql(built(sql)).execute(&mut *conn).await?;
     }
     Ok(())
+}
+
+/// A turn that a run is reading stays.
+fn forget_turns(condition: &str) -> String {
+    format!(
+        "WITH forgotten AS (
+             DELETE FROM siltline.journal
+              WHERE ctid = ANY (ARRAY(SELECT ctid FROM siltline.journal WHERE {condition} FOR UPDATE SKIP LOCKED))
+             RETURNING target_id, turn)
+         DELETE FROM siltline.journal_rows WHERE (target_id, turn) IN (TABLE forgotten)"
+    )
 }
 
 /// Takes back what the runs from `run_id` on have noted or settled. The revert's own statements see to events.
@@ -100,6 +113,21 @@ async fn expire_store(conn: &mut PgConnection, store: Store, keep: Duration) -> 
                 format!("DELETE FROM {} WHERE dw_replaced_in < {}", store.table(id).sql(), oldest.unwrap_or(i64::MAX))
             };
             targets.into_iter().map(delete).collect()
+        }
+        Store::Journal => {
+            let is_spent = format!(
+                "written_at < now() - interval '{} s'
+                 OR NOT EXISTS (SELECT FROM siltline.followers JOIN siltline.targets ON id = follower_id
+                                 WHERE target_id = journal.target_id AND followers.turn < journal.turn
+                                   AND followers.columns IS NOT NULL AND job IS NOT NULL)
+                 OR (target_id, turn) IN (
+                     SELECT target_id, turn
+                       FROM (SELECT *, sum(row_count) OVER (PARTITION BY target_id ORDER BY turn DESC) AS since
+                               FROM siltline.journal) AS counted
+                      WHERE since > {MOST_JOURNALED})",
+                keep.as_secs()
+            );
+            vec![forget_turns(&is_spent)]
         }
         // It holds nothing but the present.
         Store::RowIndex => Vec::new(),

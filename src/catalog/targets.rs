@@ -7,6 +7,7 @@ use sqlx::{FromRow, PgConnection, PgExecutor};
 use super::codec::json;
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
+use crate::model::journal::Journal;
 use crate::model::layout::Layout;
 use crate::sql::TableName;
 
@@ -19,12 +20,15 @@ pub struct TargetState {
     #[sqlx(json(nullable))]
     pub checkpoint: Option<Checkpoint>,
     pub highest_key: i64,
+    #[sqlx(flatten)]
+    pub journal: Journal,
 }
 
 /// Another job's checkpoint is left out.
 pub async fn find(conn: &mut PgConnection, table: &TableName, job: &str) -> Result<TargetState> {
     let query = sqlx::query_as(
-        "SELECT id, layout, CASE WHEN job = $3 THEN checkpoint END AS checkpoint, highest_key
+        "SELECT id, layout, CASE WHEN job = $3 THEN checkpoint END AS checkpoint, highest_key, turn,
+                siltline.watched(id)
            FROM siltline.targets WHERE schema_name = $1 AND table_name = $2",
     );
     Ok(query.bind(&table.schema).bind(&table.name).bind(job).fetch_optional(conn).await?.unwrap_or_default())
@@ -33,7 +37,7 @@ pub async fn find(conn: &mut PgConnection, table: &TableName, job: &str) -> Resu
 /// The job's last target, if it had the oid `oid` and nothing has its name any more.
 pub async fn find_moved(conn: &mut PgConnection, oid: &str, job: &str) -> Result<Option<TargetState>> {
     let query = sqlx::query_as(
-        "SELECT id, layout, checkpoint, highest_key
+        "SELECT id, layout, checkpoint, highest_key, turn, siltline.watched(id)
            FROM siltline.targets
           WHERE job = $2 AND checkpoint -> 'target' ->> 'id' = $1
             AND NOT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = (schema_name, table_name))",

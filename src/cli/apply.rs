@@ -171,7 +171,8 @@ async fn check(
     if manner.no_check || is_unsaved {
         return Ok(Ok(is_unsaved.then(|| format!("not checked: the connection `{connection}` is not saved"))));
     }
-    let awaited = order::needs(job, afterwards)
+    let awaited = afterwards
+        .needs(job)
         .into_iter()
         .find(|(other, definition)| !saved.has_loaded(other, definition))
         .map(|(other, _)| other);

@@ -107,8 +107,8 @@ async fn tour(client: &Client, shop: &mut Shop) -> Result<()> {
 async fn schedule(client: &Client) -> Result<()> {
     for job in client.jobs().await? {
         let mut definition = json!(job.definition);
-        definition["after"] = job.definition.needs().collect();
-        if job.definition.needs().next().is_none() {
+        definition["after"] = json!(job.needs);
+        if job.needs.is_empty() {
             definition["schedule"] = json!({"every": "10s"});
         }
         client.put(&["jobs", &job.name]).json(&definition).reply::<Value>().await?;

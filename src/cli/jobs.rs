@@ -65,7 +65,7 @@ fn list(jobs: &[JobView]) -> String {
             job.definition.target.strategy.to_string(),
             job.definition.extract.method.to_string(),
             job.last_run.as_ref().map(|run| format!("{} {}", run.id, run.status)).unwrap_or_default(),
-            time(job.last_success_at),
+            time(job.last_success_at) + if job.stale { ", stale" } else { "" },
             next_run(job),
         ]
     };
@@ -87,6 +87,10 @@ fn describe(job: &JobView) -> String {
         format!("history:    {}", job.history_fidelity),
         format!("next run:   {}", next_run(job)),
     ];
+    if !job.needs.is_empty() {
+        let stale = if job.stale { " (changed since this job's last load)" } else { "" };
+        lines.push(format!("needs:      {}{stale}", job.needs.join(", ")));
+    }
     if let Some(checkpoint) = &job.checkpoint {
         lines.extend(checkpoint.position.iter().map(|position| format!("checkpoint: {}", one_line(position))));
         lines.extend(checkpoint.pending.iter().map(|position| format!("pending:    {}", one_line(position))));

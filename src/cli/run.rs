@@ -113,7 +113,7 @@ pub async fn in_order(client: &Client, jobs: &[JobView], request: &RunRequest) -
     let definitions = Roster::new(jobs.iter().map(|job| (&*job.name, &job.definition)));
     let (mut succeeded, mut failed) = (Vec::<Run>::new(), Vec::new());
     for (name, job) in order::sorted(&definitions) {
-        let needs = order::needs(job, &definitions).into_iter().map(|(needed, _)| needed).collect_vec();
+        let needs = definitions.needs(job).into_iter().map(|(needed, _)| needed).collect_vec();
         if let Some(cause) = needs.iter().find(|needed| request.writes() && failed.contains(*needed)) {
             let skipped = json!({"job": name, "status": "skipped", "because_of": cause});
             client.output.show(&skipped, |_| format!("{name}: skipped, because {cause} did not succeed"))?;

@@ -13,6 +13,7 @@ use super::verdict::{self, Tally};
 use super::{blame, copy};
 use crate::catalog;
 use crate::error::{Code, Error, Result, state_of};
+use crate::model::journal::MOST_JOURNALED;
 use crate::model::report::{Counts, Phase, Progress, Sample, Warning};
 use crate::model::row::ShownRow;
 use crate::model::task::Mode;
@@ -37,6 +38,7 @@ pub struct Executor<'a> {
     rows_taken: i64,
     tally: Tally,
     rows_added: i64,
+    journaled: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +46,8 @@ pub struct Outcome {
     pub changed: bool,
     pub rejected: bool,
     pub rows_added: i64,
+    /// How many rows the journal got, if those tell of all that was written.
+    pub journaled: Option<i64>,
 }
 
 /// Why a plan was not executed to its end.
@@ -68,8 +72,22 @@ impl<'a> Executor<'a> {
         plan: &'a Plan,
         progress: &'a Progress,
     ) -> Self {
-        let (sieve, former_units, rows_taken, tally, rows_added) = Default::default();
-        Self { loader, conn, source, design, run, plan, progress, sieve, former_units, rows_taken, tally, rows_added }
+        let (sieve, former_units, rows_taken, tally, rows_added, journaled) = Default::default();
+        Self {
+            loader,
+            conn,
+            source,
+            design,
+            run,
+            plan,
+            progress,
+            sieve,
+            former_units,
+            rows_taken,
+            tally,
+            rows_added,
+            journaled,
+        }
     }
 
     pub async fn run(mut self) -> Result<Outcome, Halt> {
@@ -90,8 +108,12 @@ impl<'a> Executor<'a> {
         if counts.changed() > 0 {
             self.all(Phase::Writing, &plan.apply).await?;
         }
+        let loaded = self.rows_added;
         self.all(Phase::Writing, &plan.finish).await?;
-        Ok(Outcome { changed: counts.changed() > 0, rejected: counts.rejected > 0, rows_added: self.rows_added })
+        // The journal misses an unknown member.
+        let journaled = self.journaled.filter(|rows| *rows <= MOST_JOURNALED && self.rows_added == loaded);
+        let (changed, rejected) = (counts.changed() > 0, counts.rejected > 0);
+        Ok(Outcome { changed, rejected, rows_added: self.rows_added, journaled })
     }
 
     async fn verify(&mut self) -> Result<()> {
@@ -161,7 +183,16 @@ impl<'a> Executor<'a> {
             Effect::Analyze => {
                 record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?;
             }
+            Effect::Aid => {
+                let built = warehouse::attempt(self.conn, &action.sql).map_ok(|_| None);
+                match record(self.progress, action, built).await {
+                    Err(cause) if state_of(&cause) != "42501" => return Err(cause.into()),
+                    _ => {}
+                }
+            }
             Effect::Insert => self.rows_added += self.execute(action).await?,
+            Effect::Journal if self.count(|_| {}).changed() > MOST_JOURNALED => {}
+            Effect::Journal => self.journaled = Some(self.execute(action).await? + self.journaled.unwrap_or(0)),
             Effect::Load => {
                 let rows = self.execute(action).await?;
                 self.inserted(rows);

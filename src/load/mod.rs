@@ -3,6 +3,7 @@
 mod blame;
 mod copy;
 mod executor;
+mod follow;
 mod loader;
 mod prepare;
 mod preview;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use crate::catalog::{self, targets::TargetState};
+use crate::catalog::{self, journal::Head, targets::TargetState};
 use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::batch::{GONE, ROW_ID, SEEN_AT, SEQUENCE, VERDICT};
@@ -15,9 +15,9 @@ use crate::model::store::Store;
 use crate::model::unit::ReadUnit;
 use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
-use crate::plan::{self, Design, Output};
+use crate::plan::{self, Design, Lineage, Output};
 use crate::source::Extractor;
-use crate::spec::{Cleanup, Job, Method, Missing, Relation, Rows, Source, Step};
+use crate::spec::{Bookkeeping, Cleanup, Job, Method, Missing, Relation, Rows, Source, Step};
 use crate::sql::{TableName, cut_name, find_name};
 use crate::warehouse::lock::{self, Intent};
 use crate::warehouse::{probe, survey};
@@ -29,6 +29,8 @@ pub struct Prepared {
     pub state: TargetState,
     pub definition: Definition,
     pub unit: ReadUnit,
+    /// The targets of the jobs that it depends on.
+    pub heads: Vec<Head>,
     /// What earlier runs wrote is gone from the target.
     pub starts_afresh: bool,
     /// See `Checkpoint::warehouse_uptime`.
@@ -50,14 +52,17 @@ pub async fn describe(extractor: &mut dyn Extractor, job: &Job) -> Result<Shapes
     Ok(Shapes { source, log })
 }
 
-/// Locks what a run of `job` writes, or takes keys from.
-pub async fn lock(conn: &mut PgConnection, job: &Job) -> Result<()> {
+/// Locks what a run of `job` takes keys from, and its target with these intents.
+pub async fn lock(conn: &mut PgConnection, job: &Job, intents: &[Intent]) -> Result<()> {
     let mut dimensions = Vec::new();
     for (field, lookup) in job.lookups() {
         let table = dimension_job(conn, &lookup.job, &field).await?.target.table;
         dimensions.push((table, if lookup.missing == Some(Missing::Infer) { Intent::Write } else { Intent::TakeKeys }));
     }
-    let wanted = dimensions.iter().map(|(table, intent)| (table, *intent)).chain([(&job.target.table, Intent::Write)]);
+    let wanted = dimensions
+        .iter()
+        .map(|(table, intent)| (table, *intent))
+        .chain(intents.iter().map(|intent| (&job.target.table, *intent)));
     lock::take(conn, &wanted.collect_vec()).await
 }
 
@@ -86,7 +91,11 @@ pub async fn prepare(
         context.read.push((column, landing));
     }
     find_step_tables(conn, &job, &mut context).await?;
-    let outputs = probe::outputs(conn, &job, &mut context).await?;
+    let mut outputs = probe::outputs(conn, &job, &mut context).await?;
+    let heads = find_heads(conn, &job, source, &context).await?;
+    for output in outputs.iter_mut().filter(|output| output.keys_of.is_none()) {
+        output.keys_of = copied_keys(output, (&job, source, &context), &heads).filter(|owner| owner != name);
+    }
     if let Some(Output { column, .. }) = outputs.iter().find(|output| plan::is_system_name(&output.column.name)) {
         let fault = format!("no table can have a column named `{}`", column.name);
         return Err(Error::invalid_job("transform", fault).hint("Give it another name with a `rename` step."));
@@ -110,6 +119,7 @@ pub async fn prepare(
         last.void = Some(format!("the source's column `{name}` was swapped for another"));
     }
     let last = state.checkpoint.as_ref();
+    probe::assertions(conn, &job, &fit.table).await?;
     survey::check_distribution(conn, &job.target, &found).await?;
     let is_new_to_target = edited || last.is_none_or(|last| last.target.id != fit.table.shape.storage.id);
     if is_new_to_target && fit.exists {
@@ -136,7 +146,16 @@ pub async fn prepare(
     };
     let deletes_log = design.job.extract.cleanup == Some(Cleanup::Delete);
     let warehouse_uptime = if deletes_log { Some(survey::uptime(conn).await?) } else { None };
-    Ok(Prepared { unit: plan::read_unit(&design)?, design, found, state, definition, starts_afresh, warehouse_uptime })
+    Ok(Prepared {
+        unit: plan::read_unit(&design)?,
+        design,
+        found,
+        state,
+        definition,
+        heads,
+        starts_afresh,
+        warehouse_uptime,
+    })
 }
 
 /// Only its rows can tell. A table with another oid may be the same one, restored from a dump.
@@ -208,6 +227,29 @@ async fn find_step_tables(conn: &mut PgConnection, job: &Job, context: &mut Cont
         }
     }
     Ok(())
+}
+
+async fn find_heads(conn: &mut PgConnection, job: &Job, source: &Shape, context: &Context) -> Result<Vec<Head>> {
+    let others = context.joined.values().chain(context.consulted.iter().map(|(_, shape)| shape));
+    let tables = others.chain(job.warehouse_source().map(|_| source)).filter_map(|shape| shape.name.as_ref());
+    catalog::journal::heads(conn, &tables.collect_vec(), &job.named_jobs().collect_vec()).await
+}
+
+/// The job whose surrogate keys `output` has, if it copies them from a table that is joined or read.
+fn copied_keys(output: &Output, (job, source, context): (&Job, &Shape, &Context), heads: &[Head]) -> Option<String> {
+    let (shape, name) = match &output.lineage {
+        Lineage::Source(name) => (job.warehouse_source().map(|_| source)?, name),
+        Lineage::Step(at, made) => {
+            let Step::Join(join) = &job.transform[*at] else { return None };
+            (&context.joined[at], join.take.iter().find(|(_, new)| new.to_lowercase() == made.to_lowercase())?.0)
+        }
+    };
+    let head = heads.iter().find(|head| shape.name.as_ref().is_some_and(|table| head.is(table)))?;
+    let surrogate = head.definition.target.name_of(Bookkeeping::Key);
+    if surrogate.is_some_and(|key| key.to_lowercase() == name.to_lowercase()) {
+        return Some(head.job.clone());
+    }
+    find_name(name, &head.layout.as_ref()?.columns, |known| &known.name)?.keys_of.clone()
 }
 
 async fn dimension_job(conn: &mut PgConnection, name: &str, field: &str) -> Result<Job> {

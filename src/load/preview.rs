@@ -1,5 +1,7 @@
 //! The statements of a job's next run, from the plan that the run itself would use.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use sqlx::PgConnection;
 
@@ -10,7 +12,7 @@ use crate::catalog;
 use crate::error::Result;
 use crate::model::report::Statement;
 use crate::model::task::RunRequest;
-use crate::plan::{self, Action, Design, Effect, Plan, Run};
+use crate::plan::{self, Action, Design, Effect, Members, Plan, Run};
 use crate::source::{Extractor, Format, Reading, Request};
 use crate::spec::Job;
 use crate::warehouse::{self, ddl, explain};
@@ -22,6 +24,7 @@ struct Preview<'a> {
     source: &'a mut dyn Extractor,
     run_id: i64,
     explain: bool,
+    members: &'a BTreeMap<usize, Members>,
 }
 
 impl Loader {
@@ -33,11 +36,13 @@ impl Loader {
         let transaction = warehouse::begin(&mut conn, job.extract.zone(), APPLICATION).await?;
         let (prepared, request) =
             (prepare::prepare(&mut conn, (name, job), &shape, self.short_cuts, false).await?, RunRequest::default());
-        let resumption = Resumption::new(&mut conn, name, &prepared, &request, (&transaction, APPLICATION)).await?;
+        let resumption =
+            Resumption::new(&mut conn, name, &prepared, &request, (&transaction, APPLICATION), None).await?;
         let run_id = catalog::runs::next_id(&mut conn).await?;
-        let statements = Preview { conn: &mut conn, source: &mut *source, run_id, explain }
-            .all(&prepared, resumption.request())
-            .await?;
+        let statements =
+            Preview { conn: &mut conn, source: &mut *source, run_id, explain, members: &resumption.news.members }
+                .all(&prepared, resumption.request())
+                .await?;
         warehouse::end(conn).await?;
         source.close().await;
         Ok(statements)
@@ -85,7 +90,14 @@ impl Preview<'_> {
         plan::build(
             design,
             request.unit,
-            Run { id: self.run_id, request: &RunRequest::default(), batch, binary, lists_changes },
+            Run {
+                id: self.run_id,
+                request: &RunRequest::default(),
+                batch,
+                binary,
+                lists_changes,
+                members: self.members,
+            },
         )
     }
 

@@ -1,6 +1,7 @@
 //! What a run leaves in the catalog: its checkpoint, the way back to the one before, and what is still to be read.
 
 use chrono::Utc;
+use itertools::Itertools;
 use sqlx::PgConnection;
 
 use super::executor::Outcome;
@@ -10,12 +11,15 @@ use crate::catalog::targets::TargetState;
 use crate::catalog::undo::Undo;
 use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
+use crate::model::journal::Seen;
+use crate::model::report::Progress;
 use crate::model::store::Store;
 use crate::model::task::Task;
-use crate::plan::Plan;
+use crate::plan::journal::Side;
+use crate::plan::{Design, Plan};
 use crate::source::Reading;
 use crate::spec::{Missing, Rows, Step};
-use crate::warehouse::survey;
+use crate::warehouse::{self, survey};
 use crate::{catalog, introspect};
 
 /// Before the load: empties the stores that no longer tell of the target's rows.
@@ -29,7 +33,7 @@ pub async fn clear_stale(conn: &mut PgConnection, prepared: &Prepared) -> Result
         Store::Events => design.events.is_some() && design.job.source.rows != Rows::Events,
         Store::RowIndex if unit.follows_rows() => design.indexed_by != Some(unit.columns()),
         Store::RowIndex => design.is_new_to_target,
-        Store::Undo | Store::Pending | Store::Unfilled => false,
+        Store::Undo | Store::Pending | Store::Unfilled | Store::Journal => false,
     };
     // A target that has only now been given its id has nothing stored.
     let stale = Store::ALL.into_iter().filter(|_| prepared.state.id != 0).filter(is_stale);
@@ -44,7 +48,7 @@ pub struct Loaded<'a> {
     pub outcome: Outcome,
 }
 
-pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) -> Result<()> {
+pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, progress: &Progress) -> Result<()> {
     let Loaded { prepared, resumption, reading, plan, outcome } = loaded;
     let Prepared { design, found, state, unit, .. } = prepared;
     let (storage, has_rows, highest_key) = match found.shape.as_ref().filter(|_| !outcome.changed) {
@@ -71,7 +75,24 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) 
     let is_indexed = unit.follows_rows() && (reading.batch.complete || design.indexed_by == Some(unit.columns()));
     let (job, now, last) = (&task.job, Utc::now(), state.checkpoint.as_ref());
     let read_in_full_at = last.filter(|_| !reading.batch.complete).and_then(|last| last.read_in_full_at);
+    if outcome.changed
+        || outcome.rows_added > 0
+        || design.fit.is_rekeying()
+        || (prepared.starts_afresh && last.is_some_and(|last| last.target_has_rows))
+    {
+        let columns = found.journal.columns(&design.fit.table.shape);
+        catalog::journal::take_turn(conn, found.id, outcome.journaled.map(|rows| (columns, rows))).await?;
+    }
+    let news = &resumption.news;
+    let is_idle = progress.update(|report| report.rows.read) == 0 && news.members.is_empty();
+    let mut seen = if is_idle { news.seen.clone() } else { news.confirmed(conn, progress).await? };
+    note_placeholders(conn, prepared, &mut seen).await?;
+    let is_news = design.is_new_to_target || last.is_none_or(|last| last.seen != seen);
+    if is_news && !resumption.is_backfill() {
+        catalog::journal::follow(conn, found.id, &seen.turns, &news.watched).await?;
+    }
     let next = Checkpoint {
+        seen,
         warehouse_uptime: prepared.warehouse_uptime.clone(),
         labels: design.labels(),
         read_in_full_at: read_in_full_at.or(Some(now)),
@@ -91,6 +112,7 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) 
         true => state.checkpoint.clone().map(|last| Checkpoint {
             definition: last.definition,
             source: last.source,
+            seen: last.seen,
             void: resumption.doubt.clone(),
             ..next
         }),
@@ -101,19 +123,33 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>) 
     } else {
         design.fit.layout.clone()
     };
-    let state = TargetState { id: found.id, layout: Some(layout), checkpoint, highest_key };
-    catalog::targets::save(conn, &task.job_name, task.run_id, &state).await?;
-    note_inferred_keys(conn, prepared).await
+    let state = TargetState { id: found.id, layout: Some(layout), checkpoint, highest_key, ..TargetState::default() };
+    catalog::targets::save(conn, &task.job_name, task.run_id, &state).await
 }
 
-/// Placeholders draw on their dimension's surrogate keys.
-async fn note_inferred_keys(conn: &mut PgConnection, prepared: &Prepared) -> Result<()> {
-    for (at, dimension) in &prepared.design.context.dimensions {
-        if matches!(&prepared.design.job.transform[*at], Step::Lookup(lookup) if lookup.missing == Some(Missing::Infer))
-        {
-            let contents = survey::contents(conn, &dimension.table.spec, &dimension.table.shape, 1).await?;
-            catalog::targets::raise_highest_key(conn, dimension.table.id, contents.highest_key).await?;
+/// Placeholders draw on their dimension's surrogate keys, and are a turn of its own.
+async fn note_placeholders(conn: &mut PgConnection, prepared: &Prepared, seen: &mut Seen) -> Result<()> {
+    let Design { job, context, .. } = &prepared.design;
+    let infers =
+        |at: &usize| matches!(&job.transform[*at], Step::Lookup(lookup) if lookup.missing == Some(Missing::Infer));
+    let dimensions = context.dimensions.iter().filter(|(at, _)| infers(at)).map(|(_, dimension)| dimension);
+    for dimension in dimensions.unique_by(|dimension| dimension.table.id) {
+        let table = &dimension.table;
+        let highest_key = survey::contents(conn, &table.spec, &table.shape, 1).await?.highest_key;
+        if highest_key <= table.highest_key {
+            continue;
         }
+        catalog::targets::raise_highest_key(conn, table.id, highest_key).await?;
+        let is_new = format!("{} > {}", dimension.surrogate().of("target"), table.highest_key).into();
+        let mut entry = None;
+        if let Some(action) = table.scribe().note(Side::After, (&table.sql, "target"), &is_new) {
+            entry = Some((table.journal.columns(&table.shape), warehouse::execute(conn, &action.sql).await?));
+        }
+        catalog::journal::take_turn(conn, table.id, entry).await?;
+        // They are no news to the lookups that made them.
+        let is_only_inferred = context.dimensions.iter().all(|(at, other)| other.table.id != table.id || infers(at))
+            && context.joined.values().all(|joined| joined.name != table.shape.name);
+        seen.turns.entry(table.id).and_modify(|turn| *turn += i64::from(is_only_inferred));
     }
     Ok(())
 }

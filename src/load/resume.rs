@@ -3,10 +3,12 @@
 use chrono::Utc;
 use sqlx::PgConnection;
 
+use super::follow::{self, News, Stance};
 use super::prepare::Prepared;
 use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::model::checkpoint::Checkpoint;
+use crate::model::report::Progress;
 use crate::model::shape::Column;
 use crate::model::task::{Mode, RunRequest};
 use crate::model::unit::Pending;
@@ -26,24 +28,48 @@ pub struct Resumption<'a> {
     pending: Vec<Pending>,
     /// Why the checkpoint cannot be trusted.
     pub doubt: Option<String>,
+    pub news: News,
 }
 
 impl<'a> Resumption<'a> {
+    /// A preview has no `progress`.
     pub async fn new(
         conn: &mut PgConnection,
         name: &str,
         prepared: &'a Prepared,
         run: &'a RunRequest,
         own_transaction: (&'a str, &'a str),
+        progress: Option<&Progress>,
     ) -> Result<Self> {
         let (design, reader) = (&prepared.design, catalog::targets::reader(&mut *conn, name).await?);
         let (columns, key, doubt) = (design.read(), design.source_key(), doubt(prepared));
         let (warehouse_version, pending) = (conn.server_version_num().unwrap_or_default(), Vec::new());
-        let mut resumption =
-            Self { prepared, run, reader, own_transaction, warehouse_version, columns, key, pending, doubt };
+        let mut resumption = Self {
+            prepared,
+            run,
+            reader,
+            own_transaction,
+            warehouse_version,
+            columns,
+            key,
+            pending,
+            doubt,
+            news: News::default(),
+        };
         if resumption.is_backfill() && design.fit.is_rekeying() {
             return Err(Error::new(Code::InvalidRequest, "the job's key was edited, which takes a read of everything")
                 .hint("Run the job once without a `window`."));
+        }
+        if !resumption.is_backfill() {
+            let stance = match progress {
+                None => Stance::Previews,
+                _ if run.mode != Mode::Load || resumption.doubt.is_some() || resumption.last().is_none() => {
+                    Stance::StartsOver
+                }
+                _ => Stance::Resumes,
+            };
+            resumption.news = follow::gather(conn, prepared, stance, progress.unwrap_or(&Progress::default())).await?;
+            resumption.doubt = resumption.doubt.or(resumption.news.doubt.take());
         }
         if !resumption.reads_all() && !resumption.is_backfill() {
             match catalog::pending::open(conn, prepared.found.id, &prepared.unit).await? {
@@ -94,6 +120,8 @@ impl<'a> Resumption<'a> {
             columns: &self.columns,
             unit: &self.prepared.unit,
             pending: if everything { &[] } else { &self.pending },
+            revisits: if everything { &[] } else { &self.news.revisits },
+            written: self.news.written.as_deref(),
             previous: self.last().map(|last| &last.source),
             everything,
             backfill: self.run.window,

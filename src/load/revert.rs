@@ -1,26 +1,29 @@
 //! Putting a target and its checkpoint back as they were before a run.
 
+use itertools::Itertools;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::loader::Loader;
-use super::prepare::starts_afresh;
+use super::prepare::{self, starts_afresh};
 use super::record::{application, commit, record};
 use crate::catalog::targets::{KeyHolder, TargetState};
 use crate::catalog::undo::Undo;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::RevertEffect;
 use crate::model::checkpoint::Checkpoint;
-use crate::model::layout::Layout;
+use crate::model::journal::MOST_JOURNALED;
+use crate::model::layout::{KnownColumn, Layout};
 use crate::model::recipe::{Recipe, Written};
 use crate::model::report::{Phase, Progress};
+use crate::model::shape::Shape;
 use crate::model::task::Task;
 use crate::plan::revert::{KeyColumn, Revert};
 use crate::plan::target::Found;
 use crate::plan::{Action, Effect};
-use crate::spec::{Bookkeeping, Cleanup, Job};
+use crate::spec::{Bookkeeping, Cleanup, Job, Roster};
 use crate::sql::{TableName, find_name};
-use crate::warehouse::lock::{self, Intent};
+use crate::warehouse::lock::Intent;
 use crate::warehouse::{self, number, survey};
 use crate::{catalog, introspect};
 
@@ -50,13 +53,26 @@ impl Loader {
 pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress: &Progress) -> Result<()> {
     let (name, job) = (&task.job_name, &task.job);
     warehouse::begin(conn, job.extract.zone(), &application(task)).await?;
-    lock::take(conn, &[(&job.target.table, Intent::Write), (&job.target.table, Intent::RemoveKeys)]).await?;
-    let Reversal { undo, found, revert, effect } = examine(conn, name, job, run_id, progress).await?;
+    prepare::lock(conn, job, &[Intent::Write, Intent::RemoveKeys]).await?;
+    let Reversal { undo, found, mut revert, effect } = examine(conn, name, job, run_id, progress).await?;
     if !catalog::undo::take(conn, run_id).await? {
         return Err(refusal(run_id, "its undo record has just expired"));
     }
     progress.enter(Phase::Writing);
-    execute(conn, &revert.apply, progress).await?;
+    let is_few = effect.rows_removed + 2 * effect.rows_restored <= MOST_JOURNALED;
+    revert.apply.retain(|action| is_few || !matches!(action.effect, Effect::Journal));
+    let journaled = execute(conn, &revert.apply, progress).await?;
+    let columns = found.shape.iter().flat_map(|shape| found.journal.columns(shape)).collect();
+    catalog::journal::take_turn(conn, found.id, journaled.map(|rows| (columns, rows))).await?;
+    let turns = undo.checkpoint.as_ref().map(|earlier| earlier.seen.turns.clone()).unwrap_or_default();
+    catalog::journal::rewind(conn, found.id, &turns).await?;
+    let stale = dependants(conn, name, job).await?;
+    if !stale.is_empty() {
+        progress.warn(format!(
+            "this makes {} stale, until run again",
+            stale.iter().map(|name| format!("`{name}`")).join(", ")
+        ));
+    }
     progress.update(|report| (report.rows.deleted, report.rows.updated) = (effect.rows_removed, effect.rows_restored));
 
     let erased = job.extract.cleanup == Some(Cleanup::Delete);
@@ -72,12 +88,15 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
         (earlier, now) => earlier.or(now),
     };
     catalog::stores::revert(conn, found.id, run_id).await?;
-    let state = TargetState { id: found.id, layout, checkpoint, highest_key: found.highest_key };
+    let state =
+        TargetState { id: found.id, layout, checkpoint, highest_key: found.highest_key, ..TargetState::default() };
     catalog::targets::save(conn, name, task.run_id, &state).await?;
     commit(conn, task, progress).await
 }
 
-async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progress) -> Result<()> {
+/// Returns how many rows the journal got, if it got any statement.
+async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progress) -> Result<Option<i64>> {
+    let mut journaled = None;
     for action in actions {
         let work = async {
             match action.effect {
@@ -85,9 +104,18 @@ async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progres
                 _ => warehouse::execute(conn, &action.sql).await.map(Some),
             }
         };
-        record(progress, action, work).await?;
+        let rows = record(progress, action, work).await?;
+        if matches!(action.effect, Effect::Journal) {
+            *journaled.get_or_insert(0) += rows;
+        }
     }
-    Ok(())
+    Ok(journaled)
+}
+
+async fn dependants(conn: &mut PgConnection, name: &str, job: &Job) -> Result<Vec<String>> {
+    let (own, mut jobs) = (Roster::new([(name, job)]), catalog::jobs::definitions(conn).await?);
+    jobs.retain(|(other, job)| other != name && !own.needs(job).is_empty());
+    Ok(jobs.into_iter().map(|(other, _)| other).collect())
 }
 
 async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, progress: &Progress) -> Result<Reversal> {
@@ -107,7 +135,7 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     if key.is_some_and(|key| key.len() != recipe.key.len() || key.iter().any(|name| !recipe.key.contains(name))) {
         return Err(refusal(run_id, format!("the key of {} has changed since", found.name)));
     }
-    let revert = Revert::new(recipe, &job.target, shape, run_id)?;
+    let revert = Revert::new(recipe, &job.target, &found, shape, run_id)?;
     execute(conn, &revert.prepare, progress).await?;
     let rows_removed = number(&ask_of_added(conn, &revert.count_removed()).await?)?;
     // A table that came from another installation may hold this run's id already.
@@ -118,6 +146,14 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
         if let Some(taker) = taker(conn, &holder, &revert).await? {
             let reason = format!("run {taker} of `{}` took surrogate keys that the revert would remove", holder.job);
             return Err(refusal(run_id, reason).hint(format!("Revert run {taker} first.")));
+        }
+    }
+    for known in undo.layout.iter().flat_map(|layout| &layout.columns) {
+        if let Some(dimension) = lost_keys(conn, known, shape, &revert).await? {
+            let reason = format!("it would give `{}` keys that `{dimension}` no longer has", known.name);
+            return Err(
+                refusal(run_id, reason).hint(format!("If a load of `{dimension}` removed them, revert that first."))
+            );
         }
     }
     let rows_restored = number(&warehouse::fetch(conn, &revert.count_restored).await?)?;
@@ -160,4 +196,31 @@ async fn taker(conn: &mut PgConnection, holder: &KeyHolder, revert: &Revert) -> 
         return Ok(None);
     };
     Ok(ask_of_added(conn, &sql).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+}
+
+/// The dimension, if the revert would bring back keys of it that point at nothing, and that no row holds now.
+async fn lost_keys<'a>(
+    conn: &mut PgConnection,
+    known: &'a KnownColumn,
+    shape: &Shape,
+    revert: &Revert,
+) -> Result<Option<&'a str>> {
+    let Some(name) = known.keys_of.as_deref() else { return Ok(None) };
+    let Some(Job { target, .. }) = catalog::jobs::definition(conn, name).await? else { return Ok(None) };
+    let dimension = survey::shape(conn, &target).await?;
+    let places = [(dimension.as_ref(), target.name_of(Bookkeeping::Key)), (Some(shape), Some(known.name.clone()))];
+    let places = places.iter().filter_map(|(shape, column)| {
+        let shape = (*shape)?;
+        shape.name.as_ref().zip(find_name(column.as_ref()?, &shape.columns, |column| &column.name))
+    });
+    let places = places.collect_vec();
+    let Some((_, own)) = places.last() else { return Ok(None) };
+    // The target is the larger table, so it is read only if the dimension lacks a key.
+    for count in 1..=places.len() {
+        let Some(sql) = revert.restores_other_than(&own.name, &places[..count]) else { return Ok(None) };
+        if warehouse::fetch(conn, &sql).await?.is_empty() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(name))
 }

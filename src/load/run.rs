@@ -18,6 +18,7 @@ use crate::model::task::{RunRequest, Task};
 use crate::plan;
 use crate::source::{Extractor, Format};
 use crate::spec::{Job, MethodName, Strategy};
+use crate::warehouse::lock::Intent;
 use crate::warehouse::{self, ddl};
 
 /// No run has this id, so nothing is recorded under it.
@@ -81,8 +82,15 @@ impl Loader {
         let shape = prepare::describe(source, &task.job).await?;
         let (transaction, prepared) = begin(conn, task, &shape, self.short_cuts, progress).await?;
         let (application, writes) = (application(task), task.request.writes());
-        let mut resumption =
-            Resumption::new(conn, &task.job_name, &prepared, &task.request, (&transaction, &application)).await?;
+        let mut resumption = Resumption::new(
+            conn,
+            &task.job_name,
+            &prepared,
+            &task.request,
+            (&transaction, &application),
+            Some(progress),
+        )
+        .await?;
         resumption.doubt = resumption.doubt.take().or(doubt.map(str::to_owned));
         let warned = progress.update(|report| report.warnings.len());
         let Prepared { design, unit, .. } = &prepared;
@@ -92,6 +100,7 @@ impl Loader {
             .iter()
             .cloned()
             .chain(resumption.warning())
+            .chain(resumption.news.warnings.iter().cloned())
             .chain(advice(&prepared))
             .for_each(|note| progress.warn(note));
         if writes {
@@ -109,7 +118,8 @@ impl Loader {
             ));
         }
         let (binary, lists_changes) = (reading.format == Format::Binary, reading.lists_changes);
-        let run = plan::Run { id: task.run_id, request: &task.request, batch: &reading.batch, binary, lists_changes };
+        let (batch, members) = (&reading.batch, &resumption.news.members);
+        let run = plan::Run { id: task.run_id, request: &task.request, batch, binary, lists_changes, members };
         let plan = plan::build(design, unit, run)?;
         let outcome = Executor::new(self, (conn, source), design, run, &plan, progress).run().await;
         if let Err(Halt::Doubt(_)) = outcome {
@@ -124,7 +134,7 @@ impl Loader {
         if writes {
             let loaded =
                 Loaded { prepared: &prepared, resumption: &resumption, reading: &reading, plan: &plan, outcome };
-            remember::remember(conn, task, loaded).await?;
+            remember::remember(conn, task, loaded, progress).await?;
             if task.job.extract.method == MethodName::Trigger {
                 revertible_from = catalog::undo::oldest_position(conn, &task.job_name).await?;
             }
@@ -153,7 +163,7 @@ async fn begin(
     loop {
         let transaction = warehouse::begin(conn, task.job.extract.zone(), &application(task)).await?;
         if writes {
-            prepare::lock(conn, &task.job).await?;
+            prepare::lock(conn, &task.job, &[Intent::Write]).await?;
         }
         let prepared = prepare::prepare(conn, (&task.job_name, &task.job), source, short_cuts, writes).await?;
         let Prepared { design, found, state, .. } = &prepared;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::journal::Seen;
 use super::position::SourceMark;
 use super::shape::Storage;
 use crate::spec::{Check, Extract, Job, OnSchemaChange, Source, Step, Target};
@@ -28,6 +29,8 @@ pub struct Checkpoint {
     /// The `Column::labels` of all that is read.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub labels: BTreeSet<i32>,
+    #[serde(default)]
+    pub seen: Seen,
     /// Why the next run must read everything.
     pub void: Option<String>,
 }

@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod batch;
 pub mod checkpoint;
+pub mod journal;
 pub mod layout;
 pub mod position;
 pub mod recipe;

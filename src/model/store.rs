@@ -17,10 +17,13 @@ pub enum Store {
     Events,
     /// A table for each target: the key or group in which each source row was last seen, as `unit`.
     RowIndex,
+    /// What recent turns changed, in the columns that other jobs follow.
+    Journal,
 }
 
 impl Store {
-    pub const ALL: [Self; 6] = [Self::Undo, Self::Rejects, Self::Pending, Self::Unfilled, Self::Events, Self::RowIndex];
+    pub const ALL: [Self; 7] =
+        [Self::Undo, Self::Rejects, Self::Pending, Self::Unfilled, Self::Events, Self::RowIndex, Self::Journal];
 
     /// A table that all targets share has a column `target_id`.
     pub fn is_shared(self) -> bool {
@@ -33,6 +36,7 @@ impl Store {
             Self::Rejects => "rejects".to_owned(),
             Self::Pending => "pending".to_owned(),
             Self::Unfilled => "unfilled".to_owned(),
+            Self::Journal => "journal_rows".to_owned(),
             Self::Events => format!("events_{target_id}"),
             Self::RowIndex => format!("row_index_{target_id}"),
         };

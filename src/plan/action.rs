@@ -22,6 +22,8 @@ pub enum Effect {
     Define,
     /// Builds an index, which no statement needs in order to compile.
     Index,
+    /// Builds an index that a run can do without, if it does not own the table.
+    Aid,
     /// Gathers statistics, which a run can do without.
     Analyze,
     Execute,
@@ -43,6 +45,8 @@ pub enum Effect {
     Insert,
     /// Each row written is a new key.
     Load,
+    /// Each row written is in the journal. It is skipped if too many rows change.
+    Journal,
     /// Each row written is a reject.
     Reject,
     /// Any row returned fails the run with this error, and is quoted in it.

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::action::{Action, Effect};
 use super::change_set::{ChangeSet, Clause, Edit};
 use super::columns::{Values, assignments, on};
+use super::journal::Side;
 use super::load::Load;
 use super::phases::Plan;
 use super::undo;
@@ -14,7 +15,7 @@ use crate::spec::Bookkeeping::RunId;
 use crate::sql::{Predicate, all, render};
 
 pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
-    let ChangeSet { census, edits, additions } = changes;
+    let ChangeSet { census, edits, additions, touched } = changes;
     let Some(census) = census else {
         plan.undo = undo::of_first_load(&load.design.fit.table);
         return plan.write.extend(additions);
@@ -34,9 +35,18 @@ pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
     ]);
     if writes {
         undo::keep(plan, load, &edits);
+    }
+    if load.applies {
+        let fit = &load.design.fit;
+        // A new key is written to rows that have no change.
+        let touched = touched.filter(|_| !fit.is_rekeying() && load.design.target_rows > 0).unwrap_or_default();
+        let (scribe, target) = (fit.table.scribe(), (fit.table.sql.as_str(), "target"));
+        let journal = |side| touched.iter().filter_map(|rows| scribe.note(side, target, rows)).collect_vec();
+        plan.apply.extend(journal(Side::Before));
         // A table that is new has no row to edit, and until it has its key a publication would refuse the attempt.
-        plan.apply.extend(edits.iter().filter(|_| load.design.fit.exists).flat_map(|edit| statements(load, edit)));
+        plan.apply.extend(edits.iter().filter(|_| fit.exists).flat_map(|edit| statements(load, edit)));
         plan.apply.extend(additions);
+        plan.apply.extend(journal(Side::After));
     }
 }
 

@@ -1,7 +1,9 @@
 //! Putting a run's plan together: stage, shape, take the route, apply.
 
 use super::action::Action;
+use super::change_set::is_labelled;
 use super::design::Design;
+use super::follow::{keys, pointer};
 use super::incoming::{self, Incoming, scope};
 use super::load::Load;
 use super::phases::Plan;
@@ -10,11 +12,11 @@ use super::routes::{compare, events, first_load, replace};
 use super::run::Run;
 use super::target::{Partitions, create, indexes};
 use super::workspace::Workspace;
-use super::{apply, audit, rekey, row_index, stage};
+use super::{apply, assertions, audit, rekey, row_index, stage};
 use crate::error::Result;
 use crate::model::batch::Scope;
 use crate::model::unit::ReadUnit;
-use crate::sql::literal;
+use crate::sql::{Predicate, literal};
 
 pub fn build(design: &Design, unit: &ReadUnit, run: Run) -> Result<Plan> {
     let (fit, writes) = (&design.fit, run.request.writes());
@@ -28,7 +30,11 @@ pub fn build(design: &Design, unit: &ReadUnit, run: Run) -> Result<Plan> {
     let stand_in = fit.stand_in().filter(|_| !writes);
     let table = if stand_in.is_some() { fit.table.seen_through("dw_target") } else { fit.table.clone() };
     plan.stage.extend(stand_in.clone());
-    let load = Load { design, unit, route, run: &run, table: &table, workspace: &workspace };
+    let rehearsal = assertions::rehearsal(design, &run);
+    plan.stage.extend(rehearsal.iter().flat_map(|_| assertions::copy(&table)));
+    let (design, applies) = (rehearsal.as_ref().unwrap_or(design), writes || rehearsal.is_some());
+    let pointers = &pointer::pointers(design)?;
+    let load = Load { design, unit, route, run: &run, table: &table, workspace: &workspace, pointers, applies };
     if route == Route::Stream {
         let changes = first_load::stream(&mut plan, &load)?;
         apply::apply(&mut plan, &load, changes);
@@ -37,7 +43,11 @@ pub fn build(design: &Design, unit: &ReadUnit, run: Run) -> Result<Plan> {
     }
     if writes {
         tend_target(&mut plan, &load)?;
+    } else if applies {
+        plan.finish.extend(create::unknown_member(&design.fit.table, run.id)?);
     }
+    plan.finish.extend(keys::find_dangling(&load));
+    plan.finish.extend(assertions::judge(&load));
     plan.finish.extend(workspace.clear());
     plan.finish.extend(
         stand_in.map(|_| Action::define("drop_stand_in", "Drop the stand-in.", "DROP VIEW dw_target".to_owned())),
@@ -51,7 +61,8 @@ fn through_stage(plan: &mut Plan, load: &Load) -> Result<()> {
     row_index::find_former_units(plan, load)?;
     let stage = stage::stage(plan, load);
     let is_partial = matches!(batch.scope, Scope::Keys | Scope::Groups(_)) && !batch.complete;
-    plan.may_idle = design.short_cuts.allowed() && is_partial || load.route == Route::Compare { sifted: true };
+    let is_settled = is_partial && load.run.members.is_empty();
+    plan.may_idle = design.short_cuts.allowed() && is_settled || load.route == Route::Compare { sifted: true };
 
     let incoming = incoming::shape(plan, load, &stage)?;
     if writes && !design.fit.exists && !first_load::creates_by_query(load, &incoming) {
@@ -75,9 +86,15 @@ fn take_route(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<()> {
         Route::Stream | Route::OnePass { .. } => first_load::one_pass(load, incoming),
         Route::Compare { .. } | Route::Replay => compare::changes(plan, load, incoming)?,
         Route::Events => events::changes(plan, load, incoming)?,
-        Route::Replace => replace::changes(load, incoming)?,
+        Route::Replace => replace::changes(plan, load, incoming)?,
     };
     apply::apply(plan, load, changes);
+    let (rows, is_written) = match load.route {
+        Route::Stream | Route::OnePass { .. } => (load.table.sql.clone(), Predicate::TRUE),
+        Route::Replace => (incoming.now.clone(), Predicate::TRUE),
+        _ => (load.changes(), !is_labelled(&["deleted", "missing"])),
+    };
+    plan.write.extend(keys::count_unknown(load, &rows, &is_written));
     if let Some(recipe) = plan.undo.as_mut().filter(|_| load.route == Route::Events) {
         events::complete_recipe(load, recipe);
     }
@@ -111,6 +128,7 @@ fn tend_target(plan: &mut Plan, load: &Load) -> Result<()> {
     }
     plan.finish.extend(create::unknown_member(table, load.run.id)?);
     plan.finish.extend(indexes::listed(table)?);
+    plan.finish.extend(keys::indexes(load));
     if design.target_rows == 0 && load.run.batch.complete {
         plan.finish.extend(load.workspace.analyze(&format!("(SKIP_LOCKED) {}", table.sql)));
     }

@@ -2,13 +2,17 @@
 //!
 //! Where rows have keys, the differences lie in the table `changes`, each with a label in `dw_change`: `new`,
 //! `returning`, `changed`, `corrected` (mended in place), `aligned` (the same, for a key that was not read), `completed`
-//! (a placeholder's first values), `deleted`, or `missing` (deleted, under `on_delete: ignore`).
+//! (a placeholder's first values), `deleted`, or `missing` (deleted, under `on_delete: ignore`). A row that is
+//! re-pointed has one of `REPOINTED`, beside any other that its key has.
 
 use itertools::Itertools;
 
 use super::action::Action;
 use super::columns::Values;
 use crate::sql::{Predicate, literal};
+
+/// For a key that was read, and for one that was not.
+pub const REPOINTED: [&str; 2] = ["repointed", "realigned"];
 
 pub struct ChangeSet {
     /// `None` if the target is empty: every row is then new, and is counted as it is added.
@@ -17,6 +21,8 @@ pub struct ChangeSet {
     pub edits: Vec<Edit>,
     /// What adds rows, after that.
     pub additions: Vec<Action>,
+    /// Each row `target` that is written meets one of these, before and after. `None` if too many others do too.
+    pub touched: Option<Vec<Predicate>>,
 }
 
 /// Queries that say what would change.

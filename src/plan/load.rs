@@ -1,6 +1,7 @@
 //! What every part of a plan works with.
 
 use super::design::Design;
+use super::follow::pointer::Pointer;
 use super::route::Route;
 use super::run::Run;
 use super::target::Table;
@@ -16,6 +17,9 @@ pub struct Load<'a> {
     /// The target as it is to be compared with. That is a view while DDL or a new key has yet to be applied.
     pub table: &'a Table,
     pub workspace: &'a Workspace,
+    pub pointers: &'a [Pointer<'a>],
+    /// The changes are applied: to the target, or in a dry run to a copy for its assertions.
+    pub applies: bool,
 }
 
 impl Load<'_> {

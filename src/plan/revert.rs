@@ -4,9 +4,11 @@ use itertools::Itertools;
 
 use super::action::Action;
 use super::columns::{assignments, equal, exists, named, names, none_null, qualified};
-use super::target::indexes;
+use super::journal::{Scribe, Side};
+use super::target::{Found, indexes};
 use super::workspace::{Workspace, analyze};
 use crate::error::Result;
+use crate::model::journal::Journal;
 use crate::model::recipe::{Recipe, Written};
 use crate::model::shape::{Column, Shape};
 use crate::spec::{Bookkeeping, Target};
@@ -21,6 +23,7 @@ pub struct Revert {
     /// A FROM clause and its conditions: the rows of `target` that the revert removes.
     added: String,
     surrogate: Option<String>,
+    kept: Vec<Column>,
 }
 
 /// Where another job keeps surrogate keys that it has looked up.
@@ -33,7 +36,7 @@ pub struct KeyColumn<'a> {
 }
 
 impl Revert {
-    pub fn new(recipe: &Recipe, spec: &Target, shape: &Shape, run_id: i64) -> Result<Self> {
+    pub fn new(recipe: &Recipe, spec: &Target, found: &Found, shape: &Shape, run_id: i64) -> Result<Self> {
         let (table, workspace) = (recipe.table.sql(), Workspace::of(spec, shape, true, run_id)?);
         let column = |name: &str| shape.columns.iter().find(|column| column.name == name).cloned();
         let columns = |names: &[String]| names.iter().filter_map(|name| column(name)).collect_vec();
@@ -73,10 +76,19 @@ impl Revert {
             all![is_written, any![is_own_member].is_not_true(), !exists(&before, "before", same_row.clone())];
         let added = render!("FROM {table} AS target\n{filter}", table, filter = is_added.clause());
         let [avoid, allow] = Self::around_added();
-        let mut apply = Vec::from_iter(step_aside(recipe, spec, shape, &before, &same_row));
+        let puts_back = kept.len() == Recipe::stored(shape).len();
+        // A generated column has no value until its row is back.
+        let is_known = !puts_back || found.journal.columns(shape).iter().all(|column| !column.generated);
+        let journal = if is_known { found.journal.clone() } else { Journal::default() };
+        let scribe = Scribe { target_id: found.id, journal: &journal, shape, key: &key };
+        let (is_restored, is_away) =
+            (exists(&before, "before", same_row.clone()), !exists(&table, "target", same_row.clone()));
+        let mut apply = Vec::from_iter(scribe.note(Side::Before, (&table, "target"), &is_restored));
+        apply.extend(step_aside(recipe, spec, shape, &before, &same_row));
         let remove =
             Action::new("remove", &format!("Remove the rows that run {run_id} added."), format!("DELETE {added}"));
-        apply.extend([avoid, remove, allow]);
+        let removed = scribe.note(Side::Before, (&table, "target"), &is_added);
+        apply.extend([avoid].into_iter().chain(removed).chain([remove, allow]));
 
         let is_changeable = |column: &&Column| !key.contains(column) && Some(&column.name) != recipe.surrogate.as_ref();
         let set = kept.iter().filter(is_changeable).map(|column| (column.sql(), column.of("before"))).collect_vec();
@@ -84,7 +96,9 @@ impl Revert {
             let sql = update(&table, &set, &before, &same_row);
             apply.push(Action::new("restore", "Give the rows that it changed their old values.", sql));
         }
-        if kept.len() == Recipe::stored(shape).len() {
+        apply.extend(scribe.note(Side::After, (&table, "target"), &is_restored));
+        if puts_back {
+            apply.extend(scribe.note(Side::After, (&before, "before"), &is_away));
             let sql = render!(
                 "
                 INSERT INTO {table}
@@ -96,14 +110,14 @@ impl Revert {
                 table,
                 before,
                 columns = names(&kept),
-                filter = (!exists(&table, "target", same_row)).clause(),
+                filter = is_away.clause(),
             );
             apply.push(Action::new("put_back", "Put back the rows that it removed.", sql));
         }
         apply.extend(recipe.events.iter().flat_map(|events| forget_events(&events.sql(), run_id)));
         apply.extend(workspace.clear());
         let count_restored = format!("SELECT count(*) FROM {before}");
-        Ok(Self { prepare, count_restored, apply, added, surrogate: recipe.surrogate.clone() })
+        Ok(Self { prepare, count_restored, apply, added, surrogate: recipe.surrogate.clone(), kept })
     }
 
     /// Returns how many rows the revert removes.
@@ -121,6 +135,19 @@ impl Revert {
             key_column = holder.column.of("fact"),
             key = ident(self.surrogate.as_ref()?),
             added = self.added,
+        ))
+    }
+
+    /// Returns a row if the revert would restore a value of the column `name` that no row of any of `known` has in the
+    /// column beside it. `None` if it restores no such column.
+    pub fn restores_other_than(&self, name: &str, known: &[(&TableName, &Column)]) -> Option<String> {
+        let own = self.kept.iter().find(|column| column.name == name)?;
+        let others =
+            known.iter().map(|(table, column)| format!("\nEXCEPT SELECT {}::text FROM {}", column.sql(), table.sql()));
+        Some(format!(
+            "SELECT {0}::text FROM dw_before WHERE {0} IS NOT NULL{1}\n LIMIT 1",
+            own.sql(),
+            { others }.join("")
         ))
     }
 

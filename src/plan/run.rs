@@ -1,6 +1,9 @@
 //! The particulars of one run.
 
+use std::collections::BTreeMap;
+
 use crate::model::batch::{Batch, instant};
+use crate::model::journal::Turns;
 use crate::model::task::RunRequest;
 
 #[derive(Clone, Copy)]
@@ -12,6 +15,15 @@ pub struct Run<'a> {
     pub binary: bool,
     /// The source lists its changed rows before it sends any.
     pub lists_changes: bool,
+    /// By the place of each lookup whose dimension may have changed.
+    pub members: &'a BTreeMap<usize, Members>,
+}
+
+/// Whose rows may have to be re-pointed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Members {
+    All,
+    ChangedIn(Turns),
 }
 
 impl Run<'_> {

@@ -77,6 +77,7 @@ fn design(source: &str, job: &str, rows: i64) -> Design {
         layout: None,
         unfinished_fills: Vec::new(),
         highest_key: 0,
+        journal: Default::default(),
         sequence: None,
         has_negative_keys: false,
         spellings: HashMap::new(),
@@ -112,7 +113,8 @@ fn script(design: Design, scope: Scope, marks: Marks) -> String {
         signed: marks.sequence && unit.kind != UnitKind::Row,
     };
     let lists_changes = unit.follows_rows() && unit.kind != UnitKind::ComputedKey;
-    let run = Run { id: 41, request: &RunRequest::default(), batch: &batch, binary: true, lists_changes };
+    let members = &Default::default();
+    let run = Run { id: 41, request: &RunRequest::default(), batch: &batch, binary: true, lists_changes, members };
     build(&design, &unit, run).unwrap().actions().map(|action| format!("{};", action.sql)).join("\n\n")
 }
 

@@ -24,8 +24,8 @@ pub fn read_unit(design: &Design) -> Result<ReadUnit> {
     let is_followed = match (kind, job.extract.method) {
         (_, MethodName::Full) | (UnitKind::Window, _) => false,
         (UnitKind::ComputedKey, _) => deletes,
-        // A captured image shows where its row was.
-        (_, MethodName::Trigger) => false,
+        // A captured image, like a journal, shows where its row was.
+        (_, MethodName::Trigger | MethodName::Upstream) => false,
         (UnitKind::Group, _) => true,
         // The application logs both keys when one changes.
         (_, MethodName::LogTable) => false,

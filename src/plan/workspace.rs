@@ -20,7 +20,7 @@ pub enum Workspace {
 }
 
 /// Every table that a plan may put on the workers.
-const STEMS: [&str; 13] = [
+const STEMS: [&str; 14] = [
     "stage",
     "incoming",
     "states",
@@ -34,6 +34,7 @@ const STEMS: [&str; 13] = [
     "news",
     "moves",
     "before",
+    "repoints",
 ];
 
 impl Workspace {

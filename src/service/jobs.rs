@@ -16,6 +16,7 @@ use super::page::{Page, Paging};
 use super::state::Service;
 use crate::catalog::jobs::Record;
 pub use crate::catalog::jobs::Revision;
+use crate::catalog::journal::Needs;
 use crate::catalog::{self, queue, triggers};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, CheckpointView};
@@ -34,6 +35,10 @@ pub struct JobView {
     pub definition: Job,
     pub history_fidelity: HistoryFidelity,
     pub paused: bool,
+    /// The jobs that it names in `after`, looks up, joins or reads.
+    pub needs: Vec<String>,
+    /// One of those has changed rows since this job's last load.
+    pub stale: bool,
     /// The next tick of `schedule` or `reconcile`.
     pub next_run_at: Option<DateTime<Utc>>,
     /// When the job next reads everything. One that runs only by request does so in its first load from then on.
@@ -50,8 +55,10 @@ pub struct JobView {
 }
 
 impl JobView {
-    pub(super) fn new(record: Record, last_run: Option<Run>) -> Self {
+    pub(super) fn new(record: Record, last_run: Option<Run>, Needs { needs, stale, .. }: Needs) -> Self {
         Self {
+            needs,
+            stale,
             next_run_at: record.next_tick(),
             next_reconcile_at: record.next_reconcile_at.filter(|_| !record.paused).or(record.reconcile_due_at),
             name: record.name,
@@ -123,11 +130,15 @@ impl Service {
         let mut tx = catalog::begin_edit(&self.pool).await?;
         let record = lock(&mut tx, name).await?;
         let mut jobs = catalog::jobs::definitions(&mut tx).await?;
-        jobs.retain(|(other, job)| other != name && job.needs().any(|needed| needed == name));
+        let is_followed = |table: &TableName| table.resembles(&record.definition.target.table);
+        let depends =
+            |job: &Job| job.named_jobs().any(|needed| needed == name) || job.upstream().is_some_and(is_followed);
+        jobs.retain(|(other, job)| other != name && depends(job));
         if !jobs.is_empty() {
             let names: Vec<_> = jobs.into_iter().map(|(other, _)| other).collect();
-            return Err(Error::new(Code::Conflict, format!("`{name}` is needed by {}", some_of(&names)))
-                .hint("Take it out of their `after` and their lookups first."));
+            return Err(Error::new(Code::Conflict, format!("`{name}` is needed by {}", some_of(&names))).hint(
+                "Take it out of their `after` and their lookups, and give them another method than `upstream`.",
+            ));
         }
         if let Some(run) = queue::running(&mut *tx, name).await? {
             return Err(Error::new(Code::Conflict, format!("run {run} of `{name}` is in progress"))
@@ -185,10 +196,14 @@ impl Service {
         let names: Vec<_> = records.iter().map(|record| &*record.name).collect();
         let runs = catalog::runs::newest(&self.pool, &names, caller.sees_values()).await?;
         let mut runs: HashMap<_, _> = runs.into_iter().map(|run| (run.job.clone(), run)).collect();
+        let jobs: Vec<_> = records.iter().map(|record| (&*record.name, &record.definition)).collect();
+        let needs = catalog::journal::needs(&self.pool, &jobs).await?;
+        let mut needs: HashMap<_, _> = needs.into_iter().map(|needs| (needs.job.clone(), needs)).collect();
         let views = records.into_iter().map(|mut record| {
             caller.censor_job(&mut record.definition);
             let last_run = runs.remove(&record.name);
-            JobView::new(record, last_run)
+            let needs = needs.remove(&record.name).unwrap_or_default();
+            JobView::new(record, last_run, needs)
         });
         Ok(views.collect())
     }

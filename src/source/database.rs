@@ -12,12 +12,13 @@ use super::extractor::{Extractor, Reading, Request, RowStream};
 use super::idle::Idle;
 use super::method::{self, Extraction, ReadContext};
 use super::scan::{self, Scan};
-use super::select::{GIVEN_UNITS, Select};
+use super::select::{Select, with_given};
 use super::session::{Frame, LogCleanup, statement};
 use super::syntax::{Row, Syntax};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, Server, SourceTable};
 use crate::model::batch::{Batch, Marks};
+use crate::model::journal::Revisit;
 use crate::model::position::{Position, SourceMark};
 use crate::model::report::{Progress, Statement};
 use crate::model::shape::{Column, Shape};
@@ -39,6 +40,7 @@ struct OpenRead {
     /// The columns that name a unit, and the pending units' values in them.
     by: Vec<Column>,
     pending: Vec<Row>,
+    revisits: Vec<Revisit>,
     next: SourceMark,
     cleanup: Option<LogCleanup>,
     /// The clean-up needs it, once the rows have been read.
@@ -48,7 +50,7 @@ struct OpenRead {
     reader: Option<(String, Trigger)>,
 }
 
-/// A statement that sends rows. Its texts may hold `GIVEN_UNITS`.
+/// A statement that sends rows. Its texts may have lists to be filled in.
 struct Export {
     name: &'static str,
     select: String,
@@ -63,19 +65,22 @@ impl Export {
     }
 
     fn shown(&self) -> Statement {
-        statement(self.name, self.sql.replace(GIVEN_UNITS, "/* the units to read again, whose values are not shown */"))
+        statement(self.name, with_given(&self.sql, |_| "/* what to read again, whose values are not shown */".into()))
     }
 }
 
 impl OpenRead {
     /// `sql` with the values of `units` filled in.
     fn fill(&self, sql: &str, units: &[Row], syntax: &dyn Syntax) -> String {
-        let by = self.by.iter().collect_vec();
-        let query = match units {
-            [] => format!("{} LIMIT 0", syntax.constants(&by, &[vec![None; by.len()]])),
-            _ => syntax.constants(&by, units),
-        };
-        sql.replace(GIVEN_UNITS, &query)
+        with_given(sql, |list| {
+            let revisit = list.checked_sub(1).map(|at| &self.revisits[at]);
+            let (columns, rows) = revisit.map_or((&self.by, units), |revisit| (&revisit.columns, &revisit.values));
+            let columns = columns.iter().collect_vec();
+            match rows {
+                [] => format!("{} LIMIT 0", syntax.constants(&columns, &[vec![None; columns.len()]])),
+                _ => syntax.constants(&columns, rows),
+            }
+        })
     }
 }
 
@@ -146,6 +151,10 @@ impl Database {
             Method::Trigger(trigger) if request.writes => Some((request.reader.to_owned(), trigger)),
             _ => None,
         };
+        let revisit = |revisit: &Revisit| Revisit {
+            columns: revisit.columns.iter().map(|column| scan.as_given(column)).collect(),
+            values: revisit.values.clone(),
+        };
         let rows = Export::new("read_source", &select, &scan, frame);
         Ok((
             OpenRead {
@@ -153,6 +162,7 @@ impl Database {
                 rows,
                 by,
                 pending: request.pending_units(),
+                revisits: request.revisits.iter().map(revisit).collect(),
                 next,
                 cleanup,
                 holds_snapshot: false,

@@ -9,6 +9,7 @@ use futures_util::stream::BoxStream;
 
 use crate::error::Result;
 use crate::model::batch::Batch;
+use crate::model::journal::Revisit;
 use crate::model::position::SourceMark;
 use crate::model::report::{Progress, Statement};
 use crate::model::shape::{Column, Shape};
@@ -60,6 +61,10 @@ pub struct Request<'a> {
     pub unit: &'a ReadUnit,
     /// What to read again, whatever the position says.
     pub pending: &'a [Pending],
+    /// Likewise, with the rest of their units.
+    pub revisits: &'a [Revisit],
+    /// Under `upstream`: a SELECT, for the warehouse, of `unit.by` in the rows that were written or removed since.
+    pub written: Option<&'a str>,
     /// Where the last run got to.
     pub previous: Option<&'a SourceMark>,
     /// Read everything, whatever `previous` says. Captured history since `previous` is still wanted.

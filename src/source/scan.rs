@@ -7,7 +7,7 @@ use super::point::Point;
 use super::session::{Session, Snapshot, only, passing};
 use super::syntax::Syntax;
 use crate::error::{Error, Result};
-use crate::model::shape::{Column, Kind, Shape};
+use crate::model::shape::{Column, Kind, Portability, Shape};
 use crate::model::unit::UnitKind;
 use crate::spec::{MethodName, Relation, Rows};
 use crate::sql::{Axis, Predicate, all, any, fragment, render};
@@ -58,6 +58,12 @@ impl<'a> Scan<'a> {
 
     pub fn of(&self, column: &Column) -> String {
         format!("{}.{}", self.alias, self.syntax.ident(&column.name))
+    }
+
+    /// The column as a revisit's values are compared with it. What the warehouse holds as text may be no value of an enum.
+    pub fn as_given(&self, column: &Column) -> Column {
+        let is_native = column.portability == Portability::BuiltIn || self.syntax.exact("", column).is_some();
+        if is_native { column.clone() } else { Column::new(&column.name, column.wire_type()) }
     }
 
     pub fn has_events(&self) -> bool {

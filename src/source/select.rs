@@ -8,9 +8,18 @@ use crate::model::batch::{GONE, Marks, ROW_ID, SEEN_AT, SEQUENCE};
 use crate::model::shape::Column;
 use crate::sql::{Predicate, all, comment, lines, render, wrapped};
 
-/// Stands in a statement's text for the query that lists the units to read again. Their values are filled in last,
-/// since some are known only then, and none may be shown. No SQL holds a NUL.
-pub const GIVEN_UNITS: &str = "\0units\0";
+/// Stands in a statement's text for a query that lists what to read again: first the units, then each revisit. Their
+/// values are filled in last, since some are known only then, and none may be shown. No SQL holds a NUL.
+pub fn given(list: usize) -> String {
+    format!("\0{list}\0")
+}
+
+/// `sql` with each such query filled in.
+pub fn with_given(sql: &str, query: impl Fn(usize) -> String) -> String {
+    let part =
+        |(at, text): (usize, &str)| text.parse().ok().filter(|_| at % 2 == 1).map_or_else(|| text.to_owned(), &query);
+    sql.split('\0').enumerate().map(part).collect()
+}
 
 #[derive(Default)]
 pub struct Select {
@@ -117,7 +126,7 @@ impl Select {
         }
     }
 
-    /// It may hold `GIVEN_UNITS`.
+    /// It may hold what `given` makes.
     pub fn sql(&self, scan: &Scan, columns: &[Column], marks: Marks) -> String {
         let defined = |(name, query): &(&str, String)| render!("{name} AS (\n    {query}\n)", name, query);
         let place = |name: &String| columns.iter().position(|column| column.name == *name);

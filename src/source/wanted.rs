@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::scan::Scan;
-use super::select::{Branch, GIVEN_UNITS, Select};
+use super::select::{Branch, Select, given};
 use super::syntax::value_name;
 use crate::model::shape::Column;
 use crate::sql::{Predicate, all, any, render, wrapped};
@@ -20,6 +20,8 @@ pub struct Wanted<'a> {
     /// A value with no row is sent as gone.
     reports_missing: bool,
     among: Predicate,
+    /// Which rows may be revisited.
+    within: Predicate,
 }
 
 impl<'a> Wanted<'a> {
@@ -32,6 +34,7 @@ impl<'a> Wanted<'a> {
             dated: false,
             reports_missing: !scan.has_events(),
             among: Predicate::TRUE,
+            within: Predicate::TRUE,
         }
     }
 
@@ -52,19 +55,34 @@ impl<'a> Wanted<'a> {
         Self { among: condition, ..self }
     }
 
+    /// Revisits only the rows that meet `condition`.
+    pub fn within(self, condition: Predicate) -> Self {
+        Self { within: condition, ..self }
+    }
+
     /// Wants the values of the source's rows that meet `condition`.
     pub fn rows_where(self, condition: &Predicate) -> Self {
         let (values, from) = (self.by.iter().map(|column| self.scan.of(column)).collect(), &self.scan.from);
         self.values(values, from, condition)
     }
 
-    /// Wants the pending units, and any further ones that the warehouse will name.
-    pub fn and_given(self) -> Self {
-        if self.scan.request.pending_units().is_empty() && !self.scan.takes_further_units() {
+    /// Wants the units of the rows to revisit, the pending units, and any further ones that the warehouse will name.
+    pub fn and_given(mut self) -> Self {
+        let scan = self.scan;
+        for (at, revisit) in scan.request.revisits.iter().enumerate() {
+            let value = |column: &Column| match scan.as_given(column) == *column {
+                true => scan.of(column),
+                false => scan.syntax.wire(&scan.of(column), column),
+            };
+            let values = revisit.columns.iter().map(value).join(", ");
+            let is_given = all![format!("({values}) IN (SELECT * FROM ({}) AS dw_given)", given(at + 1)), &self.within];
+            self = self.rows_where(&is_given);
+        }
+        if scan.request.pending_units().is_empty() && !scan.takes_further_units() {
             return self;
         }
         let names = self.names().collect();
-        self.values(names, &format!("({GIVEN_UNITS}) AS dw_given"), &Predicate::TRUE)
+        self.values(names, &format!("({}) AS dw_given", given(0)), &Predicate::TRUE)
     }
 
     pub fn values(mut self, values: Vec<String>, from: &str, condition: &Predicate) -> Self {

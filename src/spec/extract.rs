@@ -72,6 +72,7 @@ pub enum MethodName {
     Trigger,
     LogTable,
     Window,
+    Upstream,
 }
 
 /// Who creates the capture triggers: siltline, or a DBA from siltline's script.
@@ -141,6 +142,7 @@ pub enum Method<'a> {
     Trigger(Trigger),
     LogTable(LogTable<'a>),
     Window(Window<'a>),
+    Upstream,
 }
 
 #[derive(Clone, Copy)]
@@ -209,6 +211,7 @@ impl Extract {
         }
         Ok(match self.method {
             MethodName::Full => Method::Full,
+            MethodName::Upstream => Method::Upstream,
             MethodName::Watermark => Method::Watermark(Watermark { column: self.needs("column", &self.column)? }),
             MethodName::Trigger => Method::Trigger(Trigger {
                 install: self.install.unwrap_or_default(),
@@ -244,7 +247,7 @@ impl Extract {
 
     fn refuse_stray_fields(&self) -> Result<()> {
         let own: &[&str] = match self.method {
-            MethodName::Full => &[],
+            MethodName::Full | MethodName::Upstream => &[],
             MethodName::Watermark => &["column", "lookback"],
             MethodName::Trigger => &["install", "retain"],
             MethodName::LogTable => &["table", "id", "log_key", "cleanup", "mark_column", "lookback"],

@@ -26,6 +26,8 @@ pub struct Job {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_rejects: Option<u32>,
     pub target: Target,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assertions: Vec<Assertion>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
     /// The job runs once all of these have succeeded since its own last start.
@@ -156,6 +158,24 @@ pub enum OnFail {
     Reject,
     Warn,
     Fail,
+}
+
+/// A SELECT over `target` as the load would leave it, which must return no row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Assertion {
+    pub name: String,
+    pub sql: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_fail: Severity,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    #[default]
+    Fail,
+    Warn,
 }
 
 /// A signed webhook for the job's finished runs.

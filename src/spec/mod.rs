@@ -22,7 +22,7 @@ pub use connection::{Connection, WAREHOUSE};
 pub use document::{check_name, parse};
 pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Reconcile, Trigger, Watermark, Window};
 pub use formula::formula;
-pub use job::{BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Source};
+pub use job::{Assertion, BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Severity, Source};
 pub use period::{Moment, Period, Unit};
 pub use roster::{Named, Roster, Tie};
 pub use schedule::Schedule;

@@ -37,6 +37,13 @@ impl Job {
         if let Some(path) = self.path_back_to(name, jobs) {
             return Err(Error::invalid_job("after", format!("makes a cycle: {name} after {}", path.join(" after "))));
         }
+        if let Some(table) = self.upstream().filter(|table| others(Some(Tie::Loads(table))).next().is_none()) {
+            return Err(Error::invalid_job(
+                "extract.method",
+                format!("`upstream` follows a job, but none loads {table}"),
+            )
+            .hint("Save the job that loads it first, or read the table by another method."));
+        }
         for (index, earlier) in self.after.iter().enumerate() {
             known(earlier, &format!("after[{index}]"))?;
         }

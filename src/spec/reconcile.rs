@@ -21,7 +21,7 @@ impl Job {
         let deletes = self.target.on_delete != OnDelete::Ignore && self.source.rows == Rows::State;
         self.extract.reconcile.is_none()
             && match self.extract.method {
-                MethodName::Full | MethodName::Window => false,
+                MethodName::Full | MethodName::Window | MethodName::Upstream => false,
                 MethodName::Watermark => is_blind || deletes || !self.extract.regroup.is_empty(),
                 MethodName::Trigger | MethodName::LogTable => is_blind,
             }

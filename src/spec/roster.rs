@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::extract::Cleanup;
+use super::connection::WAREHOUSE;
+use super::extract::{Cleanup, MethodName};
 use super::job::Job;
+use super::step::Step;
 use crate::sql::TableName;
 
 pub type Named<'a> = (&'a str, &'a Job);
@@ -43,14 +45,33 @@ impl Job {
     }
 
     /// The jobs that it names, in `after` or in a lookup.
-    pub fn needs(&self) -> impl Iterator<Item = &str> {
+    pub fn named_jobs(&self) -> impl Iterator<Item = &str> {
         self.after.iter().chain(self.lookups().map(|(_, lookup)| &lookup.job)).map(String::as_str)
+    }
+
+    /// The table that it reads, if that lies in the warehouse.
+    pub fn warehouse_source(&self) -> Option<&TableName> {
+        self.source.table.as_ref().filter(|_| self.source.connection == WAREHOUSE)
+    }
+
+    /// Finds the jobs that it needs: those that it names, and those whose targets it joins or reads.
+    pub fn needed_ties(&self) -> impl Iterator<Item = Tie<'_>> {
+        let joined = self.transform.iter().filter_map(|step| match step {
+            Step::Join(join) => Some(&join.table),
+            _ => None,
+        });
+        self.named_jobs().map(Tie::IsNamed).chain(joined.chain(self.warehouse_source()).map(Tie::Loads))
+    }
+
+    /// The table whose job it follows by `method: upstream`.
+    pub fn upstream(&self) -> Option<&TableName> {
+        self.warehouse_source().filter(|_| self.extract.method == MethodName::Upstream)
     }
 
     /// Finds the jobs that `validate_among` looks at, but for those on a cycle.
     pub fn sought_ties<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Tie<'a>> {
         let named = [Tie::Loads(&self.target.table), Tie::LooksUp(name)];
-        named.into_iter().chain(self.rival_for_log()).chain(self.needs().map(Tie::IsNamed))
+        named.into_iter().chain(self.rival_for_log()).chain(self.needed_ties())
     }
 
     /// Finds the jobs that cannot share its log.
@@ -84,6 +105,11 @@ impl<'a> Roster<'a> {
     pub fn tied<'t>(&self, ties: impl IntoIterator<Item = Tie<'t>>) -> Vec<Named<'a>> {
         let places = ties.into_iter().filter_map(|tie| self.places.get(&tie.to_string())).flatten();
         places.sorted().dedup().map(|at| self.jobs[*at]).collect()
+    }
+
+    /// Those that `job` waits for, looks up, joins or reads.
+    pub fn needs(&self, job: &Job) -> Vec<Named<'a>> {
+        self.tied(job.needed_ties())
     }
 
     pub fn get(&self, name: &str) -> Option<&'a Job> {

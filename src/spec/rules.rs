@@ -67,6 +67,11 @@ impl Job {
             return Err(Error::invalid_job("extract.method", "`trigger` needs a `source.table`, not a query"));
         }
         require(
+            !matches!(method, Method::Upstream) || self.warehouse_source().is_some(),
+            "extract.method",
+            "`upstream` needs a `source.table` on the connection `warehouse`",
+        )?;
+        require(
             self.target.strategy != Strategy::Replace || regroups || matches!(method, Method::Full | Method::Window(_)),
             "target.strategy",
             format!(
@@ -115,20 +120,26 @@ impl Job {
 
     fn validate_rules(&self) -> Result<()> {
         require(self.transform.len() <= MAX_STEPS, "transform", format!("has more than {MAX_STEPS} steps"))?;
-        require(self.checks.len() <= MAX_CHECKS, "checks", format!("has more than {MAX_CHECKS} entries"))?;
         for (index, step) in self.transform.iter().enumerate() {
             step.validate(&step.field(index))?;
         }
-        for (index, check) in self.checks.iter().enumerate() {
-            let field = format!("checks[{index}].name");
-            new_name(&check.name, &field)?;
-            require(!check.name.starts_with("dw_"), &field, "may not start with `dw_`")?;
-            let repeated = self.checks[..index].iter().any(|earlier| earlier.name == check.name);
-            require(!repeated, &field, format!("two checks are named `{}`", check.name))?;
-            warehouse_sql(&check.sql, &format!("checks[{index}].sql"))?;
-        }
-        Ok(())
+        validate_named("checks", self.checks.iter().map(|check| (&*check.name, &*check.sql)).collect())?;
+        validate_named("assertions", self.assertions.iter().map(|claim| (&*claim.name, &*claim.sql)).collect())
     }
+}
+
+/// `entries` are the names and the SQL of the job's `list`.
+fn validate_named(list: &str, entries: Vec<(&str, &str)>) -> Result<()> {
+    require(entries.len() <= MAX_CHECKS, list, format!("has more than {MAX_CHECKS} entries"))?;
+    for (index, (name, sql)) in entries.iter().enumerate() {
+        let field = format!("{list}[{index}].name");
+        new_name(name, &field)?;
+        require(!name.starts_with("dw_"), &field, "may not start with `dw_`")?;
+        let repeated = entries[..index].iter().any(|(earlier, _)| earlier == name);
+        require(!repeated, &field, format!("two {list} are named `{name}`"))?;
+        warehouse_sql(sql, &format!("{list}[{index}].sql"))?;
+    }
+    Ok(())
 }
 
 impl Target {

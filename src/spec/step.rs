@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 use utoipa::ToSchema;
 
 use super::written::is_default;
-use crate::sql::TableName;
+use crate::sql::{TableName, find_name, fragment};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -61,6 +61,37 @@ impl Step {
 
     pub fn looks_across_rows(&self) -> bool {
         matches!(self, Self::Sql(sql) if !sql.is_per_row()) || !self.groupings().is_empty()
+    }
+
+    /// The SQL that the step's author wrote.
+    pub fn fragments(&self) -> Vec<&str> {
+        match self {
+            Self::Derive(columns) | Self::Aggregate(Aggregate { measures: columns, .. }) => {
+                columns.values().map(String::as_str).collect()
+            }
+            Self::Filter(condition) => vec![condition],
+            Self::Join(join) => join.filter.as_deref().into_iter().collect(),
+            Self::Sql(sql) => vec![sql.query()],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether what the step does may depend on its input's column `name`. Passing a column on is no such use.
+    pub fn uses(&self, name: &str) -> bool {
+        let named: Vec<&String> = match self {
+            // A tie in `latest` is broken by the whole row.
+            Self::Sql(_) | Self::Latest(_) => return true,
+            Self::Derive(_) | Self::Filter(_) | Self::Select(_) | Self::Rename(_) => Vec::new(),
+            Self::Defaults(values) => values.keys().collect(),
+            Self::Bucket(bucket) => vec![&bucket.column],
+            Self::Join(join) => join.on.keys().collect(),
+            Self::Aggregate(sums) => sums.by.iter().chain(sums.hierarchies().iter().flatten()).collect(),
+            Self::Pivot(pivot) => pivot.by.iter().chain([&pivot.column, &pivot.value]).collect(),
+            Self::RunningTotal(total) => total.by.iter().chain(&total.order_by).chain([&total.value]).collect(),
+            Self::Lookup(lookup) => lookup.on.keys().chain(&lookup.at).collect(),
+        };
+        let is_in_sql = |sql: &&str| fragment::mentions(sql, name) || fragment::may_take_row(sql, "input");
+        find_name(name, &named, |named| named).is_some() || self.fragments().iter().any(is_in_sql)
     }
 
     /// Whether a row can go into the step and not come out.

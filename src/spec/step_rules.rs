@@ -9,14 +9,13 @@ use crate::error::Result;
 impl Step {
     pub(super) fn validate(&self, field: &str) -> Result<()> {
         let filled = |empty: bool, part: &str| require(!empty, field, format!("{part} is empty"));
-        let (mut names, mut fragments): (Vec<&String>, Vec<&str>) = (Vec::new(), Vec::new());
+        let mut names: Vec<&String> = Vec::new();
         match self {
             Self::Derive(columns) => {
                 filled(columns.is_empty(), "the step")?;
                 names.extend(columns.keys());
-                fragments.extend(columns.values().map(String::as_str));
             }
-            Self::Filter(condition) => fragments.push(condition),
+            Self::Filter(_) | Self::Sql(_) => {}
             Self::Select(columns) => filled(columns.is_empty(), "the step")?,
             Self::Rename(columns) => names.extend(columns.values()),
             Self::Defaults(values) => {
@@ -31,7 +30,6 @@ impl Step {
             Self::Join(join) => {
                 filled(join.on.is_empty(), "`match`")?;
                 names.extend(join.take.values());
-                fragments.extend(join.filter.as_deref());
             }
             Self::Latest(latest) => filled(latest.order_by.is_empty(), "`order_by`")?,
             Self::Aggregate(aggregate) => {
@@ -41,7 +39,6 @@ impl Step {
                 let grouped = aggregate.by.iter().chain(hierarchies.iter().flatten());
                 require(grouped.duplicates().next().is_none(), field, "a column is listed twice in `by` and `rollup`")?;
                 names.extend(aggregate.measures.keys());
-                fragments.extend(aggregate.measures.values().map(String::as_str));
             }
             Self::Pivot(pivot) => {
                 filled(pivot.into.is_empty(), "`into`")?;
@@ -55,12 +52,11 @@ impl Step {
                 filled(lookup.on.is_empty(), "`match`")?;
                 names.extend(lookup.take.values().chain([&lookup.output]));
             }
-            Self::Sql(sql) => fragments.push(sql.query()),
         }
         if let Some(twice) = names.iter().duplicates().next() {
             require(false, field, format!("two columns would be named `{twice}`"))?;
         }
         names.into_iter().try_for_each(|name| new_name(name, field))?;
-        fragments.into_iter().try_for_each(|text| warehouse_sql(text, field))
+        self.fragments().into_iter().try_for_each(|text| warehouse_sql(text, field))
     }
 }

@@ -68,6 +68,18 @@ pub fn names_in(text: &str) -> impl Iterator<Item = String> {
     words(text).into_iter().map(|word| word.trim_matches('"').replace("\"\"", "\""))
 }
 
+/// Whether a PostgreSQL fragment may refer to something by this name.
+pub fn mentions(text: &str, name: &str) -> bool {
+    names_in(text).any(|word| word.to_lowercase() == name.to_lowercase())
+}
+
+/// Whether it may use the row `alias` as a whole.
+pub fn may_take_row(text: &str, alias: &str) -> bool {
+    let words = words(text);
+    let is_whole = |at: usize| words.get(at + 1) != Some(&".") || words.get(at + 2) == Some(&"*");
+    words.iter().enumerate().any(|(at, word)| word.eq_ignore_ascii_case(alias) && is_whole(at))
+}
+
 fn bare(text: &str, dialect: Dialect) -> Result<String, String> {
     let mut tokens = tokens(text.trim_start(), dialect)?;
     while tokens.pop_if(|(kind, token)| *kind == Kind::Comment || matches!(token.trim(), "" | ";")).is_some() {}

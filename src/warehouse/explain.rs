@@ -19,6 +19,7 @@ pub async fn plans(conn: &mut PgConnection, setting: &[&Action], actions: &[&Act
             action.effect,
             Effect::Define
                 | Effect::Index
+                | Effect::Aid
                 | Effect::Analyze
                 | Effect::ListChanges
                 | Effect::Stage

@@ -6,6 +6,8 @@ use sqlx::PgConnection;
 use crate::error::Result;
 use crate::sql::{TableName, literal};
 
+const WRITER: &str = "siltline target";
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Intent {
     Write,
@@ -18,7 +20,7 @@ pub enum Intent {
 pub async fn take(conn: &mut PgConnection, wanted: &[(&TableName, Intent)]) -> Result<()> {
     let statement = |(table, intent): (String, Intent)| {
         let (class, mode) = match intent {
-            Intent::Write => ("siltline target", ""),
+            Intent::Write => (WRITER, ""),
             Intent::TakeKeys => ("siltline keys", "_shared"),
             Intent::RemoveKeys => ("siltline keys", ""),
         };
@@ -27,4 +29,11 @@ pub async fn take(conn: &mut PgConnection, wanted: &[(&TableName, Intent)]) -> R
     let sql = wanted.iter().map(|(table, intent)| (table.folded(), *intent)).sorted().dedup().map(statement).join("; ");
     super::session::execute(conn, &sql).await?;
     Ok(())
+}
+
+/// Whether another transaction holds `table` for writing.
+pub async fn is_being_written(conn: &mut PgConnection, table: &TableName) -> Result<bool> {
+    let name = literal(&table.folded());
+    let sql = format!("SELECT WHERE NOT pg_try_advisory_xact_lock_shared(hashtext('{WRITER}'), hashtext({name}))");
+    Ok(!super::session::glance(conn, &sql).await?.is_empty())
 }

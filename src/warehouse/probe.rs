@@ -4,15 +4,16 @@ use itertools::Itertools;
 use sqlx::postgres::types::Oid;
 use sqlx::{Column as _, PgConnection, Row};
 
-use super::session::{attempt, execute, glance};
+use super::session::{attempt, execute, fetch, glance};
 use crate::error::{Error, Result};
 use crate::introspect;
 use crate::model::batch::Marks;
-use crate::model::shape::Column;
+use crate::model::shape::{Column, Shape};
+use crate::plan::target::Table;
 use crate::plan::transform::{self, Chain, Context, Purpose};
-use crate::plan::{Lineage, Output};
+use crate::plan::{Lineage, Output, assertions};
 use crate::spec::{Job, Step};
-use crate::sql::{TableName, cut_name};
+use crate::sql::{TableName, cut_name, fragment};
 
 fn chain<'a>(job: &'a Job, context: &'a Context, steps: usize) -> Result<Chain<'a>> {
     transform::steps(Chain::new(job, context, Purpose::Describe, "", Marks::default()), steps)
@@ -22,13 +23,14 @@ fn view_of(query: &str) -> String {
     format!("CREATE TEMPORARY VIEW dw_probe AS {query}")
 }
 
-/// The last step's columns. Those of each `sql` step go into `context`.
+/// The last step's columns. Those of each `sql` step, and the tables that steps select from, go into `context`.
 pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) -> Result<Vec<Output>> {
     answer_sql_steps(conn, job, context).await?;
     let chain = chain(job, context, job.transform.len())?;
+    let mut consulted = Vec::new();
     let columns = match job.transform.is_empty() {
         true => context.read.iter().map(|(column, ty)| Column::new(cut_name(&column.name), ty.clone())).collect(),
-        false => describe(conn, job, context, &chain.query()).await?,
+        false => describe(conn, job, context, &chain.query(), &mut consulted).await?,
     };
     for (at, check) in job.checks.iter().enumerate() {
         glance(conn, &view_of(&transform::trial_of(&chain, check)))
@@ -55,18 +57,63 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
         };
         Output { column: Column { number, ..Column::new(column.name, column.ty) }, lineage, keys_of }
     };
-    Ok(columns.into_iter().zip(chain.columns.iter().map(|column| column.lineage.clone())).map(output).collect())
+    let outputs =
+        columns.into_iter().zip(chain.columns.iter().map(|column| column.lineage.clone())).map(output).collect();
+    context.consulted = consulted;
+    Ok(outputs)
 }
 
-async fn describe(conn: &mut PgConnection, job: &Job, context: &Context, query: &str) -> Result<Vec<Column>> {
+async fn describe(
+    conn: &mut PgConnection,
+    job: &Job,
+    context: &Context,
+    query: &str,
+    consulted: &mut Vec<(usize, Shape)>,
+) -> Result<Vec<Column>> {
     execute(conn, "SAVEPOINT dw_probe").await?;
     if let Err(cause) = attempt(conn, &view_of(query)).await {
         find_misfit(conn, job, context, job.transform.len()).await?;
         return Err(misfit(cause, "transform"));
     }
     let shape = introspect::table(conn, &TableName::new("pg_temp", "dw_probe")).await?;
+    *consulted = find_consulted(conn, job).await?;
     execute(conn, "ROLLBACK TO dw_probe; RELEASE dw_probe").await?;
     Ok(shape.ok_or(sqlx::Error::RowNotFound)?.columns)
+}
+
+/// The tables beneath the view `dw_probe` that a step's own SQL names, but for the job's target.
+async fn find_consulted(conn: &mut PgConnection, job: &Job) -> Result<Vec<(usize, Shape)>> {
+    let selects = |sql: &&str| ["select", "table"].iter().any(|word| fragment::mentions(sql, word));
+    let queries =
+        job.transform.iter().map(|step| step.fragments().into_iter().filter(selects).collect_vec()).collect_vec();
+    if queries.iter().all(Vec::is_empty) {
+        return Ok(Vec::new());
+    }
+    let sql = "SELECT DISTINCT nspname::text, relname::text
+                 FROM pg_rewrite
+                 JOIN pg_depend ON (classid, objid, refclassid) = ('pg_rewrite'::regclass, pg_rewrite.oid, 'pg_class'::regclass)
+                 JOIN pg_class ON pg_class.oid = refobjid AND refobjid <> ev_class AND relkind IN ('r', 'p', 'v', 'm', 'f')
+                 JOIN pg_namespace ON pg_namespace.oid = relnamespace
+                WHERE ev_class = 'pg_temp.dw_probe'::regclass
+                ORDER BY 1, 2";
+    let mut consulted = Vec::new();
+    for row in fetch(conn, sql).await? {
+        let table = TableName::new(row.try_get(0)?, row.try_get(1)?);
+        let first = queries.iter().position(|own| own.iter().any(|sql| fragment::mentions(sql, &table.name)));
+        if let Some(at) = first.filter(|_| !table.resembles(&job.target.table)) {
+            consulted.extend(introspect::table(conn, &table).await?.map(|shape| (at, shape)));
+        }
+    }
+    Ok(consulted)
+}
+
+/// Fails with the first assertion that does not compile.
+pub async fn assertions(conn: &mut PgConnection, job: &Job, table: &Table) -> Result<()> {
+    for (at, assertion) in job.assertions.iter().enumerate() {
+        let view = view_of(&assertions::trial_of(assertion, table));
+        glance(conn, &view).await.map_err(|cause| misfit(cause, &format!("assertions[{at}]")))?;
+    }
+    Ok(())
 }
 
 /// A result's description says which of its columns come straight from the step's input.

@@ -16,10 +16,17 @@ use crate::spec::{Bookkeeping, Target};
 use crate::sql::uptime::{RECOVERED, STARTED};
 use crate::sql::{ColumnType, TableName, all, built, find_name, literal};
 
+fn schema(spec: &Target) -> &str {
+    spec.table.schema.as_deref().unwrap_or("public")
+}
+
+pub async fn shape(conn: &mut PgConnection, spec: &Target) -> Result<Option<Shape>> {
+    Ok(introspect::table(conn, &TableName::new(schema(spec), &spec.table.name)).await?)
+}
+
 /// A target as it is, and as the job `name` left it.
 pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Result<(Found, TargetState)> {
-    let schema = spec.table.schema.as_deref().unwrap_or("public");
-    let shape = introspect::table(conn, &TableName::new(schema, &spec.table.name)).await?;
+    let (schema, shape) = (schema(spec), shape(conn, spec).await?);
     let (table, schema_exists) = match shape.as_ref().and_then(|shape| shape.name.clone()) {
         Some(table) => (table, true),
         None => {
@@ -49,6 +56,7 @@ pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Resul
         layout: state.layout.clone(),
         unfinished_fills: catalog::unfilled::unfinished(conn, state.layout.as_ref()).await?,
         highest_key: contents.highest_key.max(state.highest_key),
+        journal: state.journal.clone(),
         sequence: contents.sequence,
         has_negative_keys: contents.has_negative_keys,
         spellings: contents.spellings,

@@ -30,6 +30,7 @@ mod restored;
 mod restricted_sources;
 mod revert;
 mod schema_changes;
+mod star;
 mod storm;
 mod strategies;
 mod summaries;

@@ -1,13 +1,18 @@
 //! Counting and sampling the table `changes`.
 
 use crate::plan::change_set::Census;
-use crate::plan::columns::{differing, json_row, names, on, qualified};
+use crate::plan::columns::{differing, exists, json_row, names, on, qualified};
 use crate::plan::load::Load;
 use crate::spec::Bookkeeping::{Current, ValidTo};
 use crate::sql::{Predicate, all, render};
 
 /// Of each kind of change.
 pub const SAMPLES: usize = 10;
+
+/// That the row `target` has a key which changes.
+pub fn is_changing(load: &Load) -> Predicate {
+    exists(&load.changes(), "changes", all![load.table.has_change(), "changes.dw_change <> 'missing'"])
+}
 
 /// `keys` has a row for each changed key, with the booleans `arrives`, `leaves`, `is_missing`, `was_live` and `is_read`.
 /// `read` counts the keys read. `same_row` says which of its key's rows a row of `changes` is compared with.
@@ -36,7 +41,7 @@ pub fn of_keys(load: &Load, keys: &str, read: &str, same_row: Predicate) -> Cens
     };
     let samples = render!(
         "
-        SELECT replace(changes.dw_change, 'aligned', 'corrected'),
+        SELECT CASE WHEN changes.dw_change IN ('aligned', 'realigned', 'repointed') THEN 'corrected' ELSE changes.dw_change END,
                {row},
                CASE WHEN {key} IS NOT NULL THEN {differing} END
           FROM (SELECT *, row_number() OVER (PARTITION BY dw_change ORDER BY {keys}) AS dw_place

@@ -1,28 +1,34 @@
 //! The routes `Compare` and `Replay`: the differences go to a small table, which all else reads.
 
 use super::differences::Differences;
-use super::{census, replay};
+use super::{census, replay, repointed};
 use crate::error::{Code, Error, Result};
 use crate::model::shape::Column;
-use crate::plan::action::{Action, SHOWN_KEYS};
+use crate::model::task::Mode;
+use crate::plan::action::{Action, Effect, SHOWN_KEYS};
 use crate::plan::change_set::{Census, ChangeSet};
-use crate::plan::columns::{names, quoted};
+use crate::plan::columns::{differ, names, quoted};
 use crate::plan::fill;
+use crate::plan::follow::repoint::Repointing;
 use crate::plan::incoming::Incoming;
 use crate::plan::load::Load;
+use crate::plan::output::Lineage;
 use crate::plan::phases::Plan;
 use crate::plan::route::Route;
 use crate::plan::strategy::{in_place, scd2};
 use crate::plan::undo::{self, OLD_ROW};
+use crate::spec::Strategy;
 use crate::sql::render;
 use itertools::Itertools;
 
 pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
     let (table, replays) = (load.table, load.route == Route::Replay);
-    let (edits, addition) = match table.is_versioned() {
+    let (mut edits, addition) = match table.is_versioned() {
         true => (scd2::edits(load), scd2::addition(load)),
         false => (in_place::edits(load), in_place::addition(load)),
     };
+    let repointing = Repointing::new(load, incoming, &mut plan.compare);
+    edits.splice(0..0, repointing.as_ref().and_then(|repointing| repointed::edit(load, repointing)));
     let differences = Differences { load, incoming, noted_image: undo::noted_image(load, &edits) };
     fill::track_keys(plan, load, incoming);
 
@@ -30,6 +36,7 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     let mut columns = table.columns().map(Column::definition).collect_vec();
     columns.extend(working.iter().map(|(name, ty)| format!("{name} {ty}")));
     columns.extend(differences.noted_image.iter().map(|_| format!("{OLD_ROW} text")));
+    columns.extend(repointing.as_ref().and_then(|_| repointed::working_column(table)));
     let mut analyzed = vec![names(&table.key), "dw_change".to_owned()];
     if replays {
         let ends_at = format!("dw_ends_at {}", table.date_type());
@@ -51,7 +58,12 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     plan.compare.push(check_current_rows(load));
     plan.compare.extend(differences.find_unaligned());
     plan.compare.extend(scd2::check_key_step(load));
-    Ok(ChangeSet { census: Some(count(load, incoming)), edits, additions: vec![addition] })
+    if let Some(repointing) = &repointing {
+        repointed::find(load, incoming, repointing, &mut plan.compare);
+    }
+    plan.compare.extend(count_outdated(load, incoming));
+    let (census, touched) = (count(load, incoming, repointing.is_some()), vec![census::is_changing(load)]);
+    Ok(ChangeSet { census: Some(census), edits, additions: vec![addition], touched: Some(touched) })
 }
 
 fn check_current_rows(load: &Load) -> Action {
@@ -69,14 +81,42 @@ fn check_current_rows(load: &Load) -> Action {
     Action::refuse("check_current_rows", "Stop if the target has two current rows of a changing key.", sql, error)
 }
 
-fn count(load: &Load, incoming: &Incoming) -> Census {
+/// No load corrects an appended row, so a difference from its source is no drift.
+fn count_outdated(load: &Load, incoming: &Incoming) -> Option<Action> {
+    let table = load.table;
+    let is_looked_up = |column: &&Column| matches!(load.design.output(column).lineage, Lineage::Step(at, _) if load.design.context.dimensions.contains_key(&at));
+    let differs = differ(table.attributes().into_iter().filter(|column| !is_looked_up(column)), "incoming", "target");
+    let sql = render!(
+        "SELECT count(*), min({shown})\n  FROM {incoming} AS incoming\n  JOIN {table} AS target USING ({key})\n {filter}",
+        shown = quoted(&table.key_names()),
+        incoming = incoming.now,
+        table = table.sql,
+        key = names(&table.key),
+        filter = differs.clause(),
+    );
+    let fault = "of the target and the source now differ, which `append` leaves as it is".to_owned();
+    (table.spec.strategy == Strategy::Append && load.run.request.mode == Mode::Verify).then(|| {
+        Action::new("count_outdated", "Count the appended rows that differ from the source.", sql)
+            .with(Effect::Warn { noun: "row", fault })
+    })
+}
+
+fn count(load: &Load, incoming: &Incoming, repoints: bool) -> Census {
     let template = match load.route {
         Route::Replay => {
             "
             SELECT bool_or(dw_change IN ('new', 'returning')) AS arrives, bool_or(dw_change = 'deleted') AS leaves,
                    bool_and(dw_change = 'missing') AS is_missing,
                    bool_or(dw_turn = 1 AND dw_change IN ('changed', 'deleted')) AS was_live,
-                   bool_or(dw_ends_at IS NULL AND dw_change NOT IN ('deleted', 'missing', 'aligned')) AS is_read
+                   bool_or(dw_ends_at IS NULL AND dw_change NOT IN ('deleted', 'missing', 'aligned', 'realigned')) AS is_read
+              FROM {changes}
+             GROUP BY {key}"
+        }
+        _ if repoints => {
+            "
+            SELECT bool_or(dw_change IN ('new', 'returning')) AS arrives, bool_or(dw_change = 'deleted') AS leaves,
+                   bool_and(dw_change = 'missing') AS is_missing, true AS was_live,
+                   bool_or(dw_change NOT IN ('deleted', 'missing', 'aligned', 'realigned')) AS is_read
               FROM {changes}
              GROUP BY {key}"
         }

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::repointed;
 use crate::error::Result;
 use crate::model::batch::{SEEN_AT, Scope};
 use crate::model::layout::Role;
@@ -115,7 +116,8 @@ impl Differences<'_> {
         let newly_tracked = any_differs(Field::is_newly_tracked);
         let formerly_tracked =
             any_differs(|field| field.role == Role::Carried && field.stored_as == Some(Role::Tracked));
-        let tracked = table.tracked().map(|field| all![differs(field), !lacks(field)]).collect_vec();
+        let is_caused = |field| repointed::causes(load, field).map(|causes| differ(causes, "incoming", "target"));
+        let tracked = table.tracked().map(|field| all![differs(field), !lacks(field), is_caused(field)]).collect_vec();
         let is_changed = any![tracked, all![&newly_tracked, formerly_tracked]];
         let is_mended = |field: &Field| all![differs(field), any![field.role == Role::Overwritten, lacks(field)]];
         let is_corrected = Predicate::any(table.fields.iter().map(is_mended));

@@ -34,7 +34,7 @@ pub fn stream(plan: &mut Plan, load: &Load) -> Result<ChangeSet> {
     }
     additions.extend(drop_defaults);
     plan.finish.extend(table.book(Key).map(|key| advance_keys(table, key)));
-    Ok(ChangeSet { census: None, edits: Vec::new(), additions })
+    Ok(ChangeSet { census: None, edits: Vec::new(), additions, touched: None })
 }
 
 fn copy(load: &Load) -> Action {
@@ -108,5 +108,5 @@ pub fn one_pass(load: &Load, incoming: &Incoming) -> ChangeSet {
         table.insert_from((&incoming.now, "incoming"), Predicate::TRUE, &version)
     };
     let insert = Action::new("load", "The target is empty, so every row is new.", sql).with(Effect::Load);
-    ChangeSet { census: None, edits: Vec::new(), additions: vec![insert] }
+    ChangeSet { census: None, edits: Vec::new(), additions: vec![insert], touched: None }
 }

@@ -7,3 +7,4 @@ pub mod events;
 pub mod first_load;
 pub mod replace;
 mod replay;
+mod repointed;

@@ -5,16 +5,21 @@ use itertools::Itertools;
 use super::census::SAMPLES;
 use crate::error::Result;
 use crate::model::batch::Scope;
+use crate::model::recipe::Recipe;
 use crate::model::task::Mode;
 use crate::plan::action::Action;
 use crate::plan::change_set::{Census, ChangeSet, Clause, Edit};
-use crate::plan::columns::{json_row, named, qualified};
+use crate::plan::columns::{exists, json_row, named, qualified, taken};
+use crate::plan::follow::repoint::Repointing;
 use crate::plan::incoming::{Incoming, scope};
 use crate::plan::load::Load;
+use crate::plan::phases::Plan;
 use crate::plan::target::Version;
-use crate::sql::{Predicate, all, any, render, wrapped};
+use crate::plan::undo::OLD_ROW;
+use crate::spec::Bookkeeping::RunId;
+use crate::sql::{Predicate, all, any, ident, render, wrapped};
 
-pub fn changes(load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
+pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
     let mut scopes = scope::conditions(load, incoming)?;
     let is_read = all![!load.table.key.is_empty(), incoming.has_key(load, "target")];
     if load.run.batch.scope != Scope::Everything {
@@ -28,14 +33,53 @@ pub fn changes(load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
     let clear = |rows| Edit { name: "delete", purpose, changes: None, rows, clauses: vec![Clause::delete()] };
     let version = Version::first(None, load.run.read_at(), load.run.id);
     let insert = load.design.fit.table.insert_from((&incoming.now, "incoming"), Predicate::TRUE, &version);
-    Ok(ChangeSet {
-        census: Some(census(load, &incoming.now, &scopes)),
-        edits: scopes.into_iter().map(clear).collect(),
+    let mut changes = ChangeSet {
+        census: None,
+        edits: scopes.iter().cloned().map(clear).collect(),
         additions: vec![Action::insert("Insert the rows read.", insert)],
-    })
+        touched: Some(scopes.clone()),
+    };
+    let is_partial = load.run.batch.scope != Scope::Everything;
+    let repointing = is_partial.then(|| Repointing::new(load, incoming, &mut plan.compare)).flatten();
+    let repoints = repointing.map(|repointing| swap_repointed(plan, load, &repointing, &scopes, &mut changes));
+    Ok(ChangeSet { census: Some(census(load, &incoming.now, &scopes, repoints)), ..changes })
 }
 
-fn census(load: &Load, incoming: &str, scopes: &[Predicate]) -> Census {
+/// Rows outside the scope may have no key, so those that are re-pointed are swapped too, known by their values.
+fn swap_repointed(
+    plan: &mut Plan,
+    load: &Load,
+    repointing: &Repointing,
+    scopes: &[Predicate],
+    changes: &mut ChangeSet,
+) -> String {
+    let table = &load.design.fit.table;
+    let values = render!(
+        "ROW({values})::text",
+        values = qualified(repointing.fields().iter().map(|field| &field.column), "target")
+    );
+    let stays = Predicate::all(scopes.iter().map(Predicate::is_not_true));
+    let columns = Recipe::stored(&table.shape);
+    let repoints = repointing.find(&columns, &[(OLD_ROW, values.clone())], &stays, &mut plan.compare);
+    let beside = load.workspace.join_column().map(|name| format!("repoints.{0} = target.{0}", ident(name)));
+    let is_repointed = exists(&repoints, "repoints", all![format!("repoints.{OLD_ROW} = {values}"), beside]);
+    let candidates = repointing.candidates.iter().map(|candidate| all![candidate, &stays]).collect_vec();
+    changes.edits.extend(candidates.iter().map(|candidate| Edit {
+        name: "delete",
+        purpose: "Remove the rows that are re-pointed.",
+        changes: None,
+        rows: all![candidate, &is_repointed],
+        clauses: vec![Clause::delete()],
+    }));
+    let stamp = table.set(RunId, &load.run.id.to_string());
+    let kept = taken(columns.into_iter().filter(|column| table.book(RunId) != Some(column)), "repoints");
+    let sql = table.insert(&kept.into_iter().chain(stamp).collect_vec(), &format!("  FROM {repoints} AS repoints"));
+    changes.additions.push(Action::insert("Put those back, with the keys that their lookups give now.", sql));
+    changes.touched = (!repointing.is_of_all()).then(|| [scopes, &candidates].concat());
+    repoints
+}
+
+fn census(load: &Load, incoming: &str, scopes: &[Predicate], repoints: Option<String>) -> Census {
     let (table, verifies) = (load.table, load.run.request.mode == Mode::Verify);
     let values = |alias| match verifies {
         true => wrapped(table.columns().map(|column| named(column.comparable(&column.of(alias)), &column.sql()))),
@@ -66,10 +110,11 @@ fn census(load: &Load, incoming: &str, scopes: &[Predicate]) -> Census {
     }
     let counts = render!(
         "
-        SELECT inserted, 0::bigint AS updated, deleted, {unchanged} AS unchanged, 0::bigint AS missing, deleted - inserted AS lost
+        SELECT inserted, {updated} AS updated, deleted, {unchanged} AS unchanged, 0::bigint AS missing, deleted - inserted AS lost
           FROM ({new}) AS new (inserted),
                ({old}) AS old (deleted)",
         unchanged,
+        updated = repoints.map_or_else(|| "0::bigint".to_owned(), |rows| format!("(SELECT count(*) FROM {rows})")),
         new = count(&coming),
         old = count(&going),
     );

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::repointed;
 use crate::model::batch::instant;
 use crate::model::layout::Role;
 use crate::model::shape::Column;
@@ -27,7 +28,7 @@ const CARRIED: &str = "dw_place, dw_gone, dw_placeholder, dw_seen_at, dw_last_ve
 pub fn replay(load: &Load, incoming: &Incoming, working: &[&str]) -> Action {
     let table = load.table;
     let mut ctes =
-        vec![moments(load, incoming), states(load, incoming), settled(load), turns(table, "settled", "turns")];
+        vec![moments(load, incoming), states(load, incoming), settled(load), turns(load, "settled", "turns")];
     let mut last = "turns";
     // A date that gives way to the time of capture may overtake later ones, which must then give way too.
     for name in ["advanced", "advanced_again"].into_iter().filter(|_| table.effective.is_some()) {
@@ -35,7 +36,7 @@ pub fn replay(load: &Load, incoming: &Incoming, working: &[&str]) -> Action {
     }
     ctes.push(dated(table, std::mem::replace(&mut last, "dated")));
     if table.is_dated_by_day() {
-        ctes.extend([daily(table), turns(table, "daily", "daily_turns")]);
+        ctes.extend([daily(table), turns(load, "daily", "daily_turns")]);
         last = "daily_turns";
     }
     let no_version = if table.spec.on_delete == OnDelete::Mark { "'completed'" } else { "'completed', 'deleted'" };
@@ -243,14 +244,18 @@ fn settled(load: &Load) -> String {
 }
 
 /// Those of the states in `input` that differ from the one before, labelled.
-fn turns(table: &Table, input: &str, name: &str) -> String {
+fn turns(load: &Load, input: &str, name: &str) -> String {
+    let table = load.table;
     let last_values = |field: &Field| match field.role {
         Role::Tracked | Role::Carried => {
             choice([("dw_gone".into(), format!("lag({}) OVER history", field.column.sql()))], &field.column.sql())
         }
         _ => field.column.sql(),
     };
-    let differs = differ_from_before(table.tracked().map(|field| &field.column), "history");
+    let differs = Predicate::any(table.tracked().map(|field| {
+        let is_caused = repointed::causes(load, field).map(|causes| differ_from_before(causes, "history"));
+        all![differ_from_before([&field.column], "history"), is_caused]
+    }));
     let is_turn = any![
         format!("dw_place = {BEFORE}"),
         "dw_gone <> lag(dw_gone, 1, true) OVER history",

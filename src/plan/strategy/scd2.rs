@@ -3,7 +3,7 @@
 use crate::error::{Code, Error};
 use crate::model::layout::Role;
 use crate::plan::action::{Action, SHOWN_KEYS};
-use crate::plan::change_set::{Clause, Edit, is_labelled};
+use crate::plan::change_set::{Clause, Edit, REPOINTED, is_labelled};
 use crate::plan::columns::{Values, differ, qualified, quoted, taken};
 use crate::plan::fill;
 use crate::plan::load::Load;
@@ -56,7 +56,9 @@ pub fn edits(load: &Load) -> Vec<Edit> {
     let attributes = || taken(table.attributes(), "changes");
     let first_values = [table.set(ValidFrom, "changes.dw_changed_at"), table.set_flag(Inferred, false)];
     let overwritten = table.with_role(Role::Overwritten);
-    let is_last = all![replays.then_some("changes.dw_ends_at IS NULL"), "changes.dw_change <> 'missing'"];
+    let is_repointed = all![!load.run.members.is_empty(), is_labelled(&REPOINTED)];
+    let is_last =
+        all![replays.then_some("changes.dw_ends_at IS NULL"), "changes.dw_change <> 'missing'", !is_repointed];
     let is_first = all![replays.then_some("changes.dw_turn = 1")];
 
     let is_days_version = || Predicate::from(format!("{} = changes.dw_was_from", table.book_of(ValidFrom, "target")));

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::model::journal::Journal;
 use crate::model::layout::Layout;
 use crate::model::shape::Shape;
 use crate::sql::TableName;
@@ -23,6 +24,7 @@ pub struct Found {
     pub unfinished_fills: Vec<i64>,
     /// The highest surrogate key that was ever issued. Its row, or its table, may be gone.
     pub highest_key: i64,
+    pub journal: Journal,
     /// What issues the surrogate keys, if the role may advance it.
     pub sequence: Option<Sequence>,
     /// False only if it is certain to have no such surrogate key.

@@ -8,7 +8,7 @@ use crate::spec::{Bookkeeping, Job, MethodName, Strategy};
 use crate::sql::{MAX_NAME_BYTES, find_name};
 
 /// The working columns of generated statements.
-const RESERVED: [&str; 26] = [
+const RESERVED: [&str; 27] = [
     "dw_gone",
     "dw_seen_at",
     "dw_sequence",
@@ -35,6 +35,7 @@ const RESERVED: [&str; 26] = [
     "dw_number",
     "dw_read_in",
     "dw_row",
+    "dw_moved",
 ];
 
 /// Types with no `=` that an index could use.

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use super::field::{Field, Fill};
 use super::found::Found;
 use crate::error::{Error, Result};
+use crate::model::journal::Journal;
 use crate::model::layout::Role;
 use crate::model::shape::{Column, Shape};
+use crate::plan::journal::Scribe;
 use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo};
 use crate::spec::{Strategy, Target};
 use crate::sql::{TableName, find_name};
@@ -27,6 +29,7 @@ pub struct Table {
     pub former_key: Vec<Column>,
     pub effective: Option<Column>,
     pub highest_key: i64,
+    pub journal: Journal,
     pub(super) has_negative_keys: bool,
     pub(super) spellings: HashMap<String, String>,
     books: HashMap<Bookkeeping, Column>,
@@ -46,6 +49,7 @@ impl Table {
             former_key: Vec::new(),
             effective: None,
             highest_key: found.highest_key,
+            journal: found.journal.clone(),
             has_negative_keys: found.has_negative_keys,
             spellings: found.spellings.clone(),
             books: books(spec, shape)?,
@@ -67,6 +71,17 @@ impl Table {
     /// The same table, read through a view.
     pub fn seen_through(&self, view: &str) -> Self {
         Self { sql: view.to_owned(), ..self.clone() }
+    }
+
+    /// A copy of it, which has no defaults and no followers.
+    pub fn copied_to(&self, copy: &str) -> Self {
+        let mut table = Self { journal: Journal::default(), ..self.seen_through(copy) };
+        table.books.values_mut().for_each(|column| column.has_default &= !column.ty.is_number());
+        table
+    }
+
+    pub fn scribe(&self) -> Scribe<'_> {
+        Scribe { target_id: self.id, journal: &self.journal, shape: &self.shape, key: &self.key }
     }
 
     pub fn book(&self, book: Bookkeeping) -> Option<&Column> {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use crate::model::shape::{Column, Shape};
 use crate::plan::target::Table;
-use crate::sql::{ColumnType, Zone};
+use crate::spec::{Bookkeeping, Lookup, Missing};
+use crate::sql::{Axis, ColumnType, Predicate, Zone};
 
 /// Maps are by the step's place.
 #[derive(Clone, Default)]
@@ -13,6 +14,8 @@ pub struct Context {
     pub read: Vec<(Column, ColumnType)>,
     pub joined: HashMap<usize, Shape>,
     pub dimensions: HashMap<usize, Dimension>,
+    /// The tables that the SQL of steps selects from.
+    pub consulted: Vec<(usize, Shape)>,
     /// The columns of each `sql` step, with the place of the input column that each passes on unchanged.
     pub answers: HashMap<usize, Vec<(String, Option<usize>)>>,
 }
@@ -22,4 +25,32 @@ pub struct Dimension {
     pub table: Table,
     /// The zone of its dates, if they have none of their own.
     pub zone: Zone,
+}
+
+impl Dimension {
+    pub fn surrogate(&self) -> &Column {
+        self.table.book(Bookkeeping::Key).expect("a lookup's dimension has a surrogate key")
+    }
+
+    /// What `lookup` makes of a row that gets no member, not even a placeholder.
+    pub fn missing(&self, lookup: &Lookup) -> Missing {
+        let usual = if self.table.spec.unknown_member.is_some() { Missing::Unknown } else { Missing::Fail };
+        lookup.missing.filter(|missing| *missing != Missing::Infer).unwrap_or(usual)
+    }
+
+    /// That a lookup may give the version `alias`.
+    pub fn counts(&self, alias: &str) -> Predicate {
+        !self.table.flagged(Bookkeeping::Deleted, alias)
+    }
+
+    /// The instant at which the version `alias` begins.
+    pub fn start(&self, alias: &str) -> String {
+        let from = self.table.book_of(Bookkeeping::ValidFrom, alias);
+        let start = match self.table.date_type().axis() {
+            Some(Axis::Instant) => from,
+            _ => format!("{from}::timestamp AT TIME ZONE {}", self.zone.sql()),
+        };
+        let is_certain = self.table.book(Bookkeeping::ValidFrom).is_some_and(|from| from.not_null);
+        if is_certain { start } else { format!("coalesce({start}, '-infinity')") }
+    }
 }

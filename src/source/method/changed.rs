@@ -26,7 +26,7 @@ impl Changed<'_> {
     pub fn read(self, context: &ReadContext) -> Selection {
         let (scan, kind, purpose) = (context.scan, context.scan.request.unit.kind, &self.purpose);
         let changed = any![&self.condition, self.is_pending(context)];
-        let wanted = Wanted::new(scan, &scan.by);
+        let wanted = Wanted::new(scan, &scan.by).within(self.due.clone());
         let mut select;
         match kind {
             UnitKind::Group => {

@@ -6,6 +6,7 @@ mod extraction;
 mod log_table;
 mod rising;
 mod trigger;
+mod upstream;
 mod watermark;
 mod window;
 
@@ -33,6 +34,7 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>) -> Res
         Method::Watermark(watermark) => watermark::extract(session, context, watermark, clock).await?,
         Method::Window(window) => window::extract(session, context, window, clock).await?,
         Method::LogTable(log) => log_table::extract(session, context, log, clock).await?,
+        Method::Upstream => upstream::extract(session, context).await?,
         Method::Trigger(trigger) => trigger::extract(session, context, trigger).await?,
     };
     if extraction.select.lacks_index {
@@ -43,7 +45,9 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>) -> Res
 
 fn warn_if_keys_are_unindexed(context: &ReadContext) {
     let (scan, request) = (context.scan, context.scan.request);
-    if request.unit.kind == UnitKind::Key && request.extract.method != MethodName::Full && scan.lacks_index(&scan.by) {
+    let is_upstream_group = request.unit.kind == UnitKind::Group && request.extract.method == MethodName::Upstream;
+    let is_by_key = request.unit.kind == UnitKind::Key || is_upstream_group;
+    if is_by_key && request.extract.method != MethodName::Full && scan.lacks_index(&scan.by) {
         let (table, key) = (request.shape.title(), request.unit.by.iter().map(|name| format!("`{name}`")).join(", "));
         context
             .progress

@@ -108,12 +108,15 @@ fn read(context: &ReadContext, rising: &Rising, span: Span, closed: Span) -> Sel
         return Changed { purpose, column: rising.column, condition: inside, due }.read(context);
     }
     let mut select = Select::of(purpose, Branch::true_rows(scan, inside.clone()));
-    Wanted::new(scan, &scan.by).and_given().add_to(&mut select, &inside.is_not_true());
+    Wanted::new(scan, &scan.by)
+        .within(closed.condition(context, rising))
+        .and_given()
+        .add_to(&mut select, &inside.is_not_true());
     let scope = Scope::Range {
         column: rising.column.name.clone(),
         from: span.from.map(|from| from.to_string()),
         to: span.to.to_string(),
-        revisits: !scan.request.pending_units().is_empty(),
+        revisits: !(scan.request.pending_units().is_empty() && scan.request.revisits.is_empty()),
     };
     Selection { select, changes: None, scope }
 }

@@ -93,7 +93,10 @@ fn facts(pulse: &Pulse, view: &JobView) -> Markup {
                 @if let Some(every) = every { "every " (every) }
             }))
         }
-        (fact("Loaded", text::relative_or(view.last_success_at, "never")))
+        (fact("Loaded", html! {
+            (text::relative_or(view.last_success_at, "never"))
+            @if view.stale { ", stale: a job that it needs has changed rows since" }
+        }))
         (fact("Next", job::next_run(pulse)))
         @if let Some(checkpoint) = &view.checkpoint {
             @if let Some(position) = &checkpoint.position { (fact("Checkpoint", html! { code { (position) } })) }

@@ -8,6 +8,7 @@ use maud::{Markup, html};
 
 use super::link;
 use crate::service::standing::Pulse;
+use crate::spec::Roster;
 
 const WIDTH: usize = 220;
 const HEIGHT: usize = 50;
@@ -18,8 +19,11 @@ const MAX_LABEL: usize = 24;
 /// From the job that is needed to the one that needs it, as places in `jobs`.
 pub fn edges(jobs: &[&Pulse]) -> Vec<(usize, usize)> {
     let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, pulse)| (&*pulse.job.name, place)).collect();
-    let needed = jobs.iter().enumerate().flat_map(|(to, pulse)| pulse.job.definition.needs().map(move |it| (it, to)));
-    needed.filter_map(|(name, to)| Some((*places.get(name)?, to))).unique().collect()
+    let roster = Roster::new(jobs.iter().map(|pulse| (&*pulse.job.name, &pulse.job.definition)));
+    let needed = |(to, pulse): (usize, &&Pulse)| {
+        roster.needs(&pulse.job.definition).into_iter().map(|(name, _)| (places[name], to)).collect_vec()
+    };
+    jobs.iter().enumerate().flat_map(needed).filter(|(from, to)| from != to).collect()
 }
 
 /// The jobs that `wanted` picks, if they need or are needed by another, with those others.

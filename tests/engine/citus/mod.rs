@@ -8,6 +8,8 @@ use std::cell::RefCell;
 use serde_json::Value;
 
 use self::cluster::Nodes;
+use super::star::{assertions, joins, keys, reverts, upstream};
+use super::*;
 use crate::support::{Cluster, Rig};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,19 +63,37 @@ macro_rules! on_citus {
             #[test]
             #[ignore = "needs SILTLINE_TEST_CITUS_URL"]
             fn distributed() {
-                play(Placement::Distributed, crate::engine::$module::$scenario);
+                play(Placement::Distributed, super::$module::$scenario);
             }
 
             #[test]
             #[ignore = "needs SILTLINE_TEST_CITUS_URL"]
             fn reference() {
-                play(Placement::Reference, crate::engine::$module::$scenario);
+                play(Placement::Reference, super::$module::$scenario);
             }
         }
     )*};
 }
 
 on_citus! {
+    assertions::a_failed_assertion_leaves_the_target_and_the_checkpoint,
+    joins::a_chain_of_joins_is_followed_under_every_method,
+    joins::groups_and_windows_are_worked_out_again_whole,
+    joins::where_and_pick_count_among_what_is_followed,
+    joins::what_cannot_be_traced_is_noticed_and_everything_is_read,
+    keys::facts_follow_late_members_backdated_moves_and_rebuilds_without_their_source,
+    keys::facts_that_keep_only_the_key_are_read_again,
+    keys::an_undated_key_of_an_appended_row_stays_while_it_is_a_members,
+    keys::an_appended_row_has_only_its_lookup_rewritten_and_verify_warns_of_the_rest,
+    keys::what_later_steps_make_of_a_lookup_follows_too,
+    keys::placeholders_are_followed_by_other_jobs_and_made_again_after_a_rebuild,
+    keys::history_is_re_pointed_in_place_and_what_it_took_is_kept,
+    keys::appended_rows_that_are_keyed_by_a_lookup_are_not_added_twice,
+    reverts::a_revert_names_the_jobs_that_it_makes_stale_and_they_follow_it,
+    reverts::a_revert_brings_back_no_key_that_points_at_nothing,
+    reverts::keys_that_a_summary_has_copied_are_protected_too,
+    upstream::a_summary_follows_writes_removals_and_reverts_of_any_strategy,
+    upstream::a_mart_reads_only_the_rows_that_were_written,
     events::any_order_and_batching_gives_one_history_and_orphans_no_key,
     events::a_column_that_is_added_after_an_event_left_the_source_invents_no_version,
     events::a_splice_and_its_revert_renumber_versions_under_a_unique_index,

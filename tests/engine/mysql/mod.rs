@@ -3,6 +3,7 @@
 mod bad_values;
 mod capture_columns;
 mod fences;
+mod joins;
 mod log_table;
 mod names;
 mod reading;

@@ -125,6 +125,7 @@ fn splice(events: &Events) -> ChangeSet {
         census: Some(count(events, same_version())),
         edits: edits.into_iter().flatten().collect(),
         additions: vec![Action::insert("Insert the new versions.", insert)],
+        touched: Some(vec![census::is_changing(load)]),
     }
 }
 

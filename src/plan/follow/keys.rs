@@ -1,0 +1,82 @@
+//! What a run says of the surrogate keys that its target holds, and the index by which it finds their rows.
+
+use itertools::Itertools;
+
+use super::pointer::Pointer;
+use crate::error::{Code, Error};
+use crate::model::shape::Column;
+use crate::model::task::Mode;
+use crate::plan::action::{Action, Effect, SHOWN_KEYS};
+use crate::plan::columns::names;
+use crate::plan::load::Load;
+use crate::plan::run::Members;
+use crate::spec::{MethodName, Missing};
+use crate::sql::{Predicate, all, literal, render};
+
+/// Counts those of `rows`, called `changes`, that meet `condition` and have got an unknown member.
+pub fn count_unknown(load: &Load, rows: &str, condition: &Predicate) -> Vec<Action> {
+    let count = |pointer: &Pointer| {
+        let key = &pointer.key.filter(|_| pointer.dimension.missing(pointer.lookup) == Missing::Unknown)?.column;
+        let filter = all![format!("{} = '-1'", key.of("changes")), condition].clause();
+        let sql = render!("SELECT count(*)\n  FROM {rows} AS changes\n {filter}", rows, filter);
+        let fault = format!("got the unknown member of {} in `{}`", pointer.dimension.table.name, key.name);
+        let action = Action::new("count_unknown", "Count the rows that have no member.", sql);
+        Some(action.with(Effect::Warn { noun: "row", fault }))
+    };
+    load.pointers.iter().filter_map(count).collect()
+}
+
+/// Once all else is done: finds keys that no member has. No lookup could mend those, or the run would have.
+pub fn find_dangling(load: &Load) -> Vec<Action> {
+    let (table, request) = (load.table, load.run.request);
+    let find = |pointer: &Pointer| {
+        let (key, dimension) = (&pointer.key?.column, pointer.dimension);
+        let surrogate = dimension.surrogate();
+        let is_thorough = load.run.members.get(&pointer.at) == Some(&Members::All)
+            || request.mode != Mode::Load
+            || (load.run.batch.complete && load.design.job.extract.method != MethodName::Full);
+        let rows = is_thorough.then(|| format!("{} AS target {}", table.sql, table.is_live("target").clause()))?;
+        // A set operation, since Citus joins a distributed table by its own column only.
+        let dangling = render!(
+            "SELECT DISTINCT {key} FROM {rows}\nEXCEPT\nSELECT {theirs} FROM {dimension}",
+            key = surrogate.ty.cast(&key.of("target"), &key.ty),
+            rows,
+            theirs = surrogate.sql(),
+            dimension = dimension.table.sql,
+        );
+        let select = |values: String| {
+            render!("SELECT {values}\n  FROM ({dangling}) AS dangling (key)\n WHERE key IS NOT NULL", values, dangling)
+        };
+        let (purpose, shown) = ("Look for keys that point at nothing.", literal(&format!("{} = ", key.name)));
+        let fault = format!("in `{}` that {} does not have", key.name, dimension.table.name);
+        if request.mode == Mode::Verify {
+            let error = Error::new(Code::Drift, format!("{} holds keys {fault}", table.name))
+                .hint("Bring their members back, or give the dimension an `unknown_member`.");
+            let sql = format!("{}\n LIMIT {SHOWN_KEYS}", select(format!("{shown} || key")));
+            return Some(Action::refuse("check_keys", purpose, sql, error));
+        }
+        let warning = Effect::Warn { noun: "key", fault: format!("{fault} could not be re-pointed") };
+        request.writes().then(|| Action::new("check_keys", purpose, select("count(*)".into())).with(warning))
+    };
+    load.pointers.iter().filter(|_| load.design.target_rows > 0).filter_map(find).collect()
+}
+
+/// Those that the target lacks.
+pub fn indexes(load: &Load) -> Vec<Action> {
+    let table = &load.design.fit.table;
+    let key = table.key.iter().map(|column| column.name.clone()).collect_vec();
+    let listed = table.spec.indexes.iter().filter(|index| index.filter.is_none()).map(|index| &index.columns);
+    let existing = table.shape.indexes.iter().map(|index| &index.columns);
+    let indexes = existing.chain(listed).chain((!load.design.fit.exists).then_some(&key)).collect_vec();
+    let is_served = |columns: &Vec<&Column>| {
+        let is_matched = |name: &String| columns.iter().any(|column| column.name == *name);
+        indexes.iter().any(|index| index.get(..columns.len()).is_some_and(|first| first.iter().all(is_matched)))
+    };
+    let owns = load.pointers.iter().filter(|pointer| !pointer.written.is_empty()).flat_map(|pointer| &pointer.own);
+    let matched = owns.map(|own| own.matched.iter().map(|(field, _)| &field.column).collect_vec());
+    let index = |columns: String| {
+        let purpose = "Index what a lookup matches, to find a changed member's rows by.";
+        Action::new("index_members", purpose, format!("CREATE INDEX ON {} ({columns})", table.sql)).with(Effect::Aid)
+    };
+    matched.filter(|columns| !is_served(columns)).map(names).unique().map(index).collect()
+}
