@@ -8,12 +8,11 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use proptest::strategy::ValueTree;
+use proptest::strategy::{BoxedStrategy, Strategy, ValueTree};
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 use super::fault::Fault;
-use super::generate;
-use super::play::{Outcome, play};
-use super::scenario::Scenario;
+use super::play::Outcome;
 use super::stage::Stage;
 
 const TIME_TO_SHRINK: Duration = Duration::from_secs(120);
@@ -21,8 +20,18 @@ const TIME_TO_SHRINK: Duration = Duration::from_secs(120);
 /// Unoptimised, proptest's nested value trees outgrow the usual stack.
 const STACK_BYTES: usize = 64 << 20;
 
+/// Something to generate, act out and judge.
+pub trait Game: fmt::Debug + Sized + 'static {
+    /// In the plural. It is also the flag of `scripts/oracle` that says how many to play.
+    const NAME: &str;
+
+    fn strategy(seed: u64) -> BoxedStrategy<Self>;
+
+    fn play(&self, stage: &mut Stage) -> Outcome;
+}
+
 pub struct Campaign {
-    /// One for each job.
+    /// One for each game.
     pub seeds: Range<u64>,
     pub players: u64,
     /// How many kinds of failure to shrink an example of.
@@ -31,20 +40,21 @@ pub struct Campaign {
 
 #[derive(Default)]
 pub struct Tally {
-    jobs: u64,
+    name: &'static str,
+    games: u64,
     runs: u64,
     /// The seeds that went wrong, by kind of failure.
     failures: BTreeMap<String, Vec<u64>>,
 }
 
 impl Campaign {
-    pub fn play(&self) -> Tally {
-        let (seeds, tally) = (Mutex::new(self.seeds.clone()), Mutex::default());
+    pub fn play<G: Game>(&self) -> Tally {
+        let (seeds, tally) = (Mutex::new(self.seeds.clone()), Mutex::new(Tally { name: G::NAME, ..Tally::default() }));
         let next_seed = || seeds.lock().unwrap().next();
         let take_turns = || {
             let mut player = Player::default();
             while let Some(seed) = next_seed() {
-                self.play_seed(seed, &mut player, &tally);
+                self.play_seed::<G>(seed, &mut player, &tally);
             }
         };
         std::thread::scope(|scope| {
@@ -55,8 +65,8 @@ impl Campaign {
         tally.into_inner().unwrap()
     }
 
-    fn play_seed(&self, seed: u64, player: &mut Player, tally: &Mutex<Tally>) {
-        let tree = generate::from_seed(seed);
+    fn play_seed<G: Game>(&self, seed: u64, player: &mut Player, tally: &Mutex<Tally>) {
+        let tree = from_seed::<G>(seed);
         let mut outcome = player.play(&tree.current());
         let new_kind = tally.lock().unwrap().add(seed, &outcome);
         let Some(kind) = outcome.fault.as_ref().map(|fault| fault.kind.clone()) else { return };
@@ -68,9 +78,16 @@ impl Campaign {
         let (steps, detail) =
             (outcome.transcript.join("\n"), outcome.fault.map(|fault| fault.detail).unwrap_or_default());
         println!(
-            "\n==== Seed {seed}: {kind}\n{steps}\n\n{kind}:\n{detail}\nReplay: scripts/oracle --seed {seed} --jobs 1\n"
+            "\n==== Seed {seed}: {kind}\n{steps}\n\n{kind}:\n{detail}\nReplay: scripts/oracle --seed {seed} --{} 1\n",
+            G::NAME
         );
     }
+}
+
+fn from_seed<G: Game>(seed: u64) -> impl ValueTree<Value = G> {
+    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+    let mut runner = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
+    G::strategy(seed).new_tree(&mut runner).expect("no generator filters")
 }
 
 #[derive(Default)]
@@ -80,9 +97,9 @@ struct Player {
 
 impl Player {
     /// A panic, as when a daemon dies or a run hangs, is one more kind of failure, and costs the stage.
-    fn play(&mut self, scenario: &Scenario) -> Outcome {
+    fn play(&mut self, scenario: &impl Game) -> Outcome {
         let mut stage = self.stage.take().filter(|stage| !stage.is_worn()).unwrap_or_else(Stage::new);
-        match catch_unwind(AssertUnwindSafe(move || (play(&mut stage, scenario), stage))) {
+        match catch_unwind(AssertUnwindSafe(move || (scenario.play(&mut stage), stage))) {
             Ok((outcome, stage)) => {
                 self.stage = Some(stage);
                 outcome
@@ -95,7 +112,7 @@ impl Player {
     }
 
     /// The outcome of the smallest scenario found that fails in the same way, if there is a smaller one.
-    fn shrink(&mut self, mut tree: impl ValueTree<Value = Scenario>, kind: &str) -> Option<Outcome> {
+    fn shrink(&mut self, mut tree: impl ValueTree<Value: Game>, kind: &str) -> Option<Outcome> {
         let (start, mut smallest) = (Instant::now(), None);
         // Many steps change only a choice that the recipe has given up, and need no replay.
         let mut tried = HashMap::from([(format!("{:?}", tree.current()), true)]);
@@ -123,10 +140,10 @@ impl Tally {
 
     /// If the outcome is a new kind of failure, gives how many kinds there now are.
     fn add(&mut self, seed: u64, outcome: &Outcome) -> Option<u64> {
-        self.jobs += 1;
+        self.games += 1;
         self.runs += outcome.runs;
-        if self.jobs.is_multiple_of(500) {
-            println!("{} jobs so far, {} wrong", self.jobs, self.wrong());
+        if self.games.is_multiple_of(500) {
+            println!("{} {} so far, {} wrong", self.games, self.name, self.wrong());
         }
         let seeds = self.failures.entry(outcome.fault.as_ref()?.kind.clone()).or_default();
         seeds.push(seed);
@@ -136,7 +153,7 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "\n{} jobs played in {} runs, {} wrong", self.jobs, self.runs, self.wrong())?;
+        write!(out, "\n{} {} played in {} runs, {} wrong", self.games, self.name, self.runs, self.wrong())?;
         self.failures.iter().sorted_by_key(|(_, seeds)| std::cmp::Reverse(seeds.len())).try_for_each(|(kind, seeds)| {
             write!(out, "\n{:6}  {kind}: seeds {}", seeds.len(), seeds.iter().sorted().take(8).format(", "))
         })

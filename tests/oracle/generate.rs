@@ -6,11 +6,13 @@ use proptest::bool::weighted as chance;
 use proptest::collection::vec;
 use proptest::option::weighted as sometimes;
 use proptest::prelude::{Just, Strategy as Generator, any, prop_compose, prop_oneof};
-use proptest::strategy::ValueTree;
-use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use proptest::strategy::BoxedStrategy;
 
+use super::campaign::Game;
+use super::play::{Outcome, play};
 use super::recipe::*;
 use super::scenario::*;
+use super::stage::Stage;
 
 /// Past the size from which the usual short cuts apply.
 const LARGE_TABLE: u32 = 10_100;
@@ -31,11 +33,17 @@ const HISTORIES: [&[&str]; 9] = [
     &["flag", "version"],
 ];
 
-pub fn from_seed(seed: u64) -> impl ValueTree<Value = Scenario> {
-    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
-    let mut runner = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, rng);
-    // Large tables are too slow to leave to chance how many there are.
-    scenario(seed % 500 == 100).new_tree(&mut runner).expect("no generator filters")
+impl Game for Scenario {
+    const NAME: &str = "jobs";
+
+    fn strategy(seed: u64) -> BoxedStrategy<Self> {
+        // Large tables are too slow to leave to chance how many there are.
+        scenario(seed % 500 == 100).boxed()
+    }
+
+    fn play(&self, stage: &mut Stage) -> Outcome {
+        play(stage, self)
+    }
 }
 
 fn one_of<T: Clone + Debug + 'static>(choices: &[T]) -> impl Generator<Value = T> + use<T> {

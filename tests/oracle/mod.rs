@@ -18,24 +18,34 @@ mod scenario;
 mod sight;
 mod source;
 mod stage;
+mod star;
 mod table;
 mod versions;
 
-use campaign::Campaign;
+use campaign::{Campaign, Game};
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-#[test]
-fn generated_jobs_load_what_a_full_read_and_plain_sql_give() {
+fn play<G: Game>(usually: u64) {
     let first = setting("ORACLE_SEED", 1);
     let campaign = Campaign {
-        seeds: first..first + setting("ORACLE_JOBS", 200),
+        seeds: first..first + setting("ORACLE_GAMES", usually),
         players: setting("ORACLE_PLAYERS", 3),
         shrinks: setting("ORACLE_SHRINKS", 1),
     };
-    let tally = campaign.play();
+    let tally = campaign.play::<G>();
     println!("{tally}");
-    assert_eq!(tally.wrong(), 0, "jobs went wrong");
+    assert_eq!(tally.wrong(), 0, "{} went wrong", G::NAME);
+}
+
+#[test]
+fn generated_jobs_load_what_a_full_read_and_plain_sql_give() {
+    play::<scenario::Scenario>(200);
+}
+
+#[test]
+fn generated_stars_end_as_their_rebuild_does() {
+    play::<star::Star>(30);
 }
