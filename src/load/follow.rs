@@ -158,7 +158,9 @@ impl News {
             (Reaction::Revisit(trail), Change::In(turns)) => {
                 // The planner knows nothing of the newest turns, and would scan a table once for each of their rows.
                 let action = reference.trace(trail, turns);
-                let rows = ask(conn, &action, "SET LOCAL enable_nestloop = off;", progress).await?;
+                warehouse::execute(conn, "SET LOCAL enable_nestloop = off").await?;
+                let rows = ask(conn, &action, progress).await?;
+                warehouse::execute(conn, "SET LOCAL enable_nestloop TO DEFAULT").await?;
                 let mut values: Vec<Vec<Option<String>>> = rows.iter().map(|row| row.try_get(0)).try_collect()?;
                 values.retain(|values| values.iter().all(Option::is_some));
                 self.revisits.extend((!values.is_empty()).then(|| Revisit { columns: trail.source_columns(), values }));
@@ -182,13 +184,13 @@ impl News {
 }
 
 async fn digest(conn: &mut PgConnection, action: &Action, progress: &Progress) -> Result<String> {
-    Ok(ask(conn, action, "", progress).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+    Ok(ask(conn, action, progress).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
 }
 
-async fn ask(conn: &mut PgConnection, action: &Action, settings: &str, progress: &Progress) -> Result<Vec<PgRow>> {
+async fn ask(conn: &mut PgConnection, action: &Action, progress: &Progress) -> Result<Vec<PgRow>> {
     let mut rows = Vec::new();
     record(progress, action, async {
-        rows = warehouse::glance(conn, &format!("{settings}\n{}", action.sql)).await?;
+        rows = warehouse::glance(conn, &action.sql).await?;
         Ok::<_, sqlx::Error>(Some(rows.len() as i64))
     })
     .await?;

@@ -9,6 +9,7 @@ use super::journal::Side;
 use super::load::Load;
 use super::phases::Plan;
 use super::undo;
+use super::workspace::temporary;
 use crate::model::row::clipped_row;
 use crate::model::short_cuts::ShortCuts;
 use crate::spec::Bookkeeping::RunId;
@@ -21,13 +22,14 @@ pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
         return plan.write.extend(additions);
     };
     let writes = load.run.request.writes();
-    let samples = render!(
-        "SELECT change, {row}, columns\n  FROM ({samples}) AS samples (change, content, columns)",
-        row = clipped_row("content"),
-        samples = census.samples,
-    );
-    let sample = Action::new("sample", "Show some changes of each kind.", samples).with(Effect::Sample);
-    plan.compare.extend((!writes).then_some(sample));
+    if !writes {
+        // In one statement, the two would crash Citus's planner.
+        let query =
+            render!("SELECT * FROM ({samples}) AS samples (change, content, columns)", samples = census.samples);
+        plan.compare.extend(temporary("samples", "Pick some changes of each kind.", &query));
+        let sql = render!("SELECT change, {row}, columns\n  FROM dw_samples", row = clipped_row("content"));
+        plan.compare.push(Action::new("sample", "Show them.", sql).with(Effect::Sample));
+    }
     let guard = "For the delete guard, when more than 100 rows are deleted.";
     plan.compare.extend([
         Action::new("count_changes", "Count the changes.", census.counts).with(Effect::Tally),

@@ -37,15 +37,15 @@ impl<'a> Repointing<'a> {
         let changed = pointers.iter().filter_map(|pointer| Some((*pointer, load.run.members.get(&pointer.at)?)));
         let changed = changed.filter(|_| load.design.target_rows > 0).collect_vec();
         let is_all = changed.iter().any(|(pointer, members)| pointer.own.is_some() && **members == Members::All);
-        let mut wanted = Vec::from_iter(is_all.then_some(Predicate::TRUE));
+        let mut wanted = Vec::from_iter(is_all.then_some([Predicate::TRUE, Predicate::TRUE]));
         for (pointer, members) in changed.into_iter().filter(|_| !is_all) {
             wanted.push(match (&pointer.own, members) {
                 (Some(own), Members::ChangedIn(turns)) => of_changed_members(load, pointer, own, *turns, actions),
-                _ => incoming.has_key(load, "target"),
+                _ => [Predicate::TRUE, incoming.has_key(load, "target")],
             });
         }
-        let alone = |(at, own): (usize, &Predicate)| {
-            all![own, wanted[..at].iter().map(|earlier| !earlier.clone()).collect_vec()]
+        let alone = |(at, own): (usize, &[Predicate; 2])| {
+            all![own.to_vec(), wanted[..at].iter().map(|[_, earlier]| !earlier.clone()).collect_vec()]
         };
         let candidates = wanted.iter().enumerate().map(alone).collect_vec();
         (!candidates.is_empty()).then_some(Self { load, incoming, pointers, candidates })
@@ -126,14 +126,15 @@ impl<'a> Repointing<'a> {
     }
 }
 
-/// That `target` may belong to a member which has changed, at a date that the change bears on.
+/// That `target` may belong to a member which has changed, at a date that the change bears on. The first condition
+/// follows from the second, but the planner starts from the members only if they are matched by `=` alone.
 fn of_changed_members(
     load: &Load,
     pointer: &Pointer,
     own: &OwnColumns,
     turns: Turns,
     actions: &mut Vec<Action>,
-) -> Predicate {
+) -> [Predicate; 2] {
     let (dimension, theirs) = (pointer.dimension, &pointer.dimension.table);
     // Citus would refuse the subquery.
     let date = own.date.filter(|_| theirs.spec.distribute_by.is_none());
@@ -164,7 +165,8 @@ fn of_changed_members(
     let same =
         own.matched.iter().map(|(ours, theirs)| format!("{} = {}", theirs.of("members"), ours.column.of("target")));
     let is_later = date.map(|date| format!("({} >= members.dw_changed_at) IS NOT FALSE", date.column.of("target")));
-    exists(&members, "members", all![same.collect_vec(), is_later])
+    let same = Predicate::all(same);
+    [all![date.map(|_| exists(&members, "members", same.clone()))], exists(&members, "members", all![same, is_later])]
 }
 
 fn finder<'a>(load: &Load, pointer: &Pointer<'a>, own: &OwnColumns<'a>) -> Finder<'a> {
