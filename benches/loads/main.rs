@@ -10,6 +10,7 @@ mod profile;
 mod recovery;
 mod report;
 mod shapes;
+mod star;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod workload;
@@ -66,6 +67,8 @@ enum Case {
     Scale,
     /// Five facts per row with three dated lookups, against hand-written SQL
     Facts,
+    /// Five facts per row and their summary after backdated changes, idle runs, and long histories
+    Star,
     /// 200 columns
     Wide,
     /// Values of 1 MB
@@ -111,6 +114,7 @@ fn main() {
             Case::Unindexed => shapes::unindexed_key(&bench),
             Case::Scale => shapes::tenfold(&bench),
             Case::Facts => facts::dated_lookups(&bench),
+            Case::Star => star::stays_right(&bench),
             Case::Wide => shapes::many_columns(&bench),
             Case::Large => shapes::large_values(&bench),
             Case::Versions => shapes::many_versions(&bench),
