@@ -8,6 +8,21 @@ jobs:
     target: {table: stage.offices, strategy: replace}
     schedule: {cron: "0 2 * * *"}
 
+  towns:
+    source: {connection: billing, table: towns}
+    target: {table: stage.towns, strategy: scd1, key: [id], on_delete: delete}
+    schedule: {cron: "0 2 * * *"}
+
+  dim_date:
+    source:
+      connection: billing
+      query: >
+        SELECT day, extract(year FROM day)::integer AS year, extract(isodow FROM day)::integer AS weekday, holiday
+        FROM (SELECT date '2024-01-01' + n AS day FROM generate_series(0, 3652) AS n) AS days
+        LEFT JOIN holidays USING (day)
+    target: {table: dw.dim_date, strategy: scd1, key: [day]}
+    schedule: {cron: "0 2 * * *"}
+
   dim_product:
     source: {connection: billing, table: products}
     target: {table: dw.dim_product, strategy: scd1, key: [id], on_delete: mark, unknown_member: {name: No product}}
@@ -15,9 +30,10 @@ jobs:
 
   dim_subscriber:
     source: {connection: billing, table: subscribers}
-    extract: {method: watermark, column: updated_at, reconcile: "0 4 * * 0"}
+    extract: {method: watermark, column: updated_at}
     transform:
-      - join: {table: stage.offices, match: {office_id: id}, take: {city: city, town: town, office: office}}
+      - join: {table: stage.offices, match: {office_id: id}, take: {office: office, town_id: town_id}}
+      - join: {table: stage.towns, match: {town_id: id}, take: {city: city, town: town}}
       - derive:
           name: initcap(regexp_replace(trim(name), '\s+', ' ', 'g'))
           phone: regexp_replace(phone, '\D', '', 'g')
@@ -32,7 +48,7 @@ jobs:
       unknown_member: {name: Unknown, city: undefined, town: undefined, office: undefined}
       indexes:
         - {expression: lower(name) text_pattern_ops}
-    after: [offices]
+    after: [offices, towns]
 
   voice_subscriptions:
     source:
@@ -110,7 +126,12 @@ jobs:
           day: (started_at AT TIME ZONE 'UTC')::date
           month: date_trunc('month', started_at AT TIME ZONE 'UTC')::date
       - bucket: {column: fee, as: fee_band, edges: [1, 5]}
-      - lookup: {job: dim_subscriber, match: {subscriber_id: id}, at: started_at, as: subscriber_key}
+      - lookup:
+          job: dim_subscriber
+          match: {subscriber_id: id}
+          at: started_at
+          as: subscriber_key
+          take: {city: city}
     checks:
       - {name: plausible_length, sql: seconds BETWEEN 0 AND 86400}
     target:
@@ -125,25 +146,26 @@ jobs:
 
   call_statistics:
     source: {connection: warehouse, table: dw.fact_call}
+    extract: {method: upstream, regroup: [day]}
     transform:
       - aggregate:
-          by: [month, fee_band]
+          by: [day, city]
           measures:
             calls: count(*)
             revenue: sum(fee)
             mean_minutes: round(avg(minutes), 2)
             fee_variance: round(var_samp(fee), 4)
             fee_deviation: round(stddev_samp(fee), 4)
-    target: {table: dw.call_statistics, strategy: replace}
+    target: {table: dw.call_statistics, strategy: scd1, key: [day, city], on_delete: delete}
     after: [fact_call]
 
   revenue:
     source: {connection: warehouse, table: dw.fact_call, columns: [subscriber_key, day, month, fee]}
     transform:
       - join: {table: dw.dim_subscriber, match: {subscriber_key: dw_key}, take: {city: city, town: town, office: office}}
-      - derive: {year: extract(year FROM day)::integer}
+      - join: {table: dw.dim_date, match: {day: day}, take: {year: year}}
       - aggregate:
           rollup: [[year, month, day], [city, town, office]]
           measures: {revenue: sum(fee)}
     target: {table: dw.revenue, strategy: replace}
-    after: [fact_call]
+    after: [fact_call, dim_date]

@@ -1,9 +1,13 @@
 -- A telephone company's billing database, with generated sample rows.
 
-CREATE TABLE offices (id integer PRIMARY KEY, city text, town text, office text);
-INSERT INTO offices
-SELECT n, 'City ' || (n + 3) / 4, 'Town ' || (n + 1) / 2, 'Office ' || n
-  FROM generate_series(1, 8) AS n;
+CREATE TABLE towns (id integer PRIMARY KEY, city text, town text);
+INSERT INTO towns SELECT n, 'City ' || (n + 1) / 2, 'Town ' || n FROM generate_series(1, 4) AS n;
+
+CREATE TABLE offices (id integer PRIMARY KEY, town_id integer REFERENCES towns, office text);
+INSERT INTO offices SELECT n, (n + 1) / 2, 'Office ' || n FROM generate_series(1, 8) AS n;
+
+CREATE TABLE holidays (day date PRIMARY KEY, holiday text NOT NULL);
+INSERT INTO holidays VALUES ('2025-01-01', 'New Year');
 
 CREATE TABLE products (id integer PRIMARY KEY, name text NOT NULL, category text NOT NULL);
 INSERT INTO products
@@ -21,6 +25,7 @@ CREATE TABLE subscribers (
     updated_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON subscribers (updated_at);
+CREATE INDEX ON subscribers (office_id);
 INSERT INTO subscribers
 SELECT n,
        (ARRAY['Subscriber ', '  subscriber   ', 'SUBSCRIBER '])[1 + n % 3] || n,

@@ -6,23 +6,35 @@ use crate::support::{Cluster, Rig, assert_contains};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/telecom");
 
-/// Calls as the fact table should hold them, with the office that the subscriber had at first.
+/// Calls as the fact table should hold them, with the office, town and city that the subscriber had at first.
 const RATED_CALLS: &str = "
+    create table if not exists homes (id int primary key, city text, town text, office text);
+    insert into homes
+    select subscribers.id, city, town, office
+      from subscribers left join offices on offices.id = office_id left join towns on towns.id = town_id
+        on conflict do nothing;
+    drop table if exists rated;
     create table rated as
     select calls.id, (seconds + 59) / 60 as minutes, cents * 0.01 as fee, date(started_at) as day,
            to_char(started_at, 'YYYY-MM-01')::date as month, date_part('year', started_at)::int as year,
            case when cents < 100 then '..1' when cents < 500 then '1..5' else '5..' end as band,
            coalesce(city, 'undefined') as city, coalesce(town, 'undefined') as town, coalesce(office, 'undefined') as office
-      from calls left join homes on homes.id = subscriber_id left join offices on offices.id = office_id
+      from calls left join homes on homes.id = subscriber_id
      where seconds >= 0";
 
 /// A query on the warehouse, and one on the source.
 const EQUIVALENTS: &[(&str, &str)] = &[
-    ("select id, city, town, office from stage.offices", "table offices"),
+    ("select id, town_id, office from stage.offices", "table offices"),
     (
-        "select id, name, phone, city, closed from dw.dim_subscriber where dw_current and dw_key > 0",
-        "select id, 'Subscriber ' || id, '5550' || 100 + id % 100,
-                coalesce((select city from offices where offices.id = office_id), 'undefined'), closed from subscribers",
+        "select day, year, weekday, holiday from dw.dim_date",
+        "select at::date, to_char(at, 'YYYY'), to_char(at, 'ID'), (select holiday from holidays where day = at)
+           from generate_series(timestamp '2024-01-01', '2033-12-31', '1 day') as at",
+    ),
+    (
+        "select id, name, phone, closed, city, town, office from dw.dim_subscriber where dw_current and dw_key > 0",
+        "select s.id, 'Subscriber ' || s.id, '5550' || 100 + s.id % 100, closed,
+                coalesce(city, 'undefined'), coalesce(town, 'undefined'), coalesce(office, 'undefined')
+           from subscribers as s left join (offices join towns on towns.id = town_id) on offices.id = office_id",
     ),
     (
         "select plans.id, name from dw.voice_plans as plans join dw.dim_product on dim_product.dw_key = product_key",
@@ -55,18 +67,18 @@ const EQUIVALENTS: &[(&str, &str)] = &[
            from (select distinct product_id, to_char(started, 'YYYYMM') as month from subscriptions) as months",
     ),
     (
-        "select call.id, minutes, fee, day, month, fee_band, office
+        "select call.id, minutes, fee, day, month, fee_band, call.city, office
            from dw.fact_call as call join dw.dim_subscriber on dim_subscriber.dw_key = subscriber_key",
-        "select id, minutes, fee, day, month, band, office from rated",
+        "select id, minutes, fee, day, month, band, city, office from rated",
     ),
     (
         "select min(month), count(distinct month) from dw.fact_call group by tableoid",
         "select distinct month, 1 from rated",
     ),
     (
-        "select month, fee_band, calls, revenue, mean_minutes, fee_variance, fee_deviation from dw.call_statistics",
-        "select month, band, calls, revenue, round(minutes::numeric / calls, 2), round(variance, 4), round(sqrt(variance), 4)
-           from (select month, band, count(*) as calls, sum(fee) as revenue, sum(minutes) as minutes,
+        "select day, city, calls, revenue, mean_minutes, fee_variance, fee_deviation from dw.call_statistics",
+        "select day, city, calls, revenue, round(minutes::numeric / calls, 2), round(variance, 4), round(sqrt(variance), 4)
+           from (select day, city, count(*) as calls, sum(fee) as revenue, sum(minutes) as minutes,
                         (sum(fee * fee) - sum(fee) ^ 2 / count(*)) / nullif(count(*) - 1, 0) as variance
                    from rated group by 1, 2) as sums",
     ),
@@ -87,21 +99,34 @@ const NEXT_DAY: &str = "
     insert into calls (subscriber_id, started_at, seconds, cents)
     values (3, '2025-08-01Z', 61, 100), (404, '2025-08-02Z', 60, 500), (4, '2025-08-03Z', -1, 0)";
 
+/// Subscriber 404 arrives after its call. No other subscriber and no call changes in the source.
+const THIRD_DAY: &str = "
+    insert into subscribers (id, name, phone, office_id, opened) values (404, 'subscriber 404', '555-0104', 3, '2025-08-01');
+    update towns set town = 'Newtown' where id = 1;
+    insert into holidays values ('2025-05-01', 'May Day')";
+
 #[test]
-fn the_example_equals_independent_sql_before_and_after_a_day_of_changes() {
+fn the_example_equals_independent_sql_before_and_after_each_day_of_changes() {
     let source = Cluster::shared().database();
     source.exec(&std::fs::read_to_string(format!("{EXAMPLE}/source.sql")).unwrap());
-    source.exec("create table homes as select id, office_id from subscribers");
     let url = source.url().to_owned();
     let rig = Rig::on(source, Cluster::shared().database(), |launch| launch.env("BILLING_URL", &url));
-    for (change, command) in [("", &["apply", "--run", EXAMPLE][..]), (NEXT_DAY, &["run", "--all"])] {
-        rig.source.exec(&format!("{change}; drop table if exists rated; {RATED_CALLS}"));
+    let run_all = &["run", "--all"][..];
+    for (change, command) in [("", &["apply", "--run", EXAMPLE][..]), (NEXT_DAY, run_all), (THIRD_DAY, run_all)] {
+        rig.source.exec(&format!("{change}; {RATED_CALLS}"));
         let output = rig.cli(command).output().unwrap();
         assert!(output.status.success(), "{output:#?}");
         for (in_warehouse, in_source) in EQUIVALENTS {
             rig.same(in_warehouse, in_source);
         }
     }
+    let last_run = |job: &str| {
+        let id = rig.warehouse.value(&format!("select max(id) from siltline.runs where job = '{job}'"));
+        rig.finished(id.parse().unwrap())
+    };
+    assert!(last_run("dim_subscriber").count("read") < 100, "it reads one town's subscribers, and the latest changes");
+    assert!(last_run("fact_call").counts("inserted: 0, updated: 1").count("read") < 5);
+    last_run("call_statistics").counts("read: 1, inserted: 1, deleted: 1");
     let search =
         "set enable_seqscan = off; explain select from dw.dim_subscriber where lower(name) like 'subscriber 12%'";
     assert_contains(&rig.warehouse.rows(search).join("\n"), "Index Cond: ((lower(name) ~>=~");
