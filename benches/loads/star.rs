@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use crate::Bench;
+use crate::profile::Profile;
 use crate::report::{self, seconds};
 use crate::workload::{Workload, digest};
 
@@ -32,10 +33,11 @@ pub fn stays_right(bench: &Bench) {
 }
 
 fn backdated(bench: &Bench, star: &Star) {
-    let [facts, summary, both, rebuild] = bench.medians(|round| {
+    let (mut of_facts, mut of_summary) = (Profile::default(), Profile::default());
+    let [both, rebuild] = bench.medians(|round| {
         let moved = star.backdate(round);
-        let facts = star.time_run("facts", &format!("inserted: 0, updated: {moved}"));
-        let summary = star.time_run("summary", "");
+        let facts = of_facts.add(star, "facts", star.time_run("facts", &format!("inserted: 0, updated: {moved}")));
+        let summary = of_summary.add(star, "summary", star.time_run("summary", ""));
         star.check_facts("facts");
         star.check_summary("summary");
 
@@ -43,12 +45,12 @@ fn backdated(bench: &Bench, star: &Star) {
         let rebuild = star.load_facts(&new_facts, LOOKUP) + star.load_summary(&new_summary, &new_facts);
         star.discard(&new_summary);
         star.discard(&new_facts);
-        [facts, summary, facts + summary, rebuild]
+        [facts + summary, rebuild]
     });
     let case = format!("0.1% of {} members backdated", star.members);
     report::times(&format!("{case}: facts, summary"), both, "rebuilding both", rebuild);
-    report::figure(&format!("{case}: facts"), &format!("{facts:.3} s"));
-    report::figure(&format!("{case}: summary"), &format!("{summary:.3} s"));
+    of_facts.report("backdated, facts");
+    of_summary.report("backdated, summary");
 }
 
 fn idle(star: &Star) {
