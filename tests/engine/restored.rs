@@ -7,11 +7,10 @@ const SOURCE: &str = "
     create table t (id int primary key, n int default 0, day date default '2020-01-01', seq bigserial);
     insert into t (id) select generate_series(1, 5);
     create table journal (entry bigserial, id int)";
-const JOBS: [(&str, &str); 4] = [
+const JOBS: [(&str, &str); 3] = [
     ("by_day", "method: watermark, column: day"),
     ("by_seq", "method: watermark, column: seq"),
     ("by_log", "method: log_table, table: journal, id: entry"),
-    ("by_window", "method: window, column: day, every: 1d"),
 ];
 
 fn case(source: &Cluster, warehouse: &Cluster) -> Case {
@@ -101,4 +100,20 @@ fn a_warehouse_that_is_restored_or_crashes_misses_no_entry_that_was_deleted_from
     case.restart();
     case.load("d").counts("updated: 1").says("restored");
     case.idle("d").counts("read: 0");
+}
+
+#[test]
+fn a_crash_costs_no_window_that_the_source_has_purged() {
+    let server = Cluster::new();
+    let case = case(&server, Cluster::shared());
+    let jobs = [("replaced", "strategy: replace"), ("keyed", "strategy: scd1, key: [id], on_delete: delete")];
+    for (job, target) in jobs {
+        case.start(job, &format!("extract: {{method: window, column: day, every: 1d}}, target: {{{target}}}"));
+    }
+    case.source.exec("delete from t where id < 5");
+    server.crash();
+    server.start();
+    for (job, _) in jobs {
+        case.idle(job).counts("read: 0");
+    }
 }
