@@ -1,6 +1,7 @@
 //! Logs that the application keeps itself.
 
 use super::case::Case;
+use super::reconciling::next_reconcile;
 
 /// Plays a quick and a slow change, then waits for `remaining` to give `wanted`.
 fn follow_the_log(cleanup: &str, remaining: &str, wanted: &str) {
@@ -94,6 +95,23 @@ fn entries_that_were_purged_unread_from_a_log_that_was_empty_are_noticed() {
     case.start("d", "extract: {method: log_table, table: journal, id: entry}, target: {strategy: scd1, key: [id]}");
     case.source.exec("update t set label = 'new'; insert into journal (id) values (1); delete from journal");
     case.change("d", "insert into journal (id) values (7)").counts("updated: 1").says("purged");
+}
+
+#[test]
+fn an_empty_log_is_followed_by_its_sequence_or_else_reconciled() {
+    let case = Case::new(
+        "create table t as select 1 as id, 'old' as label;
+         create table journal (entry int generated always as identity (start 9), at timestamptz default now(), id int)",
+    );
+    for id in ["entry", "at"] {
+        let extract = format!("method: log_table, table: journal, id: {id}");
+        case.start(id, &format!("extract: {{{extract}}}, target: {{strategy: scd1, key: [id]}}"));
+        assert_eq!(next_reconcile(&case, id).is_some(), id == "at", "{id}");
+    }
+    case.source.exec("alter table journal alter entry restart 1");
+    case.source.exec("update t set label = 'new'; insert into journal (id) values (1); delete from journal");
+    case.load("entry").counts("updated: 1").says("purged");
+    case.idle("entry").counts("read: 0");
 }
 
 #[test]

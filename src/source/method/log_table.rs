@@ -52,10 +52,12 @@ pub async fn extract(
     if settings.cleanup != Cleanup::Delete {
         id.weigh(&mut probe, context, &footing)?;
     }
-    let is_blind = probe.unfenced.is_some() && settings.cleanup == Cleanup::Keep;
     let storage = existing(session, settings.table, "extract.table").await?.storage;
     let watches_purges = context.runs && settings.cleanup == Cleanup::Keep;
     let oldest = if watches_purges { extreme(session, "min", id.column, id.axis, &from).await?.point() } else { None };
+    // Only its sequence shows what has come and gone in an empty log.
+    let hides_purges = watches_purges && oldest.is_none() && probe.candidate.is_none();
+    let is_blind = hides_purges || (probe.unfenced.is_some() && settings.cleanup == Cleanup::Keep);
 
     let earlier = context.still_fenced(earlier, &snapshot, &footing).filter(|(_, earlier_storage, _)| {
         let continues = storage.continues(earlier_storage);
@@ -66,7 +68,8 @@ pub async fn extract(
     });
     // The fence outlasts a purge, so that the next entry shows whether more were removed meanwhile.
     let fence = earlier.map(|(fence, ..)| fence);
-    let came_and_went = |fence: &Fence| oldest.is_none() && probe.candidate > Point::stored(fence.safe.as_ref());
+    let came_and_went =
+        |fence: &Fence| oldest.is_none() && !hides_purges && probe.candidate != Point::stored(fence.safe.as_ref());
     let missed = watches_purges
         && earlier
             .is_some_and(|(fence, _, was)| came_and_went(fence) || purged(fence, Point::stored(was.as_ref()), oldest));
