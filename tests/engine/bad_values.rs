@@ -1,7 +1,7 @@
 //! Values that a PostgreSQL source holds and the warehouse cannot.
 
 use super::case::Case;
-use crate::support::{Cluster, Db};
+use crate::support::{Cluster, Db, Rig};
 
 fn any_bytes() -> (Case, Db) {
     let case = Case::new("");
@@ -39,6 +39,32 @@ fn bytes_that_are_not_utf8_fail_the_run_become_null_or_are_rejected() {
         case.load(name).counts("inserted: 1, deleted: 0");
         case.warehouse.expect(&format!("select port from {name} where dw_current order by id"), &["Café", "Málaga"]);
     }
+}
+
+/// It takes a source of version 17 or later, and for the bad values an older warehouse: see [`Cluster::newer`].
+#[test]
+fn an_infinite_interval_is_a_bad_value_only_for_a_warehouse_that_has_none() {
+    let server = Cluster::newer();
+    let case = Case::on(Rig::on(server.database(), Cluster::shared().database(), |launch| launch), "");
+    let has_them = |db: &Db| db.try_rows("select interval 'infinity'").is_ok();
+    if !has_them(&case.source) {
+        return;
+    }
+    case.source.exec(
+        "create table t (id int primary key, stay interval, stays interval[]);
+         insert into t values (1, '2147483647 mons 2147483647 days', '{1 day}'), (2, 'infinity', null),
+                              (3, null, '{NULL,-infinity}')",
+    );
+    case.job("strict", &job("fail", "full"));
+    if has_them(&case.warehouse) {
+        case.load("strict");
+        return case.same("select id, stay, stays from strict", "table t");
+    }
+    case.fails("strict", "bad_value").says("infinite interval").says("id = 2");
+    case.start("lenient", &job("set_null", "full")).says("`stays`");
+    case.warehouse.expect("select id from lenient where stay is null and stays is null order by 1", &["2", "3"]);
+    case.start("captured", &job("reject", "trigger")).counts("inserted: 1, rejected: 2");
+    case.change("captured", "update t set stay = '1 day', stays = null").counts("inserted: 2, updated: 1, rejected: 0");
 }
 
 #[test]

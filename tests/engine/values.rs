@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::case::Case;
+use crate::support::{Cluster, Rig};
 
 /// A type, a value, and one that a careless comparison would take for it.
 const LOOK_ALIKES: &[(&str, &str, &str)] = &[
@@ -100,6 +101,26 @@ fn money_travels_as_its_amount() {
     case.start("kept", "target: {strategy: scd1, key: [id]}");
     case.idle("kept");
     case.same("select id, price, fees from kept", "table t");
+}
+
+#[test]
+fn money_keeps_its_amount_where_the_sources_currency_has_no_cents() {
+    let server = Cluster::new();
+    server.add_locale("ja_JP.UTF-8");
+    server.session("postgres").exec("alter role postgres set lc_monetary = 'ja_JP.UTF-8'");
+    let case = Case::on(
+        Rig::on(server.database(), Cluster::shared().database(), |launch| launch),
+        "create table t (id int primary key, price money); insert into t values (1, 1500)",
+    );
+    for job in ["full", "trigger"] {
+        case.start(job, &format!("extract: {{method: {job}}}, target: {{strategy: scd2, key: [id]}}"));
+    }
+    case.source.exec("set lc_monetary = 'C'; update t set price = price * 2");
+    case.source.exec("update t set price = price * 2");
+    for (job, prices) in [("full", &["1500", "6000"][..]), ("trigger", &["1500", "3000", "6000"])] {
+        case.load(job);
+        case.warehouse.expect(&format!("select price from \"{job}\" order by dw_version"), prices);
+    }
 }
 
 #[test]

@@ -37,6 +37,7 @@ pub fn postgres_bin() -> PathBuf {
 
 pub struct Cluster {
     pub port: u16,
+    bin: PathBuf,
     folder: PathBuf,
     /// Stops the server and removes its folder when its input closes, so also if the tests are killed.
     janitor: Child,
@@ -51,7 +52,16 @@ impl Cluster {
 
     /// A private server, for a test that stops or reconfigures it.
     pub fn new() -> Self {
-        let cluster = Self::empty();
+        Self::of(postgres_bin())
+    }
+
+    /// The same of the version in `NEWER_PG_BIN`, if that is set.
+    pub fn newer() -> Self {
+        Self::of(std::env::var_os("NEWER_PG_BIN").map_or_else(postgres_bin, PathBuf::from))
+    }
+
+    fn of(bin: PathBuf) -> Self {
+        let cluster = Self::empty(bin);
         cluster.tool("initdb", &["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]);
         cluster.configure(&format!("{SETTINGS}port = {}", cluster.port));
         cluster.start();
@@ -60,26 +70,26 @@ impl Cluster {
 
     /// A streaming standby of this server.
     pub fn standby(&self) -> Self {
-        let standby = Self::empty();
+        let standby = Self::empty(self.bin.clone());
         standby.tool("pg_basebackup", &["-D", "data", "-d", &self.url("postgres"), "-R", "-N", "-c", "fast"]);
         standby.configure(&format!("port = {}", standby.port));
         standby.start();
         standby
     }
 
-    fn empty() -> Self {
+    fn empty(bin: PathBuf) -> Self {
         let folder = tempfile::Builder::new().prefix("siltline-pg-").tempdir().unwrap().keep();
         hand_over(&folder);
         let janitor = as_owner(Command::new("sh"), &folder)
             .args(["-c", r#"read -r _; "$0" -D data -m immediate stop; rm -rf "$1""#])
-            .args([&postgres_bin().join("pg_ctl"), &folder])
+            .args([&bin.join("pg_ctl"), &folder])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()
             .unwrap();
-        Self { port: unused_port(), folder, janitor }
+        Self { port: unused_port(), bin, folder, janitor }
     }
 
     pub fn url(&self, database: &str) -> String {
@@ -174,13 +184,29 @@ impl Cluster {
         &self.folder
     }
 
+    /// Restarts with a locale such as `ja_JP.UTF-8`, which Linux may have only as a source file.
+    pub fn add_locale(&self, name: &str) {
+        if cfg!(target_os = "linux") {
+            let ((language, charmap), folder) = (name.split_once('.').unwrap(), self.folder.join("locales"));
+            fs::create_dir(&folder).unwrap();
+            hand_over(&folder);
+            let mut compile = Command::new("localedef");
+            compile.args(["-i", language, "-f", charmap]).arg(folder.join(name));
+            self.succeed(compile);
+            self.restart();
+        }
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder.join("log")).unwrap_or_default()
     }
 
     fn tool(&self, name: &str, args: &[&str]) {
-        let mut command = Command::new(postgres_bin().join(name));
+        let mut command = Command::new(self.bin.join(name));
         command.args(args);
+        if self.folder.join("locales").exists() {
+            command.env("LOCPATH", self.folder.join("locales"));
+        }
         self.succeed(command);
     }
 

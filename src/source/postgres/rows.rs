@@ -43,10 +43,10 @@ impl Flaw {
     fn is_in(self, value: &[u8]) -> bool {
         match self {
             Self::NotUtf8 => str::from_utf8(value).is_err(),
-            // Its days and months are both at their limit.
-            Self::InfiniteInterval => {
-                [i32::MIN, i32::MAX].iter().any(|limit| value.ends_with([limit.to_be_bytes(); 2].as_flattened()))
-            }
+            // Its microseconds, days and months are all at their limit.
+            Self::InfiniteInterval => [(i64::MIN, i32::MIN), (i64::MAX, i32::MAX)].iter().any(|(time, count)| {
+                value.strip_prefix(&time.to_be_bytes()) == Some([count.to_be_bytes(); 2].as_flattened())
+            }),
         }
     }
 
