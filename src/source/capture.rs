@@ -22,6 +22,9 @@ pub const RESTORED: &str = "the source database was restored, or lost in a crash
 pub const PRUNED: &str = "the changes since the checkpoint were pruned or not captured";
 pub const NEW_COLUMN: &str = "the job reads a column that was not being captured";
 
+/// Why a DBA's script stops. A column that triggers ceased to copy unnoticed would pass for NULL.
+pub const STALE_SCRIPT: &str = "the triggers have changed since this script was printed: print it again";
+
 /// All that one kind of database implements.
 pub trait Driver: Session + Capture {}
 

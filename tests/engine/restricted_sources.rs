@@ -58,15 +58,10 @@ fn select_and_a_dbas_script_serve_trigger() {
     let define = |source: &str| {
         case.job("d", &format!("source: {{{source}}}, extract: {{method: trigger, install: manual}}, {TARGET}"));
     };
-    let install = || {
-        let statements = case.get("/v1/jobs/d/sql").ok()["statements"].take();
-        let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
-        case.source.exec(script.unwrap()["sql"].as_str().unwrap());
-    };
     for (id, source, image) in [(2, "exclude: [stamp]", "(2,)"), (3, "", r#"(3,"2022-01-02 00:00:00+00")"#)] {
         define(source);
         case.run("d").failed("invalid_job").says("install_capture");
-        install();
+        case.source.exec(&case.capture_script("d"));
         case.load("d");
         let run =
             case.change("d", &format!("insert into t values ({id}, '2022-01-02')")).counts("read: 1, inserted: 1");

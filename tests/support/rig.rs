@@ -47,6 +47,14 @@ impl Rig {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// What a DBA would run to install the job's triggers.
+    #[track_caller]
+    pub fn capture_script(&self, job: &str) -> String {
+        let statements = self.get(&format!("/v1/jobs/{job}/sql")).ok()["statements"].take();
+        let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
+        script.unwrap()["sql"].as_str().unwrap().to_owned()
+    }
+
     /// Asserts that the two queries give the same rows, in any order, and at least one.
     #[track_caller]
     pub fn same(&self, in_warehouse: &str, in_source: &str) {

@@ -175,6 +175,30 @@ fn a_reader_that_stays_away_is_pruned_past_and_then_reads_everything() {
     case.load("away").counts("inserted: 1").says("pruned");
 }
 
+fn runs_as_dba(case: &MySqlCase, script: &str) -> bool {
+    let mut client = case.source.client().stdin(Stdio::piped()).spawn().unwrap();
+    writeln!(client.stdin.take().unwrap(), "{script};").unwrap();
+    client.wait().unwrap().success()
+}
+
+#[test]
+fn a_dbas_stale_script_takes_no_column_from_another_job() {
+    let case = MySqlCase::new(&format!("{PARCELS}; alter table t add grams int, add scan text"));
+    let history = HISTORY.replace("trigger", "trigger, install: manual");
+    case.job("d", &format!("source: {{columns: [id, stage]}}, {history}"));
+    case.job("other", &format!("source: {{columns: [id, grams]}}, {history}"));
+    let [first, stale] = ["d", "other"].map(|job| case.capture_script(job));
+    assert!(runs_as_dba(&case, &first));
+    case.load("d");
+    assert!(runs_as_dba(&case, &first) && !runs_as_dba(&case, &stale));
+    case.source.exec("update t set stage = 'loaded'");
+    assert!(runs_as_dba(&case, &case.capture_script("other")));
+    case.load("other");
+    assert!(!runs_as_dba(&case, &first));
+    case.change("d", "update t set stage = 'landed'");
+    case.warehouse.expect(STAGES, &["packed loaded landed"]);
+}
+
 #[test]
 fn a_dba_installs_the_printed_script() {
     let case = MySqlCase::new(&format!("{PARCELS}; alter table t add scan text default ('secret')"));
@@ -184,11 +208,7 @@ fn a_dba_installs_the_printed_script() {
         "source: {exclude: [scan]}, extract: {method: trigger, install: manual}, target: {strategy: scd1, key: [id]}",
     );
     case.fails("d", "invalid_job").says("install_capture");
-    let statements = case.get("/v1/jobs/d/sql").ok()["statements"].take();
-    let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
-    let mut client = case.source.client().stdin(Stdio::piped()).spawn().unwrap();
-    writeln!(client.stdin.take().unwrap(), "{};", script.unwrap()["sql"].as_str().unwrap()).unwrap();
-    assert!(client.wait().unwrap().success());
+    assert!(runs_as_dba(&case, &case.capture_script("d")));
     case.load("d");
     case.source.exec("insert into t (id, stage) values (2, 'packed')");
     case.source.expect(&format!("select id, scan from {}", change_table(&case)), &["2|~"]);

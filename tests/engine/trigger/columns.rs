@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Case, HISTORY, STAGES, change_table};
+use crate::support::assert_contains;
 
 const SCANNED: &str = "
     create table t (id int primary key, scan text default 'secret', stage text, grams int default 5);
@@ -98,6 +99,25 @@ fn the_triggers_follow_what_the_jobs_read_between_them() {
     case.job("d", &format!("source: {{columns: [id, stage], where: scan is not null}}, {HISTORY}"));
     case.load("d").counts("deleted: 0");
     case.warehouse.expect(STAGES, &["packed loaded shipped landed"]);
+}
+
+#[test]
+fn a_dbas_stale_script_takes_no_column_from_another_job() {
+    let case = Case::new(SCANNED);
+    let history = HISTORY.replace("trigger", "trigger, install: manual");
+    case.job("d", &format!("source: {{columns: [id, stage]}}, {history}"));
+    case.job("other", &format!("source: {{columns: [id, grams]}}, {history}"));
+    let [first, stale] = ["d", "other"].map(|job| case.capture_script(job));
+    case.source.exec(&first);
+    case.load("d");
+    case.source.exec(&first);
+    assert_contains(&case.source.session().try_rows(&stale).unwrap_err().to_string(), "print it again");
+    case.source.exec("update t set stage = 'loaded'");
+    case.source.exec(&case.capture_script("other"));
+    case.load("other");
+    assert!(case.source.session().try_rows(&first).is_err());
+    case.change("d", "update t set stage = 'landed'");
+    case.warehouse.expect(STAGES, &["packed loaded landed"]);
 }
 
 #[test]

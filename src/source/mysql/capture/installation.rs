@@ -10,7 +10,7 @@ use super::objects::{EVENTS, Objects, digest};
 use super::triggers::Triggers;
 use crate::error::Result;
 use crate::model::shape::{Column, Shape};
-use crate::source::capture::Reads;
+use crate::source::capture::{Reads, STALE_SCRIPT};
 use crate::source::mysql::describe::{self};
 use crate::source::mysql::fault::{DENIED, LOCK_TIMEOUT, is_among, refused};
 use crate::source::mysql::link::{Link, SQL_MODE};
@@ -37,6 +37,8 @@ pub struct Installation<'a> {
     /// The change table's columns for the table's. Empty if there is no such table.
     stored: Vec<Column>,
     pub copies: Reads,
+    /// What opens each trigger's body.
+    labels: Vec<String>,
     /// Every part is there, and fits the table as it is now.
     pub sound: bool,
     pub has_readers: bool,
@@ -85,6 +87,7 @@ impl<'a> Installation<'a> {
             objects,
             stored,
             copies,
+            labels: found.iter().filter_map(|trigger| trigger[1].clone()).collect(),
             sound,
             has_readers,
             has_columns,
@@ -152,6 +155,9 @@ impl<'a> Installation<'a> {
     pub fn script(&self, copies: &Reads, definer: &Definer, install: Install) -> String {
         let (Self { table, name, objects, .. }, account) = (self, &definer.account);
         let mut statements = vec![format!("SET NAMES utf8mb4, sql_mode = {SQL_MODE}, lock_wait_timeout = 1")];
+        if *copies != Reads::EVERYTHING {
+            statements.extend(self.guard(copies));
+        }
         statements.extend(definer.statements());
         statements.extend(self.groundwork(copies, install));
         statements.extend(self.triggers(copies).statements("CREATE", Some(&definer.role)));
@@ -170,6 +176,22 @@ impl<'a> Installation<'a> {
             "-- Capture each change to {title}.\nDELIMITER //\n{statements}//\nDELIMITER ;\n\
              SET sql_mode = DEFAULT, lock_wait_timeout = DEFAULT"
         )
+    }
+
+    /// Fails if the triggers have since been rewritten to copy other columns. MySQL has no `IF` outside a routine.
+    fn guard(&self, copies: &Reads) -> [String; 2] {
+        let own = self.triggers(copies).label();
+        let verdict = render!(
+            "
+            SELECT if(count(*) = 0, @@sql_mode, '{STALE_SCRIPT}') INTO @siltline_mode
+              FROM information_schema.triggers
+             WHERE {triggers}
+               AND substring_index(action_statement, ':', 1) NOT IN ({labels})",
+            STALE_SCRIPT,
+            triggers = self.objects.own_triggers(),
+            labels = self.labels.iter().chain([&own]).unique().map(|label| literal(label)).join(", "),
+        );
+        [verdict, "SET sql_mode = @siltline_mode".to_owned()]
     }
 
     pub async fn install(&self, writer: &mut Link, copies: &Reads, definer: Option<&Definer>) -> Result<()> {

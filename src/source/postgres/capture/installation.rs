@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::json;
 
-use super::functions::{Functions, LABEL, Label};
+use super::functions::{Functions, LABEL, Label, dollar_quoted};
 use super::locking::IMPATIENCE;
 use super::publications::Publications;
 use crate::error::Result;
 use crate::model::shape::Shape;
-use crate::source::capture::Reads;
+use crate::source::capture::{Reads, STALE_SCRIPT};
 use crate::source::postgres::link::Link;
 use crate::source::session::{field, only, unexpected};
 use crate::spec::Install;
@@ -106,7 +107,27 @@ impl Installation {
     /// `statements` as a transaction.
     pub fn script(&self, table: &Shape, copies: &Reads, install: Install) -> String {
         let (title, statements) = (comment(&table.title()), self.statements(table, copies, install));
-        format!("-- Capture each change to {title}.\nBEGIN READ WRITE;\n{IMPATIENCE};\n{statements}\nCOMMIT")
+        let guard = if *copies == Reads::EVERYTHING { String::new() } else { self.guard(table, copies) };
+        format!("-- Capture each change to {title}.\nBEGIN READ WRITE;\n{IMPATIENCE};\n{guard}{statements}\nCOMMIT")
+    }
+
+    /// Fails if the function has since been rewritten to copy other columns.
+    fn guard(&self, table: &Shape, copies: &Reads) -> String {
+        let body = render!(
+            "
+            BEGIN
+                IF EXISTS (SELECT FROM pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid
+                            WHERE tgfoid = to_regprocedure({function}) AND pg_proc.xmin::text <> {version}
+                              AND strpos(prosrc, {copies}) = 0) THEN
+                    RAISE '{STALE_SCRIPT}';
+                END IF;
+            END",
+            function = literal(&format!("{SCHEMA}.{}()", ident(&self.changes(table)))),
+            version = literal(self.function.as_ref().map_or("", |function| &function.version)),
+            copies = literal(&json!(copies).to_string()),
+            STALE_SCRIPT,
+        );
+        format!("DO {};\n", dollar_quoted(&body))
     }
 
     /// They can be run again, and leave captured changes alone. Triggers that are sound stay as they are.
