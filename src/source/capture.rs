@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-pub use self::reads::{Reads, present_values};
+pub use self::reads::{Reads, is_in_conditions, present_values};
 use super::scan::Scan;
 use super::session::{Session, Snapshot};
 use crate::error::Result;

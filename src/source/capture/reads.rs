@@ -123,6 +123,11 @@ pub fn present_values(scan: &Scan, gained: &[&Column], of: &str) -> Option<BTree
     gained.iter().map(value).collect()
 }
 
+/// Whether `column` may decide if a row counts as live.
+pub fn is_in_conditions(scan: &Scan, column: &Column) -> bool {
+    scan.filter.iter().chain(&scan.deleted_when).any(|sql| mentions(sql, &column.name))
+}
+
 /// Without case and quotes. Taking a word in a string for a name only copies a column too many.
 fn plain(sql: &str) -> String {
     sql.to_lowercase().replace(['"', '`'], "")

@@ -31,6 +31,17 @@ fn the_triggers_follow_what_the_jobs_read_between_them() {
 }
 
 #[test]
+fn a_condition_on_a_column_that_was_just_added_drops_no_state() {
+    let case = MySqlCase::new(PARCELS);
+    case.start("d", HISTORY);
+    case.source.exec("update t set stage = 'loaded'; alter table t add listed int not null default 1");
+    case.source.exec("update t set stage = 'shipped'; update t set stage = 'landed'");
+    case.job("d", &format!("source: {{where: listed = 1}}, {HISTORY}"));
+    case.load("d").counts("deleted: 0");
+    case.warehouse.expect(STAGES, &["packed loaded shipped landed"]);
+}
+
+#[test]
 fn a_truncation_is_noticed_without_the_process_privilege() {
     let case = MySqlCase::new(PARCELS);
     case.log_in_to_install();

@@ -36,7 +36,9 @@ use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position};
 use crate::model::report::Progress;
 use crate::model::shape::{Column, Shape};
-use crate::source::capture::{Capture, Captured, Images, Keep, NEW_COLUMN, PRUNED, RESTORED, Reads, present_values};
+use crate::source::capture::{
+    Capture, Captured, Images, Keep, NEW_COLUMN, PRUNED, RESTORED, Reads, is_in_conditions, present_values,
+};
 use crate::source::point::Point;
 use crate::source::scan::Scan;
 use crate::source::session::{Open, field, only, unexpected};
@@ -247,7 +249,8 @@ impl MySql {
         let failed = format!("SELECT EXISTS (SELECT 1 FROM {changes} WHERE {unread} AND dw_sign = {NO_IMAGE})");
         let failed = is_true(&only(self.link.run(&failed).await?)?, 0);
         let mut gained = survey.reads.gained_since(table, earlier.read_at);
-        gained.retain(|column| earlier.columns.contains_key(&column.name));
+        // A column that was added is NULL in the images, which must not decide whether they count.
+        gained.retain(|column| earlier.columns.contains_key(&column.name) || is_in_conditions(scan, column));
         // An update that left only its old image would pass for a delete.
         let present = present_values(scan, &gained, &changes).filter(|_| !failed && earlier.fits(table, &survey.reads));
         if present.is_none() && scan.request.every_state {
