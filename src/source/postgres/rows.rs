@@ -94,12 +94,13 @@ impl Screen {
     }
 
     fn pass_row(&mut self, row: &[&[u8]], out: &mut BytesMut) -> Result<()> {
-        let flaw = |(place, ((ty, flaw), field)): (usize, (&(ColumnType, Option<Flaw>), &&[u8]))| {
+        let flaw = |(place, field): (usize, &&[u8])| {
+            let (ty, flaw) = self.columns.get(place)?;
             let (flaw, value) = ((*flaw)?, value(field)?);
             let is_bad = if ty.is_array() { elements(value).any(|item| flaw.is_in(item)) } else { flaw.is_in(value) };
             is_bad.then(|| (place, flaw.name()))
         };
-        let flaws: Vec<_> = self.columns.iter().zip(row).enumerate().filter_map(flaw).collect();
+        let flaws: Vec<_> = row.iter().enumerate().filter_map(flaw).collect();
         let place_of = |mark| Some(self.columns.len() + self.marks.iter().position(|name| *name == mark)?);
         let mark = |mark| value(row[place_of(mark)?]);
         let standing = Standing {
