@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-pub use self::reads::{Reads, present_values};
+pub use self::reads::{Reads, is_in_conditions, present_values};
 use super::scan::Scan;
 use super::session::{Session, Snapshot};
 use crate::error::Result;
@@ -21,6 +21,9 @@ use crate::spec::Trigger;
 pub const RESTORED: &str = "the source database was restored, or lost in a crash what had been read";
 pub const PRUNED: &str = "the changes since the checkpoint were pruned or not captured";
 pub const NEW_COLUMN: &str = "the job reads a column that was not being captured";
+
+/// Why a DBA's script stops. A column that triggers ceased to copy unnoticed would pass for NULL.
+pub const STALE_SCRIPT: &str = "the triggers have changed since this script was printed: print it again";
 
 /// All that one kind of database implements.
 pub trait Driver: Session + Capture {}

@@ -43,10 +43,10 @@ impl Flaw {
     fn is_in(self, value: &[u8]) -> bool {
         match self {
             Self::NotUtf8 => str::from_utf8(value).is_err(),
-            // Its days and months are both at their limit.
-            Self::InfiniteInterval => {
-                [i32::MIN, i32::MAX].iter().any(|limit| value.ends_with([limit.to_be_bytes(); 2].as_flattened()))
-            }
+            // Its microseconds, days and months are all at their limit.
+            Self::InfiniteInterval => [(i64::MIN, i32::MIN), (i64::MAX, i32::MAX)].iter().any(|(time, count)| {
+                value.strip_prefix(&time.to_be_bytes()) == Some([count.to_be_bytes(); 2].as_flattened())
+            }),
         }
     }
 
@@ -94,12 +94,13 @@ impl Screen {
     }
 
     fn pass_row(&mut self, row: &[&[u8]], out: &mut BytesMut) -> Result<()> {
-        let flaw = |(place, ((ty, flaw), field)): (usize, (&(ColumnType, Option<Flaw>), &&[u8]))| {
+        let flaw = |(place, field): (usize, &&[u8])| {
+            let (ty, flaw) = self.columns.get(place)?;
             let (flaw, value) = ((*flaw)?, value(field)?);
             let is_bad = if ty.is_array() { elements(value).any(|item| flaw.is_in(item)) } else { flaw.is_in(value) };
             is_bad.then(|| (place, flaw.name()))
         };
-        let flaws: Vec<_> = self.columns.iter().zip(row).enumerate().filter_map(flaw).collect();
+        let flaws: Vec<_> = row.iter().enumerate().filter_map(flaw).collect();
         let place_of = |mark| Some(self.columns.len() + self.marks.iter().position(|name| *name == mark)?);
         let mark = |mark| value(row[place_of(mark)?]);
         let standing = Standing {
