@@ -112,6 +112,8 @@ impl<'a> Resumption<'a> {
         let is_first_window = takes_over && job.extract.method == MethodName::Window && job.extract.start.is_none();
         let everything =
             !self.is_backfill() && (self.run.mode != Mode::Load || self.doubt.is_some() || is_first_window);
+        let is_edited =
+            self.last().is_none_or(|last| self.prepared.definition.edited_since(last.definition.as_ref()).is_some());
         Request {
             reader: &self.reader,
             source: &job.source,
@@ -124,6 +126,7 @@ impl<'a> Resumption<'a> {
             written: self.news.written.as_deref(),
             previous: self.last().map(|last| &last.source),
             everything,
+            spares_purged: self.run.mode == Mode::Load && !is_edited && !design.fit.is_rekeying(),
             backfill: self.run.window,
             writes: self.run.writes(),
             every_state: job.history_fidelity() == HistoryFidelity::EveryChange,

@@ -69,6 +69,8 @@ pub struct Request<'a> {
     pub previous: Option<&'a SourceMark>,
     /// Read everything, whatever `previous` says. Captured history since `previous` is still wanted.
     pub everything: bool,
+    /// Neither the request nor an edit asks for that, so rows that the source no longer keeps are to be left alone.
+    pub spares_purged: bool,
     /// Read this range of the window's column, and leave the position alone.
     pub backfill: Option<TimeRange>,
     /// The run commits what it reads, so the source may be written to as well.

@@ -12,7 +12,7 @@ use super::syntax::{Row, Syntax};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
-use crate::model::position::{Position, SourceMark, Uptime};
+use crate::model::position::{SourceMark, Uptime};
 use crate::model::report::{Progress, RunsOn, Statement};
 use crate::model::shape::{Column, Shape, Storage};
 use crate::spec::BadValue;
@@ -170,10 +170,6 @@ pub struct Footing {
 impl Footing {
     /// Whether the server is certain to hold all that it did at `previous`, and to give out no number twice.
     pub fn follows(&self, previous: &SourceMark) -> bool {
-        // No restart reopens a window, and reading everything would delete the rows that the source no longer keeps.
-        if matches!(previous.position, Position::Window(_)) {
-            return true;
-        }
         let Some((now, then)) = self.uptime.as_ref().zip(previous.uptime.as_ref()) else { return true };
         now.recovered == then.recovered && (now.started == then.started || self.shut_down_at >= Some(then.log_position))
     }

@@ -7,7 +7,8 @@ const SOURCE: &str = "
     create table t (id int primary key, n int default 0, day date default '2020-01-01', seq bigserial);
     insert into t (id) select generate_series(1, 5);
     create table journal (entry bigserial, id int)";
-const JOBS: [(&str, &str); 3] = [
+const JOBS: [(&str, &str); 4] = [
+    ("by_window", "method: window, column: day, every: 1d"),
     ("by_day", "method: watermark, column: day"),
     ("by_seq", "method: watermark, column: seq"),
     ("by_log", "method: log_table, table: journal, id: entry"),
@@ -103,17 +104,33 @@ fn a_warehouse_that_is_restored_or_crashes_misses_no_entry_that_was_deleted_from
 }
 
 #[test]
-fn a_crash_costs_no_window_that_the_source_has_purged() {
+fn a_full_read_that_nobody_asked_for_costs_no_window_that_the_source_has_purged() {
     let server = Cluster::new();
     let case = case(&server, Cluster::shared());
     let jobs = [("replaced", "strategy: replace"), ("keyed", "strategy: scd1, key: [id], on_delete: delete")];
     for (job, target) in jobs {
         case.start(job, &format!("extract: {{method: window, column: day, every: 1d}}, target: {{{target}}}"));
     }
-    case.source.exec("delete from t where id < 5");
-    server.crash();
-    server.start();
+    case.source.exec("insert into t (id, day) values (-1, '2001-01-01')");
+    jobs.iter().for_each(|(job, _)| drop(case.load_with(job, "mode: full")));
+    case.source.exec("delete from t where id = -1");
+    let crash = || {
+        server.crash();
+        server.start();
+        case.source.disconnect();
+    };
+    let upsets: [&dyn Fn(); 3] = [&crash, &|| case.source.exec("vacuum full t"), &|| {
+        case.source.exec("alter table t add note text default 'n'")
+    }];
+    for upset in upsets {
+        upset();
+        for (job, _) in jobs {
+            case.load(job).says("everything");
+            case.warehouse.expect(&format!("select count(*) from {job} where id = -1"), &["1"]);
+        }
+    }
     for (job, _) in jobs {
-        case.idle(job).counts("read: 0");
+        case.load_with(job, "mode: full");
+        case.same(&format!("select id, note from {job} order by 1"), "select id, note from t order by 1");
     }
 }

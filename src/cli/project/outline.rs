@@ -34,7 +34,8 @@ impl Outline {
                         values.iter_mut().filter(|(_, value)| value.is_number() || value.is_boolean())
                     {
                         let typed = outline.entry(column).and_then(|(_, scalar)| text.get(scalar.1.clone()?));
-                        if let Some(typed) = typed.filter(|typed| **typed != value.to_string()) {
+                        let parsed = value.to_string();
+                        if let Some(typed) = typed.filter(|typed| **typed != parsed) {
                             *value = typed.into();
                         }
                     }

@@ -80,8 +80,16 @@ pub async fn extract(
     let everything = request.everything || (trusted.is_none() && !first);
     let safe = trusted.filter(|_| !everything).and_then(|fence| Point::stored(fence.safe.as_ref()));
     let unsettled = Span { from: safe.map(|safe| safe.min(settled)).max(closed.from), ..closed };
-    let selection =
-        if everything { read_all(context, &rising, closed) } else { read(context, &rising, unsettled, closed) };
+    let selection = match everything {
+        false => read(context, &rising, unsettled, closed),
+        // Such a source often keeps only recent rows.
+        true if request.spares_purged => {
+            let oldest = extreme(session, "min", rising.column, rising.axis, &scan.from).await?.point();
+            let from = Some(oldest.map_or(closed.to, |oldest| oldest.min(closed.to))).max(closed.from);
+            read(context, &rising, Span { from, ..closed }, closed)
+        }
+        true => read_all(context, &rising, closed),
+    };
     let fence = probe.advance(trusted.map_or_else(|| rising.blank(), Clone::clone), context.progress);
     let extraction = Extraction::new(selection, snapshot, Position::Window(fence)).resting_on(footing, false);
     Ok(Extraction { complete: trusted.is_none() || everything, ..extraction })
