@@ -67,8 +67,10 @@ enum Case {
     Scale,
     /// Five facts per row with three dated lookups, against hand-written SQL
     Facts,
-    /// Five facts per row and their summary after backdated changes, idle runs, and long histories
+    /// Five facts per row and their summary after backdated changes, and idle runs
     Star,
+    /// A dated lookup on ten times the facts and versions
+    Dated,
     /// 200 columns
     Wide,
     /// Values of 1 MB
@@ -115,6 +117,7 @@ fn main() {
             Case::Scale => shapes::tenfold(&bench),
             Case::Facts => facts::dated_lookups(&bench),
             Case::Star => star::stays_right(&bench),
+            Case::Dated => star::tenfold(&bench),
             Case::Wide => shapes::many_columns(&bench),
             Case::Large => shapes::large_values(&bench),
             Case::Versions => shapes::many_versions(&bench),

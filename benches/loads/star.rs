@@ -28,8 +28,6 @@ pub fn stays_right(bench: &Bench) {
     star.warehouse.exec("vacuum analyze");
     backdated(bench, &star);
     idle(&star);
-    drop(star);
-    tenfold(bench);
 }
 
 fn backdated(bench: &Bench, star: &Star) {
@@ -64,14 +62,14 @@ fn idle(star: &Star) {
     report::times("idle run with a dated lookup", ours, "no lookup", plain);
 }
 
-/// The larger has as many facts as the star. Its members are fewer, with long histories, so that a cost of
-/// facts × versions would show.
-fn tenfold(bench: &Bench) {
-    let stars = [1, 10].map(|scale| Star::new(bench, bench.rows / 100, 10 * scale, bench.rows / 2 * scale));
+/// The members stay and their histories grow, so that a cost of facts × versions would show.
+pub fn tenfold(bench: &Bench) {
+    let stars = [1, 10].map(|scale| Star::new(bench, bench.rows / 500, 10 * scale, bench.rows / 10 * scale));
+    let mut profiles = [Profile::default(), Profile::default()];
     let [small, large] = bench.medians(|round| {
-        stars.each_ref().map(|star| {
-            let job = format!("facts_{round}");
-            let time = star.load_facts(&job, LOOKUP);
+        [0, 1].map(|size| {
+            let (star, job) = (&stars[size], format!("facts_{round}"));
+            let time = profiles[size].add(star, &job, star.load_facts(&job, LOOKUP));
             star.check_facts(&job);
             star.discard(&job);
             time
@@ -83,6 +81,7 @@ fn tenfold(bench: &Bench) {
         "a tenth of both",
         small,
     );
+    profiles.into_iter().zip(["a tenth", "dated lookup"]).for_each(|(profile, case)| profile.report(case));
 }
 
 /// The source's `t` holds the members' dated events, and `sales` the facts.

@@ -234,7 +234,7 @@ fn from_own_columns<'a>(pointer: &Pointer<'a>, own: &OwnColumns, finder: &Finder
     let value =
         |(field, theirs): &(&'a Field, &Column)| (&field.column, field.cast(&format!("({})", finder.value(theirs))));
     Rewrite {
-        joins: render!("{found}\n{join}", found = finder.joins(few.map(String::as_str)), join),
+        joins: render!("{found}\n{join}", found = finder.joins(few.map(String::as_str), |subquery| subquery), join),
         when: all![has_member, none_null(&added, "input"), any![!is_held, is_awaited]],
         values: pointer.written.iter().map(value).collect(),
     }

@@ -18,13 +18,13 @@ use crate::plan::stage::Stage;
 use crate::plan::target::{Field, Table};
 use crate::plan::transform::{self, Chain, Purpose, Settled, Trace};
 use crate::plan::workspace::{Workspace, view};
-use crate::spec::Rows;
+use crate::spec::{Missing, Rows};
 use crate::sql::{Predicate, all, any, render, wrapped};
 
 pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
     let (design, table, trace) = (load.design, load.table, trace(load)?);
     plan.compare.extend(captured::screen(load, stage, &trace)?);
-    let mut chain = chain(load, stage, &trace)?;
+    let mut chain = chain(plan, load, stage, &trace)?;
     let shaped = transform::finish(&mut chain)?;
     let mut actions = std::mem::take(&mut chain.actions);
     plan.suspects.append(&mut chain.trials);
@@ -101,11 +101,20 @@ fn trace<'a>(load: &Load<'a>) -> Result<Trace<'a>> {
     })
 }
 
-fn chain<'a>(load: &Load<'a>, stage: &Stage, trace: &'a Trace<'a>) -> Result<Chain<'a>> {
+fn chain<'a>(plan: &mut Plan, load: &Load<'a>, stage: &Stage, trace: &'a Trace<'a>) -> Result<Chain<'a>> {
     let (design, job, batch) = (load.design, &load.design.job, load.run.batch);
     let marks = Marks { row_id: batch.marks.row_id && load.unit.kind == UnitKind::ComputedKey, ..batch.marks };
-    let chain = Chain::new(job, &design.context, Purpose::Load { run: load.run, trace }, &stage.table, marks);
-    transform::steps(chain, job.transform.len())
+    let mut chain = Chain::new(job, &design.context, Purpose::Load { run: load.run, trace }, &stage.table, marks);
+    // The copies are made ahead of the steps, so they would lack inferred members.
+    let infers = job.lookups().any(|(_, lookup)| lookup.missing == Some(Missing::Infer));
+    chain.shared = (load.route.joins_in_parallel(design) && batch.complete && !infers).then(Default::default);
+    let mut chain = transform::steps(chain, job.transform.len())?;
+    if let Some((tables, actions)) = chain.shared.take().filter(|(tables, _)| !tables.is_empty()) {
+        plan.compare.extend(actions);
+        let sql = format!("DROP TABLE {} CASCADE", tables.join(", "));
+        plan.finish.push(Action::define("drop_versions", "Drop those copies.", sql));
+    }
+    Ok(chain)
 }
 
 /// The names of `Incoming::states` and `Incoming::now`.

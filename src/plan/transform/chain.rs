@@ -9,11 +9,11 @@ use super::rejects::Trace;
 use crate::error::{Error, Result};
 use crate::model::batch::{GONE, Marks, VERDICT};
 use crate::model::shape::Column;
-use crate::plan::action::Action;
+use crate::plan::action::{Action, Effect};
 use crate::plan::columns::{choice, named};
 use crate::plan::output::Lineage;
 use crate::plan::run::Run;
-use crate::plan::workspace::{Disguise, temporary};
+use crate::plan::workspace::{Disguise, Workspace, analyze, temporary};
 use crate::spec::{Job, Rows, Step};
 use crate::sql::fragment::names_in;
 use crate::sql::{ColumnType, Predicate, any, cut_name, find_name, ident, literal, render, wrapped};
@@ -87,6 +87,8 @@ pub struct Chain<'a> {
     /// Whether a verdict that does not fail the run may be among the rows.
     pub(super) may_reject: bool,
     pub actions: Vec<Action>,
+    /// Set if joined rows are to lie where parallel workers can read them: the tables for that, and what makes them.
+    pub shared: Option<(Vec<String>, Vec<Action>)>,
     /// Where rejected rows lie.
     pub rejected: Vec<Settled>,
     /// For each way in which a step looks across rows: its path in the job, and the columns that it groups them by.
@@ -114,6 +116,7 @@ impl<'a> Chain<'a> {
             failures: Vec::new(),
             may_reject: marks.verdict,
             actions: Vec::new(),
+            shared: None,
             rejected: Vec::new(),
             groupings: Vec::new(),
             trials: Vec::new(),
@@ -282,6 +285,17 @@ impl<'a> Chain<'a> {
             used + 1
         };
         self.copies = self.copies.saturating_mul(expressions.iter().map(uses).max().unwrap_or(1));
+    }
+
+    /// `subquery`, or a table of its rows, which each parallel worker would otherwise work out for itself.
+    pub(super) fn share(&mut self, subquery: String) -> String {
+        let (Some(run), Some((tables, actions))) = (self.run(), &mut self.shared) else { return subquery };
+        let table = Workspace::Shared { run_id: run.id }.name(&format!("versions_{}", self.at));
+        let sql = render!("CREATE UNLOGGED TABLE {table} AS\n{subquery}", table, subquery);
+        actions
+            .extend([Action::new("versions", "The dimension's versions.", sql).with(Effect::Settle), analyze(&table)]);
+        tables.push(table.clone());
+        table
     }
 
     pub fn query(&self) -> String {

@@ -74,7 +74,8 @@ impl Finder<'_> {
     }
 
     /// What follows `FROM … AS input`. With `few`, a relation that has the same rows, only their members are looked at.
-    pub fn joins(&self, few: Option<&str>) -> String {
+    /// `share` may put a table in the place of the subquery that gathers each member's versions.
+    pub fn joins(&self, few: Option<&str>, share: impl FnOnce(String) -> String) -> String {
         let (table, surrogate) = (&self.dimension.table, self.dimension.surrogate());
         let same_key = |alias: &str| {
             on(Predicate::all(self.matched.iter().map(|(ours, theirs)| format!("{} = {ours}", theirs.of(alias)))))
@@ -109,21 +110,30 @@ impl Finder<'_> {
         }
         let found = format!("LEFT JOIN {} AS found\n  ON {} = {}", table.sql, surrogate.of("found"), self.key());
         // Each version stands until the next one starts, and the first from the beginning of time.
-        render!(
+        let gathered = render!(
             "
-            LEFT JOIN (SELECT {key},
-                              array_agg({start} ORDER BY {start}, {surrogate}) AS dw_starts,
-                              array_agg({surrogate} ORDER BY {start}, {surrogate}) AS dw_keys
-                         FROM {table} AS version
-                        {filter}
-                        GROUP BY {key}) AS history
-             {on}
-            {found}",
+            (SELECT {key}, array_agg(dw_changed_at) AS dw_starts, array_agg(dw_row) AS dw_keys
+               FROM (SELECT {key}, {start} AS dw_changed_at, {surrogate} AS dw_row
+                       FROM {table} AS version
+                      {filter}
+                      ORDER BY {key}, dw_changed_at, dw_row) AS version
+              GROUP BY {key})",
             key,
             start = self.dimension.start("version"),
             surrogate = surrogate.of("version"),
             table = table.sql,
             filter,
+        );
+        let history = match share(gathered.clone()) {
+            subquery if subquery == gathered => subquery,
+            // A table compresses long arrays. This unpacks them once, and not for each row.
+            table => format!(
+                "(SELECT {key}, dw_starts || '{{}}' AS dw_starts, dw_keys || '{{}}' AS dw_keys FROM {table} AS version)"
+            ),
+        };
+        render!(
+            "LEFT JOIN {history} AS history\n {on}\n{found}",
+            history,
             on = same_key("history"),
             found = if self.taken.iter().all(|column| *column == surrogate) { "" } else { &found },
         )

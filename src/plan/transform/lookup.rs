@@ -53,7 +53,8 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
             chain.failures.push(Failure { verdict, error, culprits });
         }
     }
-    let few = chain.run().is_some_and(|run| !run.batch.complete).then_some(chain.rows.as_str());
-    let rest = render!("{from}\n  {joins}", from = chain.from(), joins = finder.joins(few));
+    let few = chain.run().is_some_and(|run| !run.batch.complete).then(|| chain.rows.clone());
+    let joins = finder.joins(few.as_deref(), |subquery| chain.share(subquery));
+    let rest = render!("{from}\n  {joins}", from = chain.from(), joins);
     chain.add_judged("SELECT", list, &verdicts, &rest)
 }
