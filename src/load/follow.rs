@@ -146,10 +146,9 @@ impl News {
                 self.warnings.push(format!("{table} {how}, so every row's key in it was looked up again"));
                 None
             }
-            (Reaction::Warn, _) => {
+            (Reaction::Warn(step), _) => {
                 self.warnings.push(format!(
-                    "{table} has changed, but appended rows cannot follow it: `target.key` depends on `{}`",
-                    reference.field
+                    "{table} has changed, but appended rows cannot follow it: `target.key` depends on `{step}`"
                 ));
                 None
             }

@@ -52,17 +52,28 @@ pub fn copy(table: &Table) -> [Action; 2] {
     )
 }
 
+fn skip(count: usize, fault: String) -> Action {
+    Action::new("skip_assertions", "Say so.", format!("SELECT {count}::bigint"))
+        .with(Effect::Warn { noun: "assertion", fault })
+}
+
 pub fn judge(load: &Load) -> Vec<Action> {
     let assertions = &load.design.job.assertions;
     let table = if load.applies { &load.design.fit.table } else { load.table };
     if is_dry_run(load.run) && !load.applies {
         let fault = "cannot be judged by a dry run on Citus, or of a new key".to_owned();
-        let skip = Action::new("skip_assertions", "Say so.", format!("SELECT {}::bigint", assertions.len()));
-        return Vec::from_iter((!assertions.is_empty()).then(|| skip.with(Effect::Warn { noun: "assertion", fault })));
+        return Vec::from_iter((!assertions.is_empty()).then(|| skip(assertions.len(), fault)));
     }
     let (target, shown) = (format!("SELECT * FROM {}", table.sql), "left((dw_found.*)::text, 200)");
     let judge = |(at, assertion): (usize, &Assertion)| {
         let (name, purpose) = (&assertion.name, format!("Judge the assertion `{}`.", assertion.name));
+        let unfilled = table.self_filled().find(|column| fragment::mentions(&assertion.sql, &column.name));
+        if let Some(column) = unfilled.filter(|_| is_dry_run(load.run)) {
+            return skip(
+                1,
+                format!("cannot be judged by a dry run: `{name}` uses `{}`, which the table fills", column.name),
+            );
+        }
         let action = match assertion.on_fail {
             Severity::Fail => {
                 let error = Error::new(Code::CheckFailed, format!("{} fails the assertion `{name}`", table.name))

@@ -9,6 +9,7 @@ use crate::plan::target::{Field, Table};
 use crate::plan::transform::Dimension;
 use crate::spec::Bookkeeping::{Key, ValidFrom, Version};
 use crate::spec::{Lookup, Rows, Step, Strategy};
+use crate::sql::find_name;
 
 pub struct Pointer<'a> {
     /// The step's place.
@@ -73,9 +74,10 @@ impl<'a> Pointer<'a> {
             Role::Fixed if !is_key(field) => false,
             _ if own.is_some() => is_key(field) || !takes_history,
             // The comparison with what was read sees to the others.
-            role => {
-                matches!(role, Role::Carried | Role::Fixed) && !matches!(strategy, Strategy::Scd2 | Strategy::Replace)
+            role if strategy == Strategy::Scd2 => {
+                role == Role::Carried && can_write(design) && (is_key(field) || !takes_history)
             }
+            role => matches!(role, Role::Carried | Role::Fixed) && strategy != Strategy::Replace,
         };
         let written: Vec<_> = stored.iter().copied().filter(is_written).collect();
 
@@ -114,11 +116,19 @@ fn own_columns<'a>(flow: &Flow<'a>, link: &Link<'a>, stored: &[(&Field, &Column)
     let is_faithful = |field: &Field| {
         field.role != Role::Fixed && (field.given.ty == field.column.ty || field.given.ty.widens_to(&field.column.ty))
     };
-    // All versions of a key must agree in an overwritten column, and events are remembered with their values.
-    let is_bound =
-        |(field, _): &(&Field, _)| field.role == Role::Key || (table.is_versioned() && field.role == Role::Overwritten);
-    let can_write = flow.design.job.source.rows == Rows::State
-        && (!table.is_versioned() || version_column(table).is_some())
-        && !stored.iter().any(is_bound);
-    (can_write && own.fields().all(is_faithful)).then_some(own)
+    // All versions of a key must agree in an overwritten column, and partitions are made only for rows that are read.
+    let cut =
+        table.spec.partition.as_ref().and_then(|by| find_name(&by.column, &table.fields, |field| &field.column.name));
+    let is_bound = |(field, _): &(&Field, _)| match field.role {
+        Role::Key => true,
+        Role::Overwritten if table.is_versioned() => true,
+        role => role != Role::Fixed && cut.is_some_and(|cut| cut.column == field.column),
+    };
+    (can_write(flow.design) && !stored.iter().any(is_bound) && own.fields().all(is_faithful)).then_some(own)
+}
+
+/// Events are remembered with their values, and a version must be told from its key's others.
+fn can_write(design: &Design) -> bool {
+    let table = &design.fit.table;
+    design.job.source.rows == Rows::State && (!table.is_versioned() || version_column(table).is_some())
 }

@@ -37,8 +37,8 @@ pub enum Reaction<'a> {
     Upstream(Vec<Column>),
     /// For this reason, which follows the table's name.
     ReadEverything(&'static str),
-    /// Reading the rows again would add them a second time, under another key.
-    Warn,
+    /// Reading the rows again would add them a second time, under another key. This step makes it.
+    Warn(String),
 }
 
 /// The way back from a table's changed rows to values of the source's columns.
@@ -58,13 +58,18 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
     }
     let flow = Flow::of(design)?;
     let pointers = (0..job.transform.len()).map(|at| Pointer::new(&flow, at)).collect_vec();
+    let others =
+        context.joined.keys().chain(context.dimensions.keys()).chain(context.consulted.iter().map(|(at, _)| at));
+    let keying = others.copied().filter(|at| flow.reaches_key(*at)).min();
+    let warn = |at: usize| Reaction::Warn(job.transform[at].field(at));
     let reaction = |at: usize, reaction: Reaction<'a>| {
         // Under `append`, reading a row again can only let it in, or re-point it.
         let is_of_use = job.drops_rows() || pointers[at..].iter().flatten().any(|later| later.own.is_none());
         match job.target.strategy {
             _ if job.extract.method == MethodName::Full => Reaction::Nothing,
-            Strategy::Append if flow.reaches_key(at) => Reaction::Warn,
-            Strategy::Append if !is_of_use => Reaction::Nothing,
+            Strategy::Append if flow.reaches_key(at) => warn(at),
+            Strategy::Append if !is_of_use || matches!(reaction, Reaction::Nothing) => Reaction::Nothing,
+            Strategy::Append => keying.map_or(reaction, warn),
             _ => reaction,
         }
     };
@@ -115,7 +120,9 @@ fn trail<'a>(flow: &Flow<'a>, link: &Link<'a>) -> Option<Trail<'a>> {
     let matched = || link.matched.iter().filter(|(_, theirs)| !theirs.loose);
     let as_read = |(ours, theirs): &(Lineage, &Column)| {
         let read = context.read.iter().find(|(column, _)| *ours == Lineage::Source(column.name.clone()))?;
-        Some(((*theirs).clone(), read))
+        // Many exact numbers equal one float.
+        let is_rounded = (theirs.ty.is("real") || theirs.ty.is("double precision")) && theirs.ty != read.1;
+        (!is_rounded).then(|| ((*theirs).clone(), read))
     };
     let (start, end): (Vec<_>, Vec<_>) = matched().filter_map(as_read).unzip();
     if !start.is_empty() {

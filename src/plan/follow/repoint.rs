@@ -6,6 +6,7 @@ use super::pointer::{OwnColumns, Pointer};
 use crate::model::journal::Turns;
 use crate::model::shape::Column;
 use crate::plan::action::Action;
+use crate::plan::change_set::is_labelled;
 use crate::plan::columns::{choice, equal, exists, named, names, none_null, on, qualified};
 use crate::plan::incoming::Incoming;
 use crate::plan::journal;
@@ -20,6 +21,8 @@ use crate::sql::{Predicate, all, any, render, wrapped};
 
 /// True of a row that is re-pointed.
 const MOVED: &str = "dw_moved";
+/// True of a version that stays current, and so is the one that a row which was read speaks for.
+const STANDS: &str = "dw_stands";
 
 /// The rows of `target` that may need it.
 pub struct Repointing<'a> {
@@ -75,6 +78,12 @@ impl<'a> Repointing<'a> {
         actions: &mut Vec<Action>,
     ) -> String {
         let (load, table) = (self.load, self.load.table);
+        let needs_standing = table.is_versioned() && self.pointers.iter().any(|pointer| pointer.own.is_none());
+        let standing = needs_standing.then(|| {
+            let ends = all![table.has_change(), is_labelled(&["changed", "returning", "deleted"])];
+            (STANDS, format!("({})", all![table.is_current("target"), !exists(&load.changes(), "changes", ends)]))
+        });
+        let notes = &notes.iter().cloned().chain(standing).collect_vec();
         let noted = notes.iter().map(|(name, value)| named(value.clone(), name));
         let values = wrapped(columns.iter().map(|column| column.of("target")).chain(noted));
         let branch = |candidate: &Predicate| {
@@ -243,6 +252,7 @@ fn from_own_columns<'a>(pointer: &Pointer<'a>, own: &OwnColumns, finder: &Finder
 fn from_rows_read<'a>(load: &Load, pointer: &Pointer<'a>, incoming: &Incoming) -> Rewrite<'a> {
     let (key, theirs) = (&load.table.key, &pointer.dimension.table);
     let (join, is_held) = held(pointer, theirs.is_member("held"));
+    let stands = load.table.is_versioned().then(|| format!("input.{STANDS}"));
     let written: Vec<&'a Column> = pointer.written.iter().map(|(field, _)| &field.column).collect();
     Rewrite {
         joins: render!(
@@ -252,7 +262,7 @@ fn from_rows_read<'a>(load: &Load, pointer: &Pointer<'a>, incoming: &Incoming) -
             on = on(equal(key, "incoming", "input")),
             join,
         ),
-        when: all![format!("{} IS NOT NULL", key[0].of("incoming")), !is_held],
+        when: all![format!("{} IS NOT NULL", key[0].of("incoming")), !is_held, stands],
         values: written.into_iter().map(|column| (column, column.of("incoming"))).collect(),
     }
 }

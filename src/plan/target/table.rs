@@ -80,6 +80,15 @@ impl Table {
         table
     }
 
+    /// The columns that no load writes, and that the table gives values itself.
+    pub fn self_filled(&self) -> impl Iterator<Item = &Column> {
+        let is_written = |name: &String| self.columns().chain(self.books.values()).any(|column| column.name == *name);
+        self.shape
+            .columns
+            .iter()
+            .filter(move |column| (column.has_default || column.generated) && !is_written(&column.name))
+    }
+
     pub fn scribe(&self) -> Scribe<'_> {
         Scribe { target_id: self.id, journal: &self.journal, shape: &self.shape, key: &self.key }
     }

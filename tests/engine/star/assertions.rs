@@ -56,3 +56,16 @@ fn an_assertion_that_does_not_compile_or_that_writes_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_dry_run_does_not_judge_what_the_table_fills_itself() {
+    let case = Case::new("create table t (n int primary key); insert into t values (1)");
+    case.warehouse.exec("create table f (n int primary key, twice int generated always as (n * 2) stored)");
+    case.start(
+        "f",
+        "assertions: [{name: doubled, sql: select n from target where twice is null}], \
+         target: {strategy: scd1, key: [n], names: {key: null, run_id: null}}",
+    );
+    case.source.exec("insert into t values (2)");
+    case.untouched("f", "dry_run: true").succeeded().says("`doubled` uses `twice`");
+}

@@ -155,3 +155,19 @@ fn what_is_kept_for_followers_is_bounded_and_goes_once_they_have_loaded() {
     case.change("address", "insert into address select n, 1 from generate_series(30, 10030) as n");
     follows(&case, "d").counts("inserted: 1").says("more than 10000");
 }
+
+#[test]
+fn a_float_leads_back_to_every_number_that_equals_it() {
+    let case = Case::new(
+        "create table rate (id real primary key, label text); insert into rate values (16777216, 'old');
+         create table t (n int primary key, rate numeric); insert into t values (1, 16777216)",
+    );
+    case.start("rate", "source: {table: rate}, target: {strategy: scd1, key: [id]}");
+    let join = "join: {table: rate, match: {rate: id}, take: {label: label}}";
+    case.start(
+        "f",
+        &format!("extract: {{method: trigger}}, transform: [{join}], target: {{strategy: scd1, key: [n]}}"),
+    );
+    case.change("rate", "update rate set label = 'new'");
+    follows(&case, "f").counts("updated: 1");
+}

@@ -202,3 +202,49 @@ fn a_column_that_was_added_later_takes_no_key_from_a_row_that_it_missed() {
     expect_cities(&case, "f", "Oslo Oslo unknown Riga unknown");
     case.warehouse.expect("select count(*) from pg_indexes where tablename = 'f' and indexdef like '%(who)'", &["1"]);
 }
+
+#[test]
+fn a_change_in_another_table_does_not_double_rows_that_are_keyed_by_a_lookup() {
+    let case = dated_sales();
+    case.warehouse.exec("create table band (amount int, label text); insert into band values (1, 'low')");
+    let join = "join: {table: band, match: {amount: amount}, take: {label: label}, type: inner}";
+    case.start(
+        "f",
+        &format!("{CAPTURED}, transform: [{DATED}, {join}], target: {{strategy: append, key: [n, who_key]}}"),
+    );
+    case.change("dim", MOVE);
+    case.load("f");
+    case.warehouse.exec("insert into band values (2, 'high')");
+    case.idle("f").says("depends on `transform[0].lookup`");
+}
+
+#[test]
+fn a_row_that_takes_another_date_gets_its_partition() {
+    let case = sales("strategy: scd1, unknown_member: {}");
+    let lookup = "lookup: {job: dim, match: {who: id}, as: who_key, take: {at: since}}";
+    for strategy in ["scd1", "append"] {
+        let target = format!("strategy: {strategy}, key: [n], partition: {{column: since, every: 1mo}}");
+        case.start(strategy, &format!("{CAPTURED}, transform: [{lookup}], target: {{{target}}}"));
+    }
+    case.change("dim", "insert into t values (2, 'Lima', '2024-03-01')");
+    for job in ["scd1", "append"] {
+        follows_closely(&case, job).counts("updated: 1");
+        case.warehouse.expect(&format!("select n from {job}_default"), &["5"]);
+    }
+}
+
+#[test]
+fn a_carried_key_without_its_match_is_re_pointed_in_the_current_version() {
+    let case = dated_sales();
+    let steps = format!("transform: [{DATED}, select: [n, amount, who_key, city]]");
+    case.start("f", &format!("{CAPTURED}, {steps}, target: {{strategy: scd2, key: [n], track: [amount]}}"));
+    case.change("f", "update sales set amount = 2 where n = 3");
+    case.change("dim", MOVE);
+    case.source.exec("update sales set amount = 2, who = 3 where n = 2");
+    follows(&case, "f");
+    let cities = "select string_agg(city, ' ' order by n, dw_version) from f";
+    case.warehouse.expect(cities, &["Oslo Oslo Riga unknown Lima Riga unknown"]);
+    rebuild(&case);
+    follows(&case, "f");
+    case.warehouse.expect("select count(*) from f join dim on dim.dw_key = who_key where f.dw_current", &["5"]);
+}
