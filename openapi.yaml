@@ -86,6 +86,234 @@ paths:
                 $ref: '#/components/schemas/Problem'
       security:
       - {}
+  /v1/batches:
+    get:
+      tags:
+      - batches
+      summary: List batches
+      operationId: list_batches
+      parameters:
+      - name: limit
+        in: query
+        description: How many items to return. Default 100; for jobs, all.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next_cursor` of the page before.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: Newest first.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_Batch'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - batches
+      summary: Start a batch
+      description: 'Role: operator. Each selected job runs once, after those of them that it needs, and is skipped if one of those fails.'
+      operationId: start_batch
+      parameters:
+      - name: wait
+        in: query
+        description: Answer when it has ended, or after this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 3600
+          minimum: 0
+      - name: Idempotency-Key
+        in: header
+        description: A repeat gives the batch that first had this key, or 409 if it asks for something else.
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/BatchRequest'
+        required: true
+      responses:
+        '200':
+          description: 'The batch has ended: see its `status`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Batch'
+        '202':
+          description: The batch is running.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Batch'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/batches/{id}:
+    get:
+      tags:
+      - batches
+      summary: Read a batch, or wait for its end
+      operationId: get_batch
+      parameters:
+      - name: wait
+        in: query
+        description: Answer when it has ended, or after this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 3600
+          minimum: 0
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: integer
+          format: int64
+      responses:
+        '200':
+          description: The batch, ended or not.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Batch'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/batches/{id}/cancel:
+    post:
+      tags:
+      - batches
+      summary: Cancel a batch
+      description: 'Role: operator. What has been loaded stays. 409 if the batch has succeeded or failed already.'
+      operationId: cancel_batch
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: integer
+          format: int64
+      responses:
+        '200':
+          description: The batch is cancelled.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Batch'
+        '202':
+          description: A run has yet to stop.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Batch'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/batches/{id}/retry:
+    post:
+      tags:
+      - batches
+      summary: Retry a batch
+      description: 'Role: operator. Starts a new batch of the jobs that failed, or were skipped or cancelled. 409 if there is none yet.'
+      operationId: retry_batch
+      parameters:
+      - name: wait
+        in: query
+        description: Answer when it has ended, or after this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 3600
+          minimum: 0
+      - name: Idempotency-Key
+        in: header
+        description: As for a new batch.
+        required: false
+        schema:
+          type: string
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: integer
+          format: int64
+      responses:
+        '200':
+          description: 'The new batch has ended: see its `status`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Batch'
+        '202':
+          description: The new batch is running.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Batch'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/connections:
     get:
       tags:
@@ -620,7 +848,7 @@ paths:
       parameters:
       - name: wait
         in: query
-        description: Answer when the run has ended, or after this many seconds.
+        description: Answer when it has ended, or after this many seconds.
         required: false
         schema:
           type: number
@@ -805,7 +1033,7 @@ paths:
       parameters:
       - name: wait
         in: query
-        description: Answer when the run has ended, or after this many seconds.
+        description: Answer when it has ended, or after this many seconds.
         required: false
         schema:
           type: number
@@ -934,7 +1162,7 @@ paths:
       parameters:
       - name: wait
         in: query
-        description: Answer when the run has ended, or after this many seconds.
+        description: Answer when it has ended, or after this many seconds.
         required: false
         schema:
           type: number
@@ -1070,6 +1298,95 @@ components:
       - fail
       - set_null
       - reject
+    Batch:
+      type: object
+      required:
+      - id
+      - status
+      - select
+      - request
+      - queued_at
+      - runs
+      properties:
+        id:
+          type: integer
+          format: int64
+        status:
+          type: string
+          description: '`running`, `succeeded`, `failed` or `cancelled`.'
+        select:
+          type: array
+          items:
+            type: string
+        request:
+          $ref: '#/components/schemas/RunRequest'
+          description: What each of its runs asks for.
+        retries:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The batch whose unsuccessful jobs this one runs.
+        requested_by:
+          type:
+          - string
+          - 'null'
+          description: The name of the token that asked for it.
+        queued_at:
+          type: string
+          format: date-time
+        finished_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        runs:
+          type: array
+          items:
+            $ref: '#/components/schemas/BatchRun'
+          description: Each job after those that it needs.
+    BatchRequest:
+      type: object
+      required:
+      - select
+      properties:
+        select:
+          type: array
+          items:
+            type: string
+          description: Each is a name, a pattern or `tag:NAME`. `+` before it adds all that it needs, and after it all that needs it.
+        mode:
+          $ref: '#/components/schemas/Mode'
+        dry_run:
+          type: boolean
+        force:
+          type: boolean
+        window:
+          oneOf:
+          - $ref: '#/components/schemas/TimeRange'
+          - type: 'null'
+      additionalProperties: false
+    BatchRun:
+      type: object
+      required:
+      - job
+      - status
+      properties:
+        job:
+          type: string
+        status:
+          type: string
+          description: '`waiting` for a job that it needs, `skipped`, or its run''s.'
+        run_id:
+          type:
+          - integer
+          - 'null'
+          format: int64
+        because_of:
+          type:
+          - string
+          - 'null'
+          description: The job whose run did not succeed, or was skipped too.
     Bucket:
       type: object
       description: 'Labels a number with its band: `..0`, `0..100`, `100..`. The lower edge is included.'
@@ -1456,6 +1773,11 @@ components:
           items:
             type: string
           description: The job runs once all of these have succeeded since its own last start.
+        tags:
+          type: array
+          items:
+            type: string
+          description: For selectors such as `tag:nightly`.
         retries:
           type:
           - integer
@@ -1713,6 +2035,65 @@ components:
       - schedule
       - reconcile
       - after
+    Page_Batch:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - id
+            - status
+            - select
+            - request
+            - queued_at
+            - runs
+            properties:
+              id:
+                type: integer
+                format: int64
+              status:
+                type: string
+                description: '`running`, `succeeded`, `failed` or `cancelled`.'
+              select:
+                type: array
+                items:
+                  type: string
+              request:
+                $ref: '#/components/schemas/RunRequest'
+                description: What each of its runs asks for.
+              retries:
+                type:
+                - integer
+                - 'null'
+                format: int64
+                description: The batch whose unsuccessful jobs this one runs.
+              requested_by:
+                type:
+                - string
+                - 'null'
+                description: The name of the token that asked for it.
+              queued_at:
+                type: string
+                format: date-time
+              finished_at:
+                type:
+                - string
+                - 'null'
+                format: date-time
+              runs:
+                type: array
+                items:
+                  $ref: '#/components/schemas/BatchRun'
+                description: Each job after those that it needs.
+        next_cursor:
+          type:
+          - string
+          - 'null'
+          description: Pass it as `cursor` for the next page. NULL on the last.
     Page_ConnectionView:
       type: object
       required:
@@ -2865,5 +3246,7 @@ tags:
   description: What is loaded, and how.
 - name: runs
   description: Loads that are waiting, in progress or over.
+- name: batches
+  description: Several jobs, run by one request.
 - name: system
   description: The daemon itself.

@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers parse, call the service and render; `openapi.yaml` is generated from them.
 
+mod batches;
 mod connections;
 pub mod extract;
 mod guard;
@@ -10,6 +11,7 @@ mod reply;
 mod router;
 mod runs;
 mod system;
+mod waiting;
 
 pub use problem::Problem;
 pub use router::router;

@@ -16,6 +16,7 @@ use super::problem::{self, Problem};
         (name = "connections", description = "Where sources are."),
         (name = "jobs", description = "What is loaded, and how."),
         (name = "runs", description = "Loads that are waiting, in progress or over."),
+        (name = "batches", description = "Several jobs, run by one request."),
         (name = "system", description = "The daemon itself."),
     )
 )]

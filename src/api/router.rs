@@ -8,7 +8,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{connections, guard, jobs, openapi, runs, system};
+use super::{batches, connections, guard, jobs, openapi, runs, system};
 use crate::error::{Code, Error};
 use crate::service::Service;
 
@@ -18,7 +18,8 @@ pub fn router(service: Service, pages: Router<Service>) -> Router {
         .merge(system::routes())
         .merge(connections::routes())
         .merge(jobs::routes())
-        .merge(runs::routes());
+        .merge(runs::routes())
+        .merge(batches::routes());
     let (routes, description) = routes.split_for_parts();
     let around_all = ServiceBuilder::new().layer(middleware::from_fn_with_state(service.clone(), guard::guard)).layer(
         CatchPanicLayer::custom(|_| {

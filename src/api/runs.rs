@@ -1,7 +1,5 @@
 //! `/v1/runs`, and the route that starts one.
 
-use std::time::Duration;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -13,7 +11,8 @@ use utoipa_axum::routes;
 
 use super::extract::{Document, Path, Query};
 use super::reply;
-use crate::error::{Code, Error, Result};
+use super::waiting::{Wait, idempotency_key};
+use crate::error::{Code, Result};
 use crate::model::answers::Reject;
 use crate::model::run::{Run, Status};
 use crate::model::task::RunRequest;
@@ -22,9 +21,6 @@ use crate::service::access::Caller;
 use crate::service::page::{Page, Paging};
 use crate::service::questions::Script;
 use crate::spec;
-
-const MAX_WAIT_SECONDS: f64 = 3600.0;
-const MAX_KEY_LENGTH: usize = 255;
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new()
@@ -35,32 +31,6 @@ pub fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(list_rejects))
         .routes(routes!(cancel_run))
         .routes(routes!(revert_run))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Wait {
-    /// Answer when the run has ended, or after this many seconds.
-    #[param(minimum = 0, maximum = 3600)]
-    wait: Option<f64>,
-}
-
-impl Wait {
-    fn patience(&self) -> Result<Duration> {
-        match self.wait.unwrap_or(0.0) {
-            seconds @ 0.0..=MAX_WAIT_SECONDS => Ok(Duration::from_secs_f64(seconds)),
-            _ => Err(Error::new(Code::InvalidRequest, format!("must be from 0 to {MAX_WAIT_SECONDS}")).at("wait")),
-        }
-    }
-}
-
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
-    match headers.get("idempotency-key").map(|key| key.to_str()) {
-        None => Ok(None),
-        Some(Ok(key)) if (1..=MAX_KEY_LENGTH).contains(&key.len()) => Ok(Some(key)),
-        Some(_) => Err(Error::new(Code::InvalidRequest, format!("must be 1 to {MAX_KEY_LENGTH} ASCII characters"))
-            .at("Idempotency-Key")),
-    }
 }
 
 /// Start a run

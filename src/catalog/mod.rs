@@ -2,6 +2,7 @@
 
 mod access;
 pub mod activity;
+pub mod batches;
 mod codec;
 pub mod connections;
 pub mod jobs;

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::client::{Client, Exchange};
 use super::output::{Reported, note, table};
-use super::project::order;
 use super::project::{Mistake, Place, Project};
 use super::run;
 use crate::error::{Code, Error};
@@ -30,6 +29,9 @@ pub struct Apply {
     paths: Vec<PathBuf>,
     #[command(flatten)]
     manner: Manner,
+    /// What ${NAME} stands for, whatever the files' `vars` and the environment say
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    vars: Vec<(String, String)>,
     /// Then run the jobs
     #[arg(long, conflicts_with = "dry_run")]
     run: bool,
@@ -60,8 +62,12 @@ struct Saved {
     jobs: BTreeMap<String, JobView>,
 }
 
-pub async fn apply(client: &Client, Apply { paths, manner, run }: Apply) -> Result<()> {
-    let jobs = save(client, &Project::read(&paths)?, manner).await?;
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+pub async fn apply(client: &Client, Apply { paths, manner, vars, run }: Apply) -> Result<()> {
+    let jobs = save(client, &Project::read(&paths, vars.into_iter().collect())?, manner).await?;
     if run {
         run::in_order(client, &jobs, &RunRequest::default()).await?;
     }
@@ -86,7 +92,7 @@ pub async fn save(client: &Client, project: &Project, manner: Manner) -> Result<
         outcomes.push(Outcome { kind: "connection", name, change, note: None });
     }
 
-    let jobs = order::sorted(&Roster::new(project.definitions()));
+    let jobs = Roster::new(project.definitions()).sorted();
     let checks = stream::iter(&jobs)
         .map(|job| check(client, project, &saved, &afterwards, *job, manner))
         .buffered(CHECKS_AT_ONCE);

@@ -1,5 +1,6 @@
 //! Talk with a daemon.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,6 +14,7 @@ use crate::api::Problem;
 use crate::error::{Code, Error};
 use crate::service::jobs::JobView;
 use crate::service::page::Page;
+use crate::spec::Roster;
 use crate::wire::roots;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -71,6 +73,15 @@ impl Client {
 
     pub fn put(&self, path: &[&str]) -> RequestBuilder {
         self.request(Method::PUT, path)
+    }
+
+    /// A job that `is_passed_over` is picked only by its name.
+    pub async fn select(&self, selectors: &[String], is_passed_over: fn(&JobView) -> bool) -> Result<Vec<JobView>> {
+        let jobs = self.jobs().await?;
+        let views: HashMap<_, _> = jobs.iter().map(|job| (&*job.name, job)).collect();
+        let roster = Roster::new(jobs.iter().map(|job| (&*job.name, &job.definition)));
+        let picked = roster.select(selectors, |name| is_passed_over(views[name]))?;
+        Ok(picked.into_iter().map(|(name, _)| views[name].clone()).collect())
     }
 
     pub async fn jobs(&self) -> Result<Vec<JobView>> {

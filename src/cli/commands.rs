@@ -7,7 +7,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::client::{Client, Remote};
 use super::output::{self, Reported};
-use super::{apply, connections, demo, history, init, jobs, run, runs, serve, tokens, warehouse};
+use super::{apply, connections, demo, history, init, jobs, project, run, runs, serve, tokens, warehouse};
 
 /// Loads a PostgreSQL warehouse: slowly changing dimensions as SQL you can read
 #[derive(Parser)]
@@ -55,6 +55,8 @@ enum Command {
     Delete(Asking<jobs::Names>),
     /// Make, list and revoke tokens, directly in the catalog
     Token(tokens::Tokens),
+    /// Print a JSON Schema of the project file, for an editor
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -118,6 +120,7 @@ fn execute(command: Command) -> Result<()> {
             Command::Resume(ask) => ask.with(jobs::resume).await,
             Command::Delete(ask) => ask.with(jobs::delete).await,
             Command::Token(options) => tokens::manage(options, given).await,
+            Command::Schema => output::print(&format!("{:#}", project::schema::schema())),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "siltline", &mut script);

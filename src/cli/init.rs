@@ -5,12 +5,13 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::client::{Client, Exchange};
-use super::connections;
+use super::project::defaults;
+use super::{connections, output};
 use crate::error::{Code, Error};
 use crate::model::answers::SourceTable;
 use crate::service::jobs::job_name;
 use crate::service::page::Page;
-use crate::service::yaml::to_yaml;
+use crate::service::yaml::{to_lines, to_yaml};
 use crate::spec::{Connection, Job};
 use crate::sql::TableName;
 
@@ -24,6 +25,12 @@ pub struct Init {
     /// Load into this table. If it holds history already, the job takes that over
     #[arg(long, value_name = "TABLE", value_parser = table_name)]
     target: Option<TableName>,
+    /// Load into this schema [default: dw]
+    #[arg(long, conflicts_with = "target")]
+    schema: Option<String>,
+    /// Put this before the name of each job and target
+    #[arg(long, conflicts_with = "target")]
+    prefix: Option<String>,
     /// First save the connection, whose URL is in this variable of the daemon's environment
     #[arg(long, value_name = "VARIABLE")]
     url_env: Option<String>,
@@ -36,7 +43,8 @@ fn table_name(text: &str) -> Result<TableName, String> {
     TableName::try_from(text.to_owned())
 }
 
-pub async fn init(client: &Client, Init { connection, mut tables, target, url_env, url_file }: Init) -> Result<()> {
+pub async fn init(client: &Client, options: Init) -> Result<()> {
+    let Init { connection, mut tables, target, schema, prefix, url_env, url_file } = options;
     ensure!(target.is_none() || tables.len() == 1, "--target goes with exactly one source table");
     let mut project = Map::new();
     if url_env.is_some() || url_file.is_some() {
@@ -55,24 +63,44 @@ pub async fn init(client: &Client, Init { connection, mut tables, target, url_en
         tables = all.items.into_iter().filter(|found| found.kind == "table").map(|found| found.name).collect();
         ensure!(!tables.is_empty(), "the connection `{connection}` shows no tables");
     }
-    let mut jobs: Vec<(String, Job)> = Vec::new();
+    let (saved, mut jobs) = (client.jobs().await?, Vec::<(String, Job)>::new());
     for table in tables.iter().unique() {
         let request = client.get(&["connections", &connection, "suggest"]).query(&[("table", table)]);
         let request = request.query(&[("target", &target)]);
         let mut job: Job = request.reply().await.with_context(|| format!("cannot suggest a job for {table}"))?;
-        let name = target.as_ref().map_or_else(|| distinct_name(&mut job, &jobs), job_name);
+        if schema.is_some() || prefix.is_some() {
+            let usual = &job.target.table;
+            let name = format!("{}{}", prefix.as_deref().unwrap_or_default(), usual.name);
+            job.target.table = TableName { schema: schema.clone().or(usual.schema.clone()), name };
+        }
+        let saved = saved.iter().map(|saved| (&saved.name, &saved.definition));
+        let others = saved.chain(jobs.iter().map(|(name, job)| (name, job))).collect_vec();
+        let name = target.as_ref().map_or_else(|| distinct_name(&mut job, &others), job_name);
         jobs.push((name, job));
     }
-    project.insert("jobs".into(), jobs.into_iter().map(|(name, job)| (name, json!(job))).collect());
+    let mut jobs: Map<_, _> = jobs.into_iter().map(|(name, job)| (name, json!(job))).collect();
+    // A program gets plain jobs, which it can send as they are.
+    if jobs.len() > 1 && !client.output.json {
+        project.insert("defaults".into(), defaults::draw_out(&mut jobs));
+        return output::print(
+            &(to_yaml(&Value::Object(project)).trim_end().to_owned() + "\n" + &to_lines("jobs", &jobs)),
+        );
+    }
+    project.insert("jobs".into(), Value::Object(jobs));
     client.output.show(&Value::Object(project), to_yaml)
 }
 
-/// Names the job after its target, numbering both if tables of two schemas would otherwise share them.
-fn distinct_name(job: &mut Job, earlier: &[(String, Job)]) -> String {
+/// Names the job after its target, numbering both if a job of another source has either.
+fn distinct_name(job: &mut Job, others: &[(&String, &Job)]) -> String {
     let stem = job.target.table.name.clone();
     for number in 2.. {
-        let name = job_name(&job.target.table);
-        if earlier.iter().all(|(taken, _)| *taken != name) {
+        let (name, source) = (job_name(&job.target.table), &job.source);
+        let clashes = |(taken, other): &(&String, &Job)| {
+            let is_same_source = other.source.connection == source.connection
+                && other.source.table.as_ref().zip(source.table.as_ref()).is_some_and(|(one, two)| one.resembles(two));
+            !is_same_source && (**taken == name || other.target.table.resembles(&job.target.table))
+        };
+        if !others.iter().any(clashes) {
             return name;
         }
         job.target.table.name = format!("{stem}_{number}");

@@ -39,7 +39,7 @@ pub async fn resume(client: &Client, names: Names) -> Result<()> {
 }
 
 async fn switch(client: &Client, Names { jobs }: Names, action: &str) -> Result<()> {
-    for name in jobs {
+    for JobView { name, .. } in client.select(&jobs, |_| false).await? {
         let job: JobView = client.post(&["jobs", &name, action]).reply().await?;
         client.output.show(&job, |job| format!("{name}: {}", if job.paused { "paused" } else { "resumed" }))?;
     }

@@ -1,28 +1,23 @@
 //! `siltline run`, `verify`, `revert` and `cancel`: start something, and follow it to its end.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use itertools::Itertools;
 use serde_json::json;
 
 use super::client::{Client, Exchange};
 use super::output::{Reported, time};
-use super::project::order;
 use super::runs::{Id, describe};
-use crate::model::run::{Origin, Run, Status};
+use crate::model::run::{Run, Status};
 use crate::model::task::{Mode, RunRequest, TimeRange};
+use crate::service::batches::{Batch, BatchRequest};
 use crate::service::jobs::JobView;
 use crate::spec::Moment;
-use crate::spec::Roster;
-
-/// How long a daemon is given to notice that a job's upstream jobs have loaded.
-const SCHEDULER_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// Run one after another, each after those whose tables it reads
+    /// Names, patterns or tag:NAME. + before one adds all that it needs, and after it all that needs it
     #[arg(value_name = "JOB", required_unless_present = "all")]
     jobs: Vec<String>,
     /// Every job that is not paused
@@ -81,77 +76,55 @@ pub async fn verify(client: &Client, selection: Selection) -> Result<()> {
 }
 
 pub async fn revert(client: &Client, Id { run }: Id) -> Result<()> {
-    let run = follow(client, client.post(&["runs", &run.to_string(), "revert"]).reply().await?).await?;
+    let run = follow(client, client.post(&["runs", &run.to_string(), "revert"]).reply().await?, "").await?;
     ensure!(run.status == Status::Succeeded, Reported);
     Ok(())
 }
 
 pub async fn cancel(client: &Client, Id { run }: Id) -> Result<()> {
-    follow(client, client.post(&["runs", &run.to_string(), "cancel"]).reply().await?).await.map(drop)
+    follow(client, client.post(&["runs", &run.to_string(), "cancel"]).reply().await?, "").await.map(drop)
 }
 
 impl Selection {
     /// An unknown name is found out before anything runs.
     async fn resolve(&self, client: &Client) -> Result<Vec<JobView>> {
-        let jobs = client.jobs().await?;
-        if self.all {
-            return Ok(jobs.into_iter().filter(|job| !job.paused).collect());
+        match self.all {
+            true => Ok(client.jobs().await?.into_iter().filter(|job| !job.paused).collect()),
+            false => client.select(&self.jobs, |job| job.paused).await,
         }
-        let mut chosen = Vec::new();
-        for name in self.jobs.iter().unique() {
-            chosen.push(match jobs.iter().find(|job| job.name == *name) {
-                Some(job) => job.clone(),
-                None => client.get(&["jobs", name]).reply().await?,
-            });
-        }
-        Ok(chosen)
     }
 }
 
-/// Fails if any run does. A job whose inputs failed to load is skipped; the others still run.
+/// Runs the jobs as a batch, and shows each run as it ends. Fails unless all of them succeed.
 pub async fn in_order(client: &Client, jobs: &[JobView], request: &RunRequest) -> Result<Vec<Run>> {
-    let definitions = Roster::new(jobs.iter().map(|job| (&*job.name, &job.definition)));
-    let (mut succeeded, mut failed) = (Vec::<Run>::new(), Vec::new());
-    for (name, job) in order::sorted(&definitions) {
-        let needs = definitions.needs(job).into_iter().map(|(needed, _)| needed).collect_vec();
-        if let Some(cause) = needs.iter().find(|needed| request.writes() && failed.contains(*needed)) {
-            let skipped = json!({"job": name, "status": "skipped", "because_of": cause});
-            client.output.show(&skipped, |_| format!("{name}: skipped, because {cause} did not succeed"))?;
-            failed.push(name);
+    if jobs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let RunRequest { mode, dry_run, force, window } = *request;
+    let select = jobs.iter().map(|job| job.name.clone()).collect();
+    let asked = BatchRequest { select, mode, dry_run, force, window };
+    let mut batch: Batch = client.post(&["batches"]).json(&asked).reply().await?;
+    let (id, count, mut succeeded) = (batch.id, batch.runs.len(), Vec::new());
+    for place in 0..count {
+        // All that it needs have ended by now, so it has a run unless it never will.
+        if batch.runs[place].run_id.is_none() {
+            let again = client.get(&["batches", &id.to_string()]).reply().await;
+            batch = again.with_context(|| format!("lost sight of batch {id}, which goes on by itself"))?;
+        }
+        let entry = &batch.runs[place];
+        let Some(run_id) = entry.run_id else {
+            let cause =
+                entry.because_of.as_ref().map(|job| format!(", because {job} did not succeed")).unwrap_or_default();
+            let shown = json!({"job": entry.job, "status": entry.status, "because_of": entry.because_of});
+            client.output.show(&shown, |_| format!("{}: {}{cause}", entry.job, entry.status))?;
             continue;
-        }
-        let last_input = succeeded.iter().rfind(|run| needs.contains(&&*run.job));
-        let has_run = |upstream: &String| succeeded.iter().any(|run| run.job == *upstream);
-        let is_set_off = !job.after.is_empty() && job.after.iter().all(has_run) && *request == RunRequest::default();
-        let set_off = match last_input.filter(|_| is_set_off) {
-            Some(input) => set_off_by(client, name, input).await?,
-            None => None,
         };
-        let run = match set_off {
-            Some(run) => run,
-            None => queue(client, name, request).await?,
-        };
-        match follow(client, run).await? {
-            run if run.status == Status::Succeeded => succeeded.push(run),
-            _ => failed.push(name),
-        }
+        let progress = if count > 1 { format!("batch {id}, {} of {count}: ", place + 1) } else { String::new() };
+        let run = follow(client, client.get(&["runs", &run_id.to_string()]).reply().await?, &progress).await?;
+        succeeded.extend(Some(run).filter(|run| run.status == Status::Succeeded));
     }
-    ensure!(failed.is_empty(), Reported);
+    ensure!(succeeded.len() == count, Reported);
     Ok(succeeded)
-}
-
-/// The run that the job's `after` has queued by itself, if that sees what `input` wrote. Another would find nothing.
-async fn set_off_by(client: &Client, job: &str, input: &Run) -> Result<Option<Run>> {
-    let sees_input = |run: &Run| run.status == Status::Queued || run.started_at >= input.finished_at;
-    let start = Instant::now();
-    loop {
-        let job: JobView = client.get(&["jobs", job]).reply().await?;
-        match job.last_run.filter(|run| run.origin == Origin::After) {
-            Some(run) if sees_input(&run) => return Ok(Some(run)),
-            _ if job.paused || start.elapsed() > SCHEDULER_PATIENCE => return Ok(None),
-            _ => tokio::time::sleep(Duration::from_millis(20)).await,
-        }
-    }
 }
 
 async fn queue(client: &Client, job: &str, request: &RunRequest) -> Result<Run> {
@@ -159,13 +132,13 @@ async fn queue(client: &Client, job: &str, request: &RunRequest) -> Result<Run> 
 }
 
 /// Shows progress if standard error is a terminal, then the outcome.
-async fn follow(client: &Client, mut run: Run) -> Result<Run> {
+async fn follow(client: &Client, mut run: Run, progress: &str) -> Result<Run> {
     let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}")?;
     let spinner = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));
     let wait = if spinner.is_hidden() { 30.0 } else { 0.5 };
     while !run.status.is_final() {
-        spinner.set_message(format!("{}: run {} {}", run.job, run.id, activity(&run)));
+        spinner.set_message(format!("{progress}{}: run {} {}", run.job, run.id, activity(&run)));
         let next = client.get(&["runs", &run.id.to_string()]).query(&[("wait", wait)]).reply().await;
         run = next.with_context(|| format!("lost sight of run {}, which goes on by itself", run.id))?;
     }

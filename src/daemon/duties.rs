@@ -89,6 +89,7 @@ async fn take_over(service: Service) -> Result<()> {
 
 async fn tidy(service: Service, keep_runs: Duration) -> Result<()> {
     service.metrics.compact();
+    catalog::batches::expire(&service.pool, keep_runs).await?;
     while catalog::runs::forget(&service.pool, keep_runs, FORGET_AT_ONCE).await? > 0 {}
     service.loader.tidy().await
 }

@@ -1,7 +1,7 @@
 //! What a user can ask for, and who may ask for it. The API and the dashboard both go through here.
 
 pub mod access;
-mod batch;
+pub mod batches;
 mod censor;
 pub mod connections;
 pub mod crew;
@@ -10,6 +10,7 @@ pub mod metrics;
 pub mod notify;
 mod outcome;
 pub mod page;
+mod pooling;
 pub mod questions;
 pub mod runs;
 mod scrape;

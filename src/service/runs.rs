@@ -17,9 +17,9 @@ use crate::model::run::{Run, Status};
 use crate::model::task::{Mode, RunRequest};
 
 /// How often a long poll looks, in case a notification was lost.
-const LOOK_AGAIN: Duration = Duration::from_secs(2);
+pub(super) const LOOK_AGAIN: Duration = Duration::from_secs(2);
 /// A worker that is alive stops well within this.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const CANCEL_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Service {
     /// Returns the run's id. A repeated `idempotency_key` gives the run that it first made.

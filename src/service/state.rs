@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
-use super::batch::Batcher;
+use super::pooling::Batcher;
 use super::{crew, metrics, notify, signals};
 use crate::catalog;
 use crate::error::{Code, Error, Result};

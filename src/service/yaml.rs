@@ -1,11 +1,18 @@
 //! Definitions as a person would write them.
 
+use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
-use serde_json::Value;
-use serde_saphyr::FlowSeq;
+use serde_json::{Map, Value};
+use serde_saphyr::{FlowMap, FlowSeq};
 
 pub fn to_yaml(value: &Value) -> String {
     serde_saphyr::to_string(&Compact(value)).expect("JSON can be written as YAML")
+}
+
+/// The map `name`, with each of its `entries` on one line.
+pub fn to_lines(name: &str, entries: &Map<String, Value>) -> String {
+    let entries: IndexMap<_, _> = entries.iter().map(|(name, entry)| (name, FlowMap(entry))).collect();
+    serde_saphyr::to_string(&IndexMap::<_, _>::from([(name, entries)])).expect("JSON can be written as YAML")
 }
 
 /// Writes lists of names on one line.

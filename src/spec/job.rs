@@ -33,6 +33,9 @@ pub struct Job {
     /// The job runs once all of these have succeeded since its own last start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<String>,
+    /// For selectors such as `tag:nightly`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// How often a passing fault is retried. Default 3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u16>,

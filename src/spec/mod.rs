@@ -12,6 +12,7 @@ mod require;
 mod roster;
 mod rules;
 mod schedule;
+mod selector;
 mod step;
 mod step_rules;
 mod target;

@@ -1,6 +1,6 @@
 //! Jobs by what ties them to one another, so that checking one job does not mean looking at all.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
@@ -110,6 +110,22 @@ impl<'a> Roster<'a> {
     /// Those that `job` waits for, looks up, joins or reads.
     pub fn needs(&self, job: &Job) -> Vec<Named<'a>> {
         self.tied(job.needed_ties())
+    }
+
+    /// Each job after those that it needs, and otherwise as given. A cycle is cut where it closes.
+    pub fn sorted(&self) -> Vec<Named<'a>> {
+        let (mut seen, mut sorted) = (HashSet::new(), Vec::new());
+        let visit = |job: Named<'a>| (job, self.needs(job.1).into_iter());
+        for &first in &self.jobs {
+            let mut path = Vec::from_iter(seen.insert(first.0).then(|| visit(first)));
+            while let Some((_, needs)) = path.last_mut() {
+                match needs.find(|(needed, _)| seen.insert(*needed)) {
+                    Some(needed) => path.push(visit(needed)),
+                    None => sorted.extend(path.pop().map(|(job, _)| job)),
+                }
+            }
+        }
+        sorted
     }
 
     pub fn get(&self, name: &str) -> Option<&'a Job> {

@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 
+use super::document::check_name;
 use super::extract::{Method, MethodName};
 use super::job::{Job, Relation, Rows};
 use super::period::Unit;
 use super::require::{new_name, require, warehouse_sql};
 use super::step::Step;
 use super::target::{Bookkeeping, History, Index, OnDelete, Strategy, Target};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::sql::find_name;
 use crate::sql::fragment::{self, Dialect};
 
@@ -25,6 +26,9 @@ impl Job {
             self.validate_events()?;
         }
         self.validate_rules()?;
+        for (at, tag) in self.tags.iter().enumerate() {
+            check_name(tag, Code::InvalidJob).map_err(|error| error.at(format!("tags[{at}]")))?;
+        }
         require(self.timeout.is_none_or(|timeout| timeout.count > 0), "timeout", "must be above zero")?;
         if let Some(notify) = &self.notify {
             let is_web = url::Url::parse(&notify.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));

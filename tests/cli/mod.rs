@@ -3,6 +3,7 @@
 mod applying;
 mod manual;
 mod private_server;
+mod projects;
 mod running;
 mod suggesting;
 mod taking_over;

@@ -1,6 +1,7 @@
 //! The daemon as a service: its queue, its API, who may use it, and what it survives.
 
 mod access;
+mod batches;
 mod definitions;
 mod faults;
 mod observing;

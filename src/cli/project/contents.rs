@@ -1,18 +1,21 @@
 //! What project files hold, and where each mistake in them stands.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_saphyr::budget::BudgetBreach;
 
-use super::files;
 use super::outline::Outline;
+use super::variables::{Use, Variables};
+use super::{defaults, files};
 use crate::cli::output::{hide_passwords, one_line};
 use crate::error::{Code, Error};
 use crate::spec::{self, Connection, Job, Named};
@@ -22,6 +25,8 @@ pub struct Project {
     pub connections: IndexMap<String, Entry<Connection>>,
     pub jobs: IndexMap<String, Entry<Job>>,
     pub mistakes: Vec<Mistake>,
+    /// The variables from the command line.
+    given: HashMap<String, String>,
 }
 
 pub struct Entry<T> {
@@ -36,6 +41,9 @@ pub struct Place {
     /// Such as ``job `orders` ``.
     subject: Option<String>,
     outline: Outline,
+    /// That of the `defaults` beneath it.
+    inherited: Arc<Outline>,
+    variables: Vec<Use>,
 }
 
 #[derive(Serialize)]
@@ -50,15 +58,17 @@ pub struct Mistake {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping with `connections` and `jobs`")]
 struct Document {
+    vars: Option<Map<String, Value>>,
+    defaults: Option<Map<String, Value>>,
     connections: Option<IndexMap<String, Value>>,
     jobs: Option<IndexMap<String, Value>>,
 }
 
 impl Project {
     /// Reads on past mistakes, so that all are shown at once.
-    pub fn read(paths: &[PathBuf]) -> Result<Self> {
+    pub fn read(paths: &[PathBuf], given: HashMap<String, String>) -> Result<Self> {
         let files: Vec<_> = paths.iter().map(|path| files::find(path)).flatten_ok().try_collect()?;
-        let mut project = Self::default();
+        let mut project = Self { given, ..Self::default() };
         for path in files.iter().unique() {
             let file = path.display().to_string();
             match files::read(path) {
@@ -77,22 +87,46 @@ impl Project {
             Ok(read) => read,
             Err(fault) => return self.mistakes.push(bad_yaml(file, &fault)),
         };
-        for (document, outline) in documents.iter().zip(outlines) {
+        for (mut document, outline) in documents.into_iter().zip(outlines) {
             let whole = Place { outline, ..Place::file(file, None) };
-            match spec::parse(document, Code::InvalidRequest) {
-                Ok(Document { connections, jobs }) => {
-                    let connections = whole.entries("connection", connections).map(|(name, body, place)| {
-                        admit(&mut self.connections, name, &body, place, Code::InvalidConnection, Connection::validate)
-                    });
-                    let jobs = whole.entries("job", jobs).map(|(name, mut body, place)| {
-                        place.outline.respell(&mut body, text);
-                        admit(&mut self.jobs, name, &body, place, Code::InvalidJob, Job::validate)
-                    });
-                    self.mistakes.extend(connections.chain(jobs).flatten());
-                }
-                Err(error) => self.mistakes.push(whole.blame(error)),
-            }
+            document.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| !name.starts_with("x-")));
+            let added =
+                spec::parse(&document, Code::InvalidRequest).and_then(|read| self.add_document(read, &whole, text));
+            self.mistakes.extend(added.err().map(|error| whole.blame(error)));
         }
+    }
+
+    fn add_document(&mut self, document: Document, whole: &Place, text: &str) -> Result<(), Error> {
+        let outline = |section| whole.outline.entry(section).map(|(_, outline)| outline.clone()).unwrap_or_default();
+        let mut vars = document.vars.unwrap_or_default();
+        outline("vars").respell_each(&mut vars, text);
+        let as_text = |(name, value)| match value {
+            Value::String(text) => Ok((name, text)),
+            Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
+            _ => Err(unreadable("must be a text, a number or a flag").at(format!("vars.{name}"))),
+        };
+        let variables = Variables { given: &self.given, own: vars.into_iter().map(as_text).try_collect()? };
+        let (mut shared, inherited) =
+            (Value::Object(document.defaults.unwrap_or_default()), Arc::new(outline("defaults")));
+        inherited.respell(&mut shared, text);
+
+        for (name, body, place) in whole.entries("connection", document.connections) {
+            let rules = (Code::InvalidConnection, Connection::validate as fn(&_) -> _);
+            self.mistakes.extend(admit(&mut self.connections, name, body, place, &variables, rules));
+        }
+        for (name, mut body, place) in whole.entries("job", document.jobs) {
+            place.outline.respell(&mut body, text);
+            let (body, place) = (defaults::merged(&shared, body), Place { inherited: inherited.clone(), ..place });
+            self.mistakes.extend(admit(
+                &mut self.jobs,
+                name,
+                body,
+                place,
+                &variables,
+                (Code::InvalidJob, Job::validate),
+            ));
+        }
+        Ok(())
     }
 
     pub fn definitions(&self) -> Vec<Named<'_>> {
@@ -100,21 +134,38 @@ impl Project {
     }
 }
 
+type Validate<T> = fn(&T) -> Result<(), Error>;
+
+/// A variable is text, unless its field wants the number or flag that it spells.
+fn parse<T: DeserializeOwned>(body: &mut Value, variables: &[Use], code: Code) -> Result<T, Error> {
+    loop {
+        let error = match spec::parse(body, code) {
+            Ok(definition) => return Ok(definition),
+            Err(error) => error,
+        };
+        let used = variables.iter().find(|used| Some(&used.field) == error.field.as_ref());
+        let Some(value) = used.and_then(|used| body.pointer_mut(&used.pointer)) else { return Err(error) };
+        let spelt = value.as_str().and_then(|text| text.parse::<Value>().ok());
+        *value = spelt.filter(|spelt| spelt.is_number() || spelt.is_boolean()).ok_or(error)?;
+    }
+}
+
 /// Adds an entry that is sound by itself, or gives its mistake.
 fn admit<T: DeserializeOwned>(
     entries: &mut IndexMap<String, Entry<T>>,
     name: String,
-    body: &Value,
-    place: Place,
-    code: Code,
-    validate: fn(&T) -> Result<(), Error>,
+    mut body: Value,
+    mut place: Place,
+    variables: &Variables,
+    (code, validate): (Code, Validate<T>),
 ) -> Option<Mistake> {
-    let read = || {
+    let mut read = || {
         spec::check_name(&name, code)?;
         if let Some(Entry { place: Place { file, line, .. }, .. }) = entries.get(&name) {
             return Err(Error::new(code, format!("is also defined at {file}:{}", line.unwrap_or(1))));
         }
-        let definition = spec::parse(body, code)?;
+        place.variables = variables.replace(&mut body, code)?;
+        let definition = parse(&mut body, &place.variables, code)?;
         validate(&definition).map(|()| definition)
     };
     match read() {
@@ -137,7 +188,14 @@ fn bad_yaml(file: &str, fault: &serde_saphyr::Error) -> Mistake {
 
 impl Place {
     fn file(file: &str, line: Option<u64>) -> Self {
-        Self { file: file.to_owned(), line, subject: None, outline: Outline::default() }
+        Self {
+            file: file.to_owned(),
+            line,
+            subject: None,
+            outline: Outline::default(),
+            inherited: Arc::default(),
+            variables: Vec::new(),
+        }
     }
 
     fn entries(
@@ -155,8 +213,14 @@ impl Place {
     }
 
     pub fn blame(&self, error: Error) -> Mistake {
-        let line = error.field.as_ref().and_then(|field| self.outline.line(&format!(".{field}"))).or(self.line);
-        let message = hide_passwords(&self.subject.iter().chain([&error.message]).join(": "));
+        let path = error.field.as_ref().map(|field| format!(".{field}")).unwrap_or_default();
+        let (own, inherited) = (self.outline.line(&path), self.inherited.line(&path));
+        let inherited = inherited.filter(|(depth, _)| own.is_none_or(|(own, _)| *depth > own));
+        let line = inherited.or(own).map(|(_, line)| line).or(self.line);
+        let used = self.variables.iter().filter(|used| Some(&used.field) == error.field.as_ref());
+        let origins = inherited.map(|_| "from `defaults`").into_iter().chain(used.map(|used| &*used.origin)).join("; ");
+        let origins = if origins.is_empty() { origins } else { format!(" ({origins})") };
+        let message = hide_passwords(&self.subject.iter().chain([&error.message]).join(": ")) + &origins;
         Mistake { file: self.file.clone(), line, code: error.code, message, hint: error.hint }
     }
 }

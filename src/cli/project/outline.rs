@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
 /// A node's children: the step to each, such as `.key` or `[1]`, its line and its own outline. Then where in the text
@@ -30,26 +30,29 @@ impl Outline {
             let Some((_, _, outline)) = self.0.iter().find(|(own, ..)| *own == step) else { continue };
             match child {
                 Value::Object(values) if step == ".defaults" || step == ".unknown_member" => {
-                    for (column, value) in
-                        values.iter_mut().filter(|(_, value)| value.is_number() || value.is_boolean())
-                    {
-                        let typed = outline.entry(column).and_then(|(_, scalar)| text.get(scalar.1.clone()?));
-                        let parsed = value.to_string();
-                        if let Some(typed) = typed.filter(|typed| **typed != parsed) {
-                            *value = typed.into();
-                        }
-                    }
+                    outline.respell_each(values, text)
                 }
                 _ => outline.respell(child, text),
             }
         }
     }
 
-    /// The line of a path such as `.target.track[1]`, or of as much of it as is written.
-    pub fn line(&self, path: &str) -> Option<u64> {
+    /// The same for the values of one map.
+    pub fn respell_each(&self, values: &mut Map<String, Value>, text: &str) {
+        for (name, value) in values.iter_mut().filter(|(_, value)| value.is_number() || value.is_boolean()) {
+            let typed = self.entry(name).and_then(|(_, scalar)| text.get(scalar.1.clone()?));
+            let parsed = value.to_string();
+            if let Some(typed) = typed.filter(|typed| **typed != parsed) {
+                *value = typed.into();
+            }
+        }
+    }
+
+    /// For a path such as `.target.track[1]`: how many of its steps are written, and the line of the last.
+    pub fn line(&self, path: &str) -> Option<(usize, u64)> {
         self.0.iter().find_map(|(step, line, inner)| {
             let rest = path.strip_prefix(step).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
-            Some(inner.line(rest).unwrap_or(*line))
+            Some(inner.line(rest).map_or((1, *line), |(depth, line)| (depth + 1, line)))
         })
     }
 }
