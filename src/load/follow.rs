@@ -8,6 +8,7 @@ use sqlx::{PgConnection, Row};
 
 use super::prepare::Prepared;
 use super::record::record;
+use super::verdict::counted;
 use crate::catalog::journal::{self, Head};
 use crate::error::Result;
 use crate::model::journal::{Revisit, Seen, Sighting, Turns};
@@ -17,7 +18,7 @@ use crate::model::unit::MOST_UNITS;
 use crate::plan::{self, Action, Members, Reaction, Reference};
 use crate::spec::Bookkeeping;
 use crate::sql::find_name;
-use crate::warehouse::{self, lock};
+use crate::warehouse::{self, lock, number};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stance {
@@ -130,6 +131,13 @@ impl News {
             Change::Untold(_) => Some(Members::All),
         };
         self.members.extend(reference.pointer.zip(members));
+        if let (Change::In(turns), Stance::Resumes) = (&change, stance)
+            && let Some(action) = reference.count_lost(*turns)
+            && let lost @ 1.. = number(&ask(conn, &action, progress).await?)?
+        {
+            let members = counted(lost, "member");
+            self.warnings.push(format!("{table} has lost {members}, whose rows here, if any, keep their keys"));
+        }
         let doubt = match (&reference.reaction, change) {
             (Reaction::Upstream(by), Change::None) => {
                 let none = Turns { target_id: 0, seen: 0, last: 0 };

@@ -41,11 +41,11 @@ fn jobs_are_saved_and_run_in_the_order_of_their_needs_and_saved_again_only_if_ch
 }
 
 #[test]
-fn a_job_that_its_after_sets_off_is_followed_and_not_run_twice() {
+fn a_job_is_not_set_off_by_its_after_as_well() {
     let rig = rig();
     let project = PROJECT.replace("  fact:\n", "  fact:\n    after: [dim]\n");
     let report = piped(&rig, "apply - --run --json", &project).ok().documents();
-    assert_eq!((&report[2]["origin"], &report[2]["rows"]["inserted"]), (&"after".into(), &2.into()));
+    assert_eq!((&report[2]["origin"], &report[2]["rows"]["inserted"]), (&"request".into(), &2.into()));
     assert_eq!(rig.get("/v1/runs").items().len(), 2);
 }
 

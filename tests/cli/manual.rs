@@ -31,6 +31,8 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/migrating.md", &["sh", "yaml"]),
     // The SQL is in `service::access`.
     ("docs/operations.md", &["ini", "sh", "sql", "yaml"]),
+    ("docs/projects.md", &["sh", "yaml"]),
+    ("docs/star.md", &["yaml"]),
 ];
 
 fn rig() -> Rig {
@@ -114,6 +116,28 @@ fn the_job_reference() {
         piped(&rig, "apply - --run", &project).ok();
     }
     rig.same("select id, name, city from dw.dim_customer", "select id, name, city from customers");
+}
+
+#[test]
+fn the_projects_page() {
+    let (rig, folder) = (rig(), folder());
+    rig.connection("shop", rig.source.url());
+    rig.source.exec("create table rates (id int)");
+    fs::write(folder.path().join("shop.yaml"), code_blocks("docs/projects.md", "yaml").concat()).unwrap();
+    let mut shell = shell(&code_blocks("docs/projects.md", "sh").concat(), folder.path());
+    shell.env("SILTLINE_URL", rig.url());
+    execute(shell, "").ok();
+    rig.same(CUSTOMERS, "table customers");
+}
+
+#[test]
+fn the_star_page() {
+    let rig = rig();
+    rig.source.exec("create table t as select 1 as id, date '2024-01-01' as day, 5 as amount");
+    rig.job("sales", "target: {table: dw.sales, strategy: append, key: [id]}");
+    rig.run("sales").succeeded();
+    piped(&rig, "apply - --run", &code_blocks("docs/star.md", "yaml").concat()).ok();
+    rig.warehouse.expect("select day, total from dw.daily", &["2024-01-01|5"]);
 }
 
 #[test]

@@ -27,6 +27,8 @@ pub struct Reference<'a> {
     pub reaction: Reaction<'a>,
     /// The place of the lookup, if rows can be re-pointed.
     pub pointer: Option<usize>,
+    /// The dimension's key, if a lookup has nothing to give a row whose member is gone.
+    member_key: Option<Vec<Column>>,
 }
 
 /// What a change in a table asks of the source.
@@ -75,9 +77,18 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
     };
     for (at, (step, pointer)) in job.transform.iter().zip(&pointers).enumerate() {
         let Some(link) = flow.link(at) else { continue };
+        let missing =
+            pointer.as_ref().map(|pointer| (pointer.lookup.missing, pointer.dimension.missing(pointer.lookup)));
+        let insists =
+            matches!(missing, Some((given, Missing::Fail | Missing::Reject)) if given != Some(Missing::Infer));
         let revisit = match trail(&flow, &link) {
             _ if pointer.as_ref().is_some_and(|pointer| pointer.suffices) => Reaction::Nothing,
             _ if unit.by.is_empty() => Reaction::ReadEverything("the source has no unique key to pick its rows by"),
+            // Rows that were sound when they were loaded must not stop the job for good when their member is deleted.
+            Some(mut trail) if insists => {
+                trail.hops.insert(0, (link.shape, trail.start.clone(), trail.start.clone()));
+                Reaction::Revisit(trail)
+            }
             Some(trail) => Reaction::Revisit(trail),
             None => Reaction::ReadEverything("its `match` cannot be traced to the source's columns"),
         };
@@ -87,6 +98,7 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
             columns: flow.telling_columns(at, &link),
             filter: step.fragments().pop(),
             reaction: reaction(at, revisit),
+            member_key: insists.then(|| link.matched.iter().map(|(_, theirs)| (*theirs).clone()).collect()),
             pointer: pointer.as_ref().filter(|pointer| !pointer.written.is_empty()).map(|_| at),
         });
     }
@@ -97,6 +109,7 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
         filter: None,
         reaction: reaction(*at, Reaction::ReadEverything("a step's own SQL reads it")),
         pointer: None,
+        member_key: None,
     }));
     references.retain(|reference| reference.pointer.is_some() || !matches!(reference.reaction, Reaction::Nothing));
     Ok(references)
@@ -110,7 +123,15 @@ fn upstream<'a>(design: &'a Design, unit: &ReadUnit) -> Reference<'a> {
         true => (shape.columns.clone(), Reaction::ReadEverything("it has no unique key to pick its rows by")),
         false => (by.clone(), Reaction::Upstream(by)),
     };
-    Reference { field: "source.table".to_owned(), shape, columns, filter: None, reaction, pointer: None }
+    Reference {
+        field: "source.table".to_owned(),
+        shape,
+        columns,
+        filter: None,
+        reaction,
+        pointer: None,
+        member_key: None,
+    }
 }
 
 /// Any of a link's matched columns will do: fewer of them only find more rows.
@@ -170,6 +191,22 @@ impl Reference<'_> {
             filter = self.filter.map(|filter| format!("WHERE {}", fragment::expression(filter))).unwrap_or_default(),
         );
         Action::new("digest", &format!("No job loads {}, so only its rows show whether it changed.", self.table()), sql)
+    }
+
+    /// Returns how many members `turns` have removed, if their rows cannot be re-pointed.
+    pub fn count_lost(&self, turns: Turns) -> Option<Action> {
+        let key = self.member_key.as_ref()?;
+        let sql = render!(
+            "
+            SELECT count(*)
+              FROM (({changes})
+                    EXCEPT
+                    SELECT {key} FROM {table} WHERE ({key}) IN ({changes})) AS lost",
+            changes = journal::changes(turns, key, Some(key)),
+            key = names(key),
+            table = self.table().sql(),
+        );
+        Some(Action::new("count_lost", &format!("Count the members that {} has lost.", self.table()), sql))
     }
 
     /// Returns the values that end `trail`, each row's as an array of text, and one more than may be read again.

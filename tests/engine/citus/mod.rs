@@ -76,6 +76,7 @@ macro_rules! on_citus {
 }
 
 on_citus! {
+    keys::a_member_that_is_deleted_stops_no_job_and_draws_a_warning,
     assertions::a_failed_assertion_leaves_the_target_and_the_checkpoint,
     joins::a_chain_of_joins_is_followed_under_every_method,
     joins::groups_and_windows_are_worked_out_again_whole,

@@ -248,3 +248,22 @@ fn a_carried_key_without_its_match_is_re_pointed_in_the_current_version() {
     follows(&case, "f");
     case.warehouse.expect("select count(*) from f join dim on dim.dw_key = who_key where f.dw_current", &["5"]);
 }
+
+#[test]
+pub fn a_member_that_is_deleted_stops_no_job_and_draws_a_warning() {
+    let case = sales("strategy: scd1, on_delete: delete");
+    case.source.exec("delete from sales where n in (3, 5)");
+    let jobs = [("whole", "", "append"), ("slim", ", select: [n, who_key, city]", "scd1")];
+    for (job, steps, strategy) in jobs {
+        case.start(
+            job,
+            &format!("{CAPTURED}, transform: [{UNDATED}{steps}], target: {{strategy: {strategy}, key: [n]}}"),
+        );
+    }
+    case.change("dim", "delete from t where id = 3; update t set city = 'Bern'");
+    for ((job, ..), cities) in jobs.into_iter().zip(["? ? ?", "Bern Bern ?"]) {
+        case.load(job).says("has lost 1 member,");
+        expect_cities(&case, job, cities);
+        case.untouched(job, "mode: verify").failed("lookup_missing");
+    }
+}
