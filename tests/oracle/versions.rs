@@ -52,6 +52,10 @@ impl Load<'_> {
         if self.rekeys {
             causes.extend(names.column("version").into_iter().chain(["site".to_owned()]));
         }
+        // A version that was taken over without a key is re-pointed.
+        if self.before.versions().any(|row| row.get("team_key").is_some_and(|key| key.is_null())) {
+            causes.extend(["team_key", "team_name"].map(str::to_owned));
+        }
         let mut columns = self.before.columns_shared_with(self.after);
         columns.retain(|column| !causes.iter().any(|cause| cause == column));
         self.keeps_those("a closed version changed", Standing::Closed, &columns, names)?;

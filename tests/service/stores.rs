@@ -5,13 +5,13 @@ use itertools::Itertools;
 use crate::support::Rig;
 
 /// The tables of the schema `siltline` that hold no row of a target. Any other must be a `Store`.
-const OTHER_TABLES: &str = "connections dependencies installation jobs leases migrations rejections releases revisions runs targets tokens undo webhooks";
+const OTHER_TABLES: &str = "batch_jobs batches connections dependencies followers installation jobs journal leases migrations rejections releases revisions runs targets tokens undo webhooks";
 
 /// The table of each of `Store::ALL`. The library exports no such list, so this reads its source.
 fn stores(target_id: &str) -> Vec<String> {
     let source = include_str!("../../src/model/store.rs");
     let after = |text: &'static str, start: &str| text.split_once(start).expect(start).1;
-    let all = after(after(source, "const ALL"), "= [").split(']').next().unwrap();
+    let all = after(after(after(source, "const ALL"), "="), "[").split(']').next().unwrap();
     let arm = |variant: &str| after(after(source, "fn table"), &format!("{variant} =>"));
     let variants = all.split(',').map(str::trim).filter(|variant| !variant.is_empty());
     variants.map(|variant| arm(variant).split('"').nth(1).unwrap().replace("{target_id}", target_id)).collect()
