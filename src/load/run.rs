@@ -159,13 +159,20 @@ async fn begin(
     short_cuts: ShortCuts,
     progress: &Progress,
 ) -> Result<(String, Prepared)> {
-    let writes = task.request.writes();
+    let (job, writes) = (&task.job, task.request.writes());
+    // Such a run may put changed members or groups in a reference table. Citus cannot join that with a shard which was
+    // written over another connection, and must be told before the first query that reaches a worker.
+    let is_sequential = job.target.distribution_column().is_some()
+        && (!job.transform.is_empty() || job.extract.method == MethodName::Window);
     loop {
-        let transaction = warehouse::begin(conn, task.job.extract.zone(), &application(task)).await?;
-        if writes {
-            prepare::lock(conn, &task.job, &[Intent::Write]).await?;
+        let transaction = warehouse::begin(conn, job.extract.zone(), &application(task)).await?;
+        if is_sequential {
+            warehouse::execute(conn, "SET LOCAL citus.multi_shard_modify_mode = 'sequential'").await?;
         }
-        let prepared = prepare::prepare(conn, (&task.job_name, &task.job), source, short_cuts, writes).await?;
+        if writes {
+            prepare::lock(conn, job, &[Intent::Write]).await?;
+        }
+        let prepared = prepare::prepare(conn, (&task.job_name, job), source, short_cuts, writes).await?;
         let Prepared { design, found, state, .. } = &prepared;
         ddl::check_widenings(conn, design, found).await?;
         let due = ddl::due(design, found);

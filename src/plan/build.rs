@@ -48,7 +48,7 @@ pub fn build(design: &Design, unit: &ReadUnit, run: Run) -> Result<Plan> {
     }
     plan.finish.extend(keys::find_dangling(&load));
     plan.finish.extend(assertions::judge(&load));
-    plan.finish.extend(workspace.clear());
+    plan.finish.extend(workspace.clear(run.members.keys().copied()));
     plan.finish.extend(
         stand_in.map(|_| Action::define("drop_stand_in", "Drop the stand-in.", "DROP VIEW dw_target".to_owned())),
     );

@@ -115,7 +115,7 @@ impl Revert {
             apply.push(Action::new("put_back", "Put back the rows that it removed.", sql));
         }
         apply.extend(recipe.events.iter().flat_map(|events| forget_events(&events.sql(), run_id)));
-        apply.extend(workspace.clear());
+        apply.extend(workspace.clear([]));
         let count_restored = format!("SELECT count(*) FROM {before}");
         Ok(Self { prepare, count_restored, apply, added, surrogate: recipe.surrogate.clone(), kept })
     }

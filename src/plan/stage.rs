@@ -42,7 +42,7 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
         workspace = Workspace::Shared { run_id: load.run.id };
         let purpose = "Let parallel workers share the joins, though each row then passes between processes.";
         plan.compare.push(Action::define("favour_workers", purpose, "SET LOCAL parallel_tuple_cost = 0".to_owned()));
-        plan.finish.extend(workspace.clear());
+        plan.finish.extend(workspace.clear([]));
     }
     let (stem, names, view) = match disguise {
         Some(Disguise { stem, names, view }) => (stem, names, Some(view)),

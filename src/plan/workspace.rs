@@ -19,7 +19,7 @@ pub enum Workspace {
     Copies { run_id: i64 },
 }
 
-/// Every table that a plan may put on the workers.
+/// Every table that a plan may put on the workers, besides those of `members_stem`.
 const STEMS: [&str; 14] = [
     "stage",
     "incoming",
@@ -67,7 +67,7 @@ impl Workspace {
         }
     }
 
-    /// For rows that lack that column.
+    /// For rows that lack that column. The transaction must have only one connection to each worker.
     pub fn everywhere(&self) -> Self {
         match *self {
             Self::Shards { run_id, .. } => Self::Copies { run_id },
@@ -133,11 +133,18 @@ impl Workspace {
         (!matches!(self, Self::Copies { .. })).then(|| analyze(table))
     }
 
-    /// Temporary tables go by themselves.
-    pub fn clear(&self) -> Option<Action> {
-        let sql = render!("DROP TABLE IF EXISTS {tables} CASCADE", tables = wrapped(STEMS.map(|stem| self.name(stem))));
+    /// Temporary tables go by themselves. `lookups` are the steps whose changed members have a table.
+    pub fn clear(&self, lookups: impl IntoIterator<Item = usize>) -> Option<Action> {
+        let members = lookups.into_iter().map(|at| self.name(&members_stem(at)));
+        let tables = wrapped(STEMS.map(|stem| self.name(stem)).into_iter().chain(members));
+        let sql = render!("DROP TABLE IF EXISTS {tables} CASCADE", tables);
         (*self != Self::Session).then(|| Action::define("drop_scratch", "Drop the scratch tables.", sql))
     }
+}
+
+/// Of the table of members that have changed for the lookup at step `at`.
+pub fn members_stem(at: usize) -> String {
+    format!("members_{at}")
 }
 
 /// Writes the rows of a query to `dw_<stem>`.

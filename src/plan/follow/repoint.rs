@@ -14,7 +14,7 @@ use crate::plan::load::Load;
 use crate::plan::run::Members;
 use crate::plan::target::{Field, Fill};
 use crate::plan::transform::Finder;
-use crate::plan::workspace::{Workspace, temporary};
+use crate::plan::workspace::{Workspace, members_stem, temporary};
 use crate::spec::Bookkeeping::{Inferred, ValidFrom};
 use crate::spec::Missing;
 use crate::sql::{Predicate, all, any, render, wrapped};
@@ -168,7 +168,7 @@ fn of_changed_members(
             )
         }
     };
-    let stem = format!("members_{}", pointer.at);
+    let stem = members_stem(pointer.at);
     actions.extend(temporary(&stem, &format!("The members of {} that have changed.", theirs.name), &query));
     let members = load.workspace.everywhere().adopt(&stem, &format!("dw_{stem}"), actions);
     let same =

@@ -20,6 +20,9 @@ impl Nodes {
         let url = std::env::var("SILTLINE_TEST_CITUS_URL").expect("SILTLINE_TEST_CITUS_URL names no coordinator");
         let coordinator = Db::create(&url);
         coordinator.exec("create extension citus");
+        // A connection per shard, as under load: small tables would get by with one per worker, which hides faults.
+        coordinator
+            .exec(&format!("alter database {} set citus.force_max_query_parallelization = on", coordinator.name()));
         // For the tests' own queries.
         coordinator.exec("set citus.enable_repartition_joins = on");
         let mut nodes = Self { workers: Vec::new(), database: coordinator.name().to_owned() };

@@ -34,6 +34,7 @@ fn follows_closely(case: &Case, job: &str) -> Run {
     let run = follows(case, job);
     let warnings = run["warnings"].to_string();
     assert!(!warnings.contains("everything") && !warnings.contains("every row"), "{}", run.0);
+    case.warehouse.expect("select relname from pg_class where relname ~ '^dw_members' and relpersistence <> 't'", &[]);
     if run.changed() > 0 {
         case.revert(run.id());
         assert_eq!(case.contents(job), before);
