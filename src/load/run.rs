@@ -163,7 +163,7 @@ async fn begin(
     // Such a run may put changed members or groups in a reference table. Citus cannot join that with a shard which was
     // written over another connection, and must be told before the first query that reaches a worker.
     let is_sequential = job.target.distribution_column().is_some()
-        && (!job.transform.is_empty() || job.extract.method == MethodName::Window);
+        && (!job.transform.is_empty() || !job.extract.regroup.is_empty() || job.extract.method == MethodName::Window);
     loop {
         let transaction = warehouse::begin(conn, job.extract.zone(), &application(task)).await?;
         if is_sequential {
