@@ -10,10 +10,10 @@ use crate::error::Result;
 use crate::model::journal::Turns;
 use crate::model::layout::Layout;
 use crate::model::shape::Column;
-use crate::spec::Job;
+use crate::spec::{Job, Tie};
 use crate::sql::TableName;
 
-/// Another job's target, as it stands.
+/// A table that jobs load, as it stands, with one of those jobs. Its `id` is its journal's.
 #[derive(FromRow)]
 pub struct Head {
     pub id: i64,
@@ -39,12 +39,15 @@ pub async fn heads(conn: &mut PgConnection, tables: &[&TableName], jobs: &[&str]
         return Ok(Vec::new());
     }
     let query = sqlx::query_as(
-        "SELECT id, job, definition, schema_name, table_name, layout, turn
-           FROM siltline.targets JOIN siltline.jobs ON name = job
-          WHERE job = ANY ($1) OR (schema_name, table_name) IN (SELECT * FROM unnest($2::text[], $3::text[]))",
+        "SELECT DISTINCT ON (first.id) first.id, own.job, definition, own.schema_name, own.table_name, own.layout, first.turn
+           FROM siltline.targets AS own
+           JOIN siltline.jobs ON name = own.job
+           JOIN siltline.targets AS first ON first.id = siltline.first_target(own.schema_name, own.table_name)
+          WHERE own.job = ANY ($1) OR ties && $2
+          ORDER BY first.id, own.id",
     );
-    let (schemas, names): (Vec<_>, Vec<_>) = tables.iter().map(|table| (table.schema.as_ref(), &table.name)).unzip();
-    Ok(query.bind(jobs).bind(schemas).bind(names).fetch_all(conn).await?)
+    let ties = tables.iter().map(|table| Tie::loads(table).to_string()).collect_vec();
+    Ok(query.bind(jobs).bind(ties).fetch_all(conn).await?)
 }
 
 /// Takes the target's next turn. `entry` has the columns and the number of the rows that were journaled under it, if
@@ -108,23 +111,35 @@ pub struct Needs {
     pub stale: bool,
 }
 
-/// For those of `jobs` that need any other.
+/// For those of `jobs` that need any other, or join their own table.
 pub async fn needs(db: impl PgExecutor<'_>, jobs: &[(&str, &Job)]) -> Result<Vec<Needs>> {
     let ties = jobs.iter().flat_map(|(name, job)| job.needed_ties().map(move |tie| (*name, tie.to_string())));
     let (names, ties): (Vec<_>, Vec<_>) = ties.unzip();
     if ties.is_empty() {
         return Ok(Vec::new());
     }
+    // A lookup needs every slice of its dimension.
     let query = sqlx::query_as(
-        "SELECT wanted.job, array_agg(DISTINCT needed.name) AS needs,
-                bool_or(coalesce(followers.turn, 0) < coalesce(theirs.turn, 0)) AS stale
-           FROM unnest($1::text[], $2::text[]) AS wanted (job, tie)
-           JOIN (SELECT name, unnest(ties) AS tie FROM siltline.jobs WHERE ties && $2) AS needed
-             ON needed.tie = wanted.tie AND needed.name <> wanted.job
+        "WITH named AS (
+             SELECT wanted.job, needed.name, needed.ties
+               FROM unnest($1::text[], $2::text[]) AS wanted (job, tie)
+               JOIN (SELECT name, ties, unnest(ties) AS tie FROM siltline.jobs WHERE ties && $2) AS needed USING (tie)
+         ), needed AS (
+             SELECT job, name FROM named
+              UNION
+             SELECT job, slice.name
+               FROM named
+               JOIN siltline.jobs AS own ON own.name = job AND 'looks up ' || named.name = ANY (own.ties)
+               JOIN siltline.jobs AS slice
+                 ON slice.ties @> ARRAY(SELECT tie FROM unnest(named.ties) AS tie WHERE tie LIKE 'loads %'))
+         SELECT needed.job, array_remove(array_agg(needed.name ORDER BY needed.name), needed.job) AS needs,
+                bool_or(coalesce(followers.turn, CASE WHEN needed.name <> needed.job THEN 0 END) < first.turn) IS TRUE AS stale
+           FROM needed
            LEFT JOIN siltline.targets AS theirs ON theirs.job = needed.name
-           LEFT JOIN siltline.targets AS own ON own.job = wanted.job
-           LEFT JOIN siltline.followers ON (follower_id, target_id) = (own.id, theirs.id)
-          GROUP BY wanted.job",
+           LEFT JOIN siltline.targets AS first ON first.id = siltline.first_target(theirs.schema_name, theirs.table_name)
+           LEFT JOIN siltline.targets AS own ON own.job = needed.job
+           LEFT JOIN siltline.followers ON (follower_id, target_id) = (own.id, first.id)
+          GROUP BY needed.job",
     );
     Ok(query.bind(names).bind(ties).fetch_all(db).await?)
 }

@@ -9,6 +9,8 @@ use crate::error::Result;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::journal::Journal;
 use crate::model::layout::Layout;
+use crate::model::occupancy::Occupancy;
+use crate::spec::{Slice, Tie};
 use crate::sql::TableName;
 
 #[derive(Clone, Default, FromRow)]
@@ -22,42 +24,58 @@ pub struct TargetState {
     pub highest_key: i64,
     #[sqlx(flatten)]
     pub journal: Journal,
+    #[sqlx(flatten)]
+    pub occupancy: Occupancy,
 }
 
-/// Another job's checkpoint is left out.
-pub async fn find(conn: &mut PgConnection, table: &TableName, job: &str) -> Result<TargetState> {
-    let query = sqlx::query_as(
-        "SELECT id, layout, CASE WHEN job = $3 THEN checkpoint END AS checkpoint, highest_key, turn,
-                siltline.watched(id)
-           FROM siltline.targets WHERE schema_name = $1 AND table_name = $2",
-    );
-    Ok(query.bind(&table.schema).bind(&table.name).bind(job).fetch_optional(conn).await?.unwrap_or_default())
+/// The target that is this slice of the table, or else the one that the job last loaded there. Another job's checkpoint
+/// is left out.
+pub async fn find(conn: &mut PgConnection, table: &TableName, slice: &Slice, job: &str) -> Result<TargetState> {
+    let query = sqlx::query_as(include_str!("target.sql")).bind(&table.schema).bind(&table.name);
+    Ok(query.bind(job).bind(json(&slice.identity())).bind(json(slice)).fetch_one(conn).await?)
 }
 
-/// The job's last target, if it had the oid `oid` and nothing has its name any more.
-pub async fn find_moved(conn: &mut PgConnection, oid: &str, job: &str) -> Result<Option<TargetState>> {
+/// The name under which the catalog has the job's last target, if that had the oid `oid` and nothing has the name any more.
+pub async fn former_name(conn: &mut PgConnection, oid: &str, job: &str) -> Result<Option<TableName>> {
     let query = sqlx::query_as(
-        "SELECT id, layout, checkpoint, highest_key, turn, siltline.watched(id)
+        "SELECT schema_name, table_name
            FROM siltline.targets
           WHERE job = $2 AND checkpoint -> 'target' ->> 'id' = $1
             AND NOT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = (schema_name, table_name))",
     );
-    Ok(query.bind(oid).bind(job).fetch_optional(conn).await?)
+    let found: Option<(String, String)> = query.bind(oid).bind(job).fetch_optional(conn).await?;
+    Ok(found.map(|(schema, name)| TableName::new(&schema, &name)))
 }
 
+/// Moves all slices of the table of the target `id`.
 pub async fn rename(conn: &mut PgConnection, id: i64, table: &TableName) -> Result<()> {
-    let query = sqlx::query("UPDATE siltline.targets SET schema_name = $2, table_name = $3 WHERE id = $1");
+    let query = sqlx::query(
+        "UPDATE siltline.targets SET schema_name = $2, table_name = $3
+          WHERE (schema_name, table_name) = (SELECT schema_name, table_name FROM siltline.targets WHERE id = $1)",
+    );
     query.bind(id).bind(&table.schema).bind(&table.name).execute(conn).await?;
     Ok(())
 }
 
-/// Gives a table its id.
-pub async fn register(conn: &mut PgConnection, table: &TableName) -> Result<i64> {
-    let query = sqlx::query_scalar(
-        "INSERT INTO siltline.targets (schema_name, table_name, highest_key, run_id, saved_at)
-         VALUES ($1, $2, 0, 0, clock_timestamp()) RETURNING id",
+/// Makes the target that was the slice `from` the slice `to`, unless there is one.
+pub async fn reslice(conn: &mut PgConnection, table: &TableName, from: &Slice, to: &Slice) -> Result<()> {
+    let query = sqlx::query(
+        "UPDATE siltline.targets SET slice = $4::jsonb
+          WHERE (schema_name, table_name, slice) = ($1, $2, $3::jsonb)
+            AND NOT EXISTS (SELECT FROM siltline.targets WHERE (schema_name, table_name, slice) = ($1, $2, $4::jsonb))",
     );
-    Ok(query.bind(&table.schema).bind(&table.name).fetch_one(conn).await?)
+    let query = query.bind(&table.schema).bind(&table.name);
+    query.bind(json(&from.identity())).bind(json(&to.identity())).execute(conn).await?;
+    Ok(())
+}
+
+/// Gives a slice of a table its id.
+pub async fn register(conn: &mut PgConnection, table: &TableName, slice: &Slice) -> Result<i64> {
+    let query = sqlx::query_scalar(
+        "INSERT INTO siltline.targets (schema_name, table_name, slice, highest_key, run_id, saved_at)
+         VALUES ($1, $2, $3::jsonb, 0, 0, clock_timestamp()) RETURNING id",
+    );
+    Ok(query.bind(&table.schema).bind(&table.name).bind(json(&slice.identity())).fetch_one(conn).await?)
 }
 
 pub async fn save(conn: &mut PgConnection, job: &str, run_id: i64, state: &TargetState) -> Result<()> {
@@ -81,6 +99,7 @@ pub async fn save(conn: &mut PgConnection, job: &str, run_id: i64, state: &Targe
     Ok(())
 }
 
+/// Any of a table's targets will do, since the highest of theirs counts.
 pub async fn raise_highest_key(conn: &mut PgConnection, id: i64, key: i64) -> Result<()> {
     let query = sqlx::query("UPDATE siltline.targets SET highest_key = $2 WHERE id = $1 AND highest_key < $2");
     query.bind(id).bind(key).execute(conn).await?;
@@ -126,13 +145,14 @@ pub struct KeyHolder {
     pub run_id: i64,
 }
 
-pub async fn key_holders(conn: &mut PgConnection, dimension: &str) -> Result<Vec<KeyHolder>> {
+/// Of the dimension `table`, through any of the jobs that load it.
+pub async fn key_holders(conn: &mut PgConnection, table: &TableName) -> Result<Vec<KeyHolder>> {
     let query = sqlx::query_as(
         "SELECT job, schema_name, table_name, known ->> 'name' AS column_name, run_id
            FROM siltline.targets, json_array_elements(layout -> 'columns') AS known
-          WHERE known ->> 'keys_of' = $1 AND job IS NOT NULL",
+          WHERE known ->> 'keys_of' IN (SELECT name FROM siltline.jobs WHERE ties @> ARRAY[$1]) AND job IS NOT NULL",
     );
-    Ok(query.bind(dimension).fetch_all(conn).await?)
+    Ok(query.bind(Tie::loads(table).to_string()).fetch_all(conn).await?)
 }
 
 /// The name by which sources know a job of this warehouse.

@@ -17,10 +17,10 @@ use crate::plan::target::{Fit, Found, Table};
 use crate::plan::transform::{Context, Dimension};
 use crate::plan::{self, Design, Lineage, Output};
 use crate::source::Extractor;
-use crate::spec::{Bookkeeping, Cleanup, Job, Method, Missing, Relation, Rows, Source, Step};
+use crate::spec::{Bookkeeping, Cleanup, Job, Method, Missing, Relation, Rows, Slice, Step};
 use crate::sql::{TableName, cut_name, find_name};
 use crate::warehouse::lock::{self, Intent};
-use crate::warehouse::{probe, survey};
+use crate::warehouse::{probe, slices, survey};
 
 pub struct Prepared {
     pub design: Design,
@@ -75,10 +75,9 @@ pub async fn prepare(
     writes: bool,
 ) -> Result<Prepared> {
     let (mut found, mut state) = survey::target(conn, name, &job.target).await?;
-    if writes && found.id == 0 {
-        found.id = catalog::targets::register(conn, &found.name).await?;
-    } else if writes && found.has_moved {
-        catalog::targets::rename(conn, found.id, &found.name).await?;
+    slices::check(conn, &job.target, &found).await?;
+    if writes {
+        enrol(conn, &job.target.slice, &mut found).await?;
     }
     let (definition, last) = (Definition::of(job), state.checkpoint.as_ref());
     let edited = last.is_none_or(|last| definition.edited_since(last.definition.as_ref()).is_some());
@@ -86,11 +85,11 @@ pub async fn prepare(
     let mut job = found.layout.as_ref().map_or_else(|| job.clone(), |layout| layout.follow_source(job, source));
 
     let mut context = Context::default();
-    for column in read_columns(&job.source, source)? {
+    for column in read_columns(&job, source)? {
         let landing = survey::landing_type(conn, &column).await?;
         context.read.push((column, landing));
     }
-    find_step_tables(conn, &job, &mut context).await?;
+    find_step_tables(conn, &mut job, &mut context).await?;
     let mut outputs = probe::outputs(conn, &job, &mut context).await?;
     let heads = find_heads(conn, &job, source, &context).await?;
     for output in outputs.iter_mut().filter(|output| output.keys_of.is_none()) {
@@ -158,6 +157,26 @@ pub async fn prepare(
     })
 }
 
+/// Brings the catalog up to date with the table and the slice that the job now names.
+async fn enrol(conn: &mut PgConnection, slice: &Slice, found: &mut Found) -> Result<()> {
+    let (table, occupancy) = (&found.name, &found.occupancy);
+    if found.has_moved {
+        catalog::targets::rename(conn, found.id, table).await?;
+    }
+    if let Some(former) = &occupancy.former_slice {
+        catalog::targets::reslice(conn, table, former, slice).await?;
+    } else if let Some(heir) = occupancy.heir.as_ref().filter(|heir| found.lacks_columns_of(heir)) {
+        catalog::targets::reslice(conn, table, &Slice::default(), heir).await?;
+    }
+    if found.id == 0 {
+        found.id = catalog::targets::register(conn, table, slice).await?;
+    }
+    if found.journal.id == 0 {
+        found.journal.id = found.id;
+    }
+    Ok(())
+}
+
 /// Only its rows can tell. A table with another oid may be the same one, restored from a dump.
 pub fn starts_afresh(found: &Found, state: &TargetState) -> bool {
     found.shape.is_none() || (found.rows == 0 && state.checkpoint.as_ref().is_none_or(|last| last.target_has_rows))
@@ -169,7 +188,20 @@ async fn refuse_overlap(conn: &mut PgConnection, name: &str, table: &TableName) 
         .hint("A partitioned table and its partitions are one target. Load into another table."))
 }
 
-fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
+/// Whether a column of another job's target is left out unasked: it is bookkeeping that this job's own would collide with.
+fn is_superseded(job: &Job, column: &Column) -> bool {
+    let (target, name) = (&job.target, &column.name);
+    let is_flag = target.calls_for(Bookkeeping::Key) && ["dw_deleted", "dw_inferred"].contains(&name.as_str());
+    let is_own = Bookkeeping::ALL.into_iter().any(|book| target.name_of(book).as_ref() == Some(name));
+    let is_wanted = || {
+        let steps = serde_json::json!([job.transform, job.checks, target.key, job.extract.regroup]).to_string();
+        job.source.columns.is_some() || steps.to_lowercase().contains(&name.to_lowercase())
+    };
+    job.upstream().is_some() && (is_own || is_flag) && !is_wanted()
+}
+
+fn read_columns(job: &Job, shape: &Shape) -> Result<Vec<Column>> {
+    let spec = &job.source;
     let listed = |(at, name): (usize, &String)| shape.column(name, &format!("source.columns[{at}]"));
     let wanted: Vec<&Column> = match &spec.columns {
         Some(names) => names.iter().enumerate().map(listed).try_collect()?,
@@ -179,7 +211,7 @@ fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
         spec.exclude.iter().filter_map(|name| find_name(name, &shape.columns, |column| &column.name)).collect_vec();
     let read = wanted
         .into_iter()
-        .filter(|column| !excluded.contains(column))
+        .filter(|column| !excluded.contains(column) && !is_superseded(job, column))
         .unique_by(|column| &column.name)
         .cloned()
         .collect_vec();
@@ -191,6 +223,10 @@ fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
             format!("the column `{}` collides with a bookkeeping column", column.name),
         )
         .hint("Leave it out with `source.exclude`, or give it another name in `source.query`."));
+    }
+    if let Some(column) = read.iter().find(|column| job.target.slice.get(&column.name).is_some()) {
+        return Err(Error::invalid_job("target.slice", format!("the source has a column `{}` too", column.name))
+            .hint("Leave it out with `source.exclude`, or give the slice's column another name."));
     }
     let are_alike = |[first, second]: &[&Column; 2]| cut_name(&first.name) == cut_name(&second.name);
     if let Some([first, second]) = read.iter().array_combinations().find(are_alike) {
@@ -205,8 +241,8 @@ fn read_columns(spec: &Source, shape: &Shape) -> Result<Vec<Column>> {
     Ok(read)
 }
 
-async fn find_step_tables(conn: &mut PgConnection, job: &Job, context: &mut Context) -> Result<()> {
-    for (at, step) in job.transform.iter().enumerate() {
+async fn find_step_tables(conn: &mut PgConnection, job: &mut Job, context: &mut Context) -> Result<()> {
+    for (at, step) in job.transform.iter_mut().enumerate() {
         let field = step.field(at);
         match step {
             Step::Join(join) => match introspect::table(conn, &join.table).await? {
@@ -221,7 +257,8 @@ async fn find_step_tables(conn: &mut PgConnection, job: &Job, context: &mut Cont
                     Error::invalid_job(&field, format!("`{}` does not fit its table: {error}", lookup.job))
                         .hint(format!("Run `{}` first.", lookup.job))
                 })?;
-                context.dimensions.insert(at, Dimension { table, zone: dimension.extract.zone() });
+                let dimension = Dimension::new(&table, dimension.extract.zone(), lookup, &job.target.slice);
+                context.dimensions.insert(at, dimension);
             }
             _ => {}
         }
@@ -230,15 +267,18 @@ async fn find_step_tables(conn: &mut PgConnection, job: &Job, context: &mut Cont
 }
 
 async fn find_heads(conn: &mut PgConnection, job: &Job, source: &Shape, context: &Context) -> Result<Vec<Head>> {
-    let others = context.joined.values().chain(context.consulted.iter().map(|(_, shape)| shape));
+    let dimensions = context.dimensions.values().map(|dimension| &dimension.table.shape);
+    let others = context.joined.values().chain(dimensions).chain(context.consulted.iter().map(|(_, shape)| shape));
     let tables = others.chain(job.warehouse_source().map(|_| source)).filter_map(|shape| shape.name.as_ref());
-    catalog::journal::heads(conn, &tables.collect_vec(), &job.named_jobs().collect_vec()).await
+    let queried = job.queried_tables().collect_vec();
+    catalog::journal::heads(conn, &tables.chain(&queried).collect_vec(), &job.named_jobs().collect_vec()).await
 }
 
 /// The job whose surrogate keys `output` has, if it copies them from a table that is joined or read.
 fn copied_keys(output: &Output, (job, source, context): (&Job, &Shape, &Context), heads: &[Head]) -> Option<String> {
     let (shape, name) = match &output.lineage {
         Lineage::Source(name) => (job.warehouse_source().map(|_| source)?, name),
+        Lineage::Slice(_) => return None,
         Lineage::Step(at, made) => {
             let Step::Join(join) = &job.transform[*at] else { return None };
             (&context.joined[at], join.take.iter().find(|(_, new)| new.to_lowercase() == made.to_lowercase())?.0)

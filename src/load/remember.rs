@@ -19,6 +19,7 @@ use crate::plan::journal::Side;
 use crate::plan::{Design, Plan};
 use crate::source::Reading;
 use crate::spec::{Missing, Rows, Step};
+use crate::sql::Predicate;
 use crate::warehouse::{self, survey};
 use crate::{catalog, introspect};
 
@@ -55,7 +56,8 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
         Some(shape) => (shape.storage.clone(), found.rows > 0, found.highest_key),
         None => {
             let shape = introspect::table(conn, &found.name).await?.ok_or(sqlx::Error::RowNotFound)?;
-            let contents = survey::contents(conn, &design.job.target, &shape, 1).await?;
+            let contents =
+                survey::contents(conn, &design.job.target, &shape, &design.fit.table.is_in_slice("target"), 1).await?;
             (shape.storage, contents.rows > 0, found.highest_key.max(contents.highest_key))
         }
     };
@@ -81,7 +83,7 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
         || (prepared.starts_afresh && last.is_some_and(|last| last.target_has_rows))
     {
         let columns = found.journal.columns(&design.fit.table.shape);
-        catalog::journal::take_turn(conn, found.id, outcome.journaled.map(|rows| (columns, rows))).await?;
+        catalog::journal::take_turn(conn, found.journal.id, outcome.journaled.map(|rows| (columns, rows))).await?;
     }
     let news = &resumption.news;
     let is_idle = progress.update(|report| report.rows.read) == 0 && news.members.is_empty();
@@ -133,23 +135,24 @@ async fn note_placeholders(conn: &mut PgConnection, prepared: &Prepared, seen: &
     let infers =
         |at: &usize| matches!(&job.transform[*at], Step::Lookup(lookup) if lookup.missing == Some(Missing::Infer));
     let dimensions = context.dimensions.iter().filter(|(at, _)| infers(at)).map(|(_, dimension)| dimension);
-    for dimension in dimensions.unique_by(|dimension| dimension.table.id) {
+    for dimension in dimensions.unique_by(|dimension| dimension.table.journal.id) {
         let table = &dimension.table;
-        let highest_key = survey::contents(conn, &table.spec, &table.shape, 1).await?.highest_key;
+        let highest_key = survey::contents(conn, &table.spec, &table.shape, &Predicate::TRUE, 1).await?.highest_key;
         if highest_key <= table.highest_key {
             continue;
         }
-        catalog::targets::raise_highest_key(conn, table.id, highest_key).await?;
+        catalog::targets::raise_highest_key(conn, table.journal.id, highest_key).await?;
         let is_new = format!("{} > {}", dimension.surrogate().of("target"), table.highest_key).into();
         let mut entry = None;
-        if let Some(action) = table.scribe().note(Side::After, (&table.sql, "target"), &is_new) {
+        if let Some(action) = table.scribe().note(Side::After, (&table.whole, "target"), &is_new) {
             entry = Some((table.journal.columns(&table.shape), warehouse::execute(conn, &action.sql).await?));
         }
-        catalog::journal::take_turn(conn, table.id, entry).await?;
+        catalog::journal::take_turn(conn, table.journal.id, entry).await?;
         // They are no news to the lookups that made them.
-        let is_only_inferred = context.dimensions.iter().all(|(at, other)| other.table.id != table.id || infers(at))
-            && context.joined.values().all(|joined| joined.name != table.shape.name);
-        seen.turns.entry(table.id).and_modify(|turn| *turn += i64::from(is_only_inferred));
+        let is_only_inferred =
+            context.dimensions.iter().all(|(at, other)| other.table.name != table.name || infers(at))
+                && context.joined.values().all(|joined| joined.name != table.shape.name);
+        seen.turns.entry(table.journal.id).and_modify(|turn| *turn += i64::from(is_only_inferred));
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ use crate::plan::{Action, Effect};
 use crate::spec::{Bookkeeping, Cleanup, Job, Roster};
 use crate::sql::{TableName, find_name};
 use crate::warehouse::lock::Intent;
-use crate::warehouse::{self, number, survey};
+use crate::warehouse::{self, number, slices, survey};
 use crate::{catalog, introspect};
 
 /// A revert that has passed every check.
@@ -63,10 +63,10 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
     revert.apply.retain(|action| is_few || !matches!(action.effect, Effect::Journal));
     let journaled = execute(conn, &revert.apply, progress).await?;
     let columns = found.shape.iter().flat_map(|shape| found.journal.columns(shape)).collect();
-    catalog::journal::take_turn(conn, found.id, journaled.map(|rows| (columns, rows))).await?;
+    catalog::journal::take_turn(conn, found.journal.id, journaled.map(|rows| (columns, rows))).await?;
     let turns = undo.checkpoint.as_ref().map(|earlier| earlier.seen.turns.clone()).unwrap_or_default();
     catalog::journal::rewind(conn, found.id, &turns).await?;
-    let stale = dependants(conn, name, job).await?;
+    let stale = dependants(conn, name).await?;
     if !stale.is_empty() {
         progress.warn(format!(
             "this makes {} stale, until run again",
@@ -112,10 +112,11 @@ async fn execute(conn: &mut PgConnection, actions: &[Action], progress: &Progres
     Ok(journaled)
 }
 
-async fn dependants(conn: &mut PgConnection, name: &str, job: &Job) -> Result<Vec<String>> {
-    let (own, mut jobs) = (Roster::new([(name, job)]), catalog::jobs::definitions(conn).await?);
-    jobs.retain(|(other, job)| other != name && !own.needs(job).is_empty());
-    Ok(jobs.into_iter().map(|(other, _)| other).collect())
+async fn dependants(conn: &mut PgConnection, name: &str) -> Result<Vec<String>> {
+    let jobs = catalog::jobs::definitions(conn).await?;
+    let roster = Roster::new(jobs.iter().map(|(name, job)| (&**name, job)));
+    let needs_it = |(other, job): &&(String, Job)| other != name && roster.needs(job).iter().any(|need| need.0 == name);
+    Ok(jobs.iter().filter(needs_it).map(|(other, _)| other.clone()).collect())
 }
 
 async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, progress: &Progress) -> Result<Reversal> {
@@ -124,6 +125,9 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     let (found, state) = survey::target(conn, name, &job.target).await?;
     if recipe.table != found.name {
         return Err(refusal(run_id, format!("it loaded {}, which is no longer the job's target", recipe.table)));
+    }
+    if recipe.slice.identity() != job.target.slice.identity() {
+        return Err(refusal(run_id, "the job's slice has changed since"));
     }
     let Some(shape) = found.shape.as_ref().filter(|_| !starts_afresh(&found, &state)) else {
         return Err(refusal(run_id, format!("{} has been dropped or emptied since", found.name)));
@@ -135,14 +139,15 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     if key.is_some_and(|key| key.len() != recipe.key.len() || key.iter().any(|name| !recipe.key.contains(name))) {
         return Err(refusal(run_id, format!("the key of {} has changed since", found.name)));
     }
-    let revert = Revert::new(recipe, &job.target, &found, shape, run_id)?;
+    let revert =
+        Revert::new(recipe, &job.target, (&found, shape, &slices::rows_of(&recipe.slice, shape, None)), run_id)?;
     execute(conn, &revert.prepare, progress).await?;
     let rows_removed = number(&ask_of_added(conn, &revert.count_removed()).await?)?;
     // A table that came from another installation may hold this run's id already.
     if recipe.written != Written::OfKeys && rows_removed > undo.rows_added {
         return Err(refusal(run_id, format!("{} holds rows with its id that it did not write", found.name)));
     }
-    for holder in catalog::targets::key_holders(conn, name).await? {
+    for holder in catalog::targets::key_holders(conn, &job.target.table).await? {
         if let Some(taker) = taker(conn, &holder, &revert).await? {
             let reason = format!("run {taker} of `{}` took surrogate keys that the revert would remove", holder.job);
             return Err(refusal(run_id, reason).hint(format!("Revert run {taker} first.")));

@@ -202,7 +202,7 @@ async fn begin(
 /// What a job that takes a table over should know.
 fn advice(prepared: &Prepared) -> Option<String> {
     let (design, table) = (&prepared.design, &prepared.design.fit.table);
-    let is_indexed = table.key.iter().any(|column| table.shape.is_indexed_by(&column.name));
+    let is_indexed = table.slice_columns().chain(&table.key).any(|column| table.shape.is_indexed_by(&column.name));
     let merges = table.spec.strategy != Strategy::Replace && table.spec.indexes.is_empty();
     let is_large = design.target_rows >= ShortCuts::MANY_ROWS;
     (design.is_new_to_target && is_large && merges && !is_indexed && design.fit.edited_key.is_none()).then(|| {

@@ -13,6 +13,9 @@ pub const MOST_JOURNALED: i64 = 1_000_000;
 /// Where a target's journal stands.
 #[derive(Clone, Debug, Default, FromRow)]
 pub struct Journal {
+    /// The table's first target, under which it is kept for all slices.
+    #[sqlx(rename = "journal_id")]
+    pub id: i64,
     /// How many transactions have changed the target's rows.
     pub turn: i64,
     /// The columns that its followers want to know of.

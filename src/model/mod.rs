@@ -5,6 +5,7 @@ pub mod batch;
 pub mod checkpoint;
 pub mod journal;
 pub mod layout;
+pub mod occupancy;
 pub mod position;
 pub mod recipe;
 pub mod report;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::shape::{Column, Shape};
+use crate::spec::Slice;
 use crate::sql::TableName;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +14,8 @@ pub struct Recipe {
     /// The columns whose old values are kept. With fewer than all, the run removed no row.
     pub kept: Vec<String>,
     pub key: Vec<String>,
+    #[serde(default)]
+    pub slice: Slice,
     pub surrogate: Option<String>,
     pub written: Written,
     /// Where the run remembered events.

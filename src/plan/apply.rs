@@ -67,21 +67,21 @@ fn statements(load: &Load, edit: &Edit) -> Vec<Action> {
         assignments(&values.iter().cloned().chain(table.set(RunId, &load.run.id.to_string())).collect_vec())
     };
     let joined = edit.changes.as_ref().map(|_| format!("{} AS changes", load.changes()));
-    let matched = all![joined.as_ref().map(|_| table.has_change()), &edit.rows];
+    let matched = all![table.is_in_slice("target"), joined.as_ref().map(|_| table.has_change()), &edit.rows];
     let by_itself = |clause: &Clause| {
         let filter = all![&matched, edit.changes.as_ref(), &clause.when].clause();
         let join = |keyword| joined.as_ref().map(|changes| format!("{keyword} {changes}")).unwrap_or_default();
         match &clause.set {
             Some(values) => render!(
                 "UPDATE {table} AS target\n   SET {set}\n  {from}\n {filter}",
-                table = table.sql,
+                table = table.whole,
                 set = set(values),
                 from = join("FROM"),
                 filter,
             ),
             None => render!(
                 "DELETE FROM {table} AS target\n {using}\n {filter}",
-                table = table.sql,
+                table = table.whole,
                 using = join("USING"),
                 filter
             ),
@@ -115,7 +115,7 @@ fn statements(load: &Load, edit: &Edit) -> Vec<Action> {
         USING {source} AS changes
           {on}
          {clauses}",
-        table = table.sql,
+        table = table.whole,
         source,
         on = on(matched),
         clauses = edit.clauses.iter().map(in_merge).join("\n"),

@@ -48,7 +48,7 @@ pub fn copy(table: &Table) -> [Action; 2] {
     temporary(
         "rehearsed",
         "Copy the target, to judge what the load would leave.",
-        &format!("SELECT * FROM {}", table.sql),
+        &format!("SELECT * FROM {}", table.whole),
     )
 }
 
@@ -64,7 +64,7 @@ pub fn judge(load: &Load) -> Vec<Action> {
         let fault = "cannot be judged by a dry run on Citus, or of a new key".to_owned();
         return Vec::from_iter((!assertions.is_empty()).then(|| skip(assertions.len(), fault)));
     }
-    let (target, shown) = (format!("SELECT * FROM {}", table.sql), "left((dw_found.*)::text, 200)");
+    let (target, shown) = (format!("SELECT * FROM {}", table.whole), "left((dw_found.*)::text, 200)");
     let judge = |(at, assertion): (usize, &Assertion)| {
         let (name, purpose) = (&assertion.name, format!("Judge the assertion `{}`.", assertion.name));
         let unfilled = table.self_filled().find(|column| fragment::mentions(&assertion.sql, &column.name));

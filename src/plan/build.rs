@@ -124,13 +124,13 @@ fn tend_target(plan: &mut Plan, load: &Load) -> Result<()> {
         plan.finish.splice(0..0, indexes::own(table));
     }
     if design.may_be_replicated && !design.fit.exists && !indexes::has_primary_key(table) {
-        plan.finish.push(Action::identify(&table.sql));
+        plan.finish.push(Action::identify(&table.whole));
     }
     plan.finish.extend(create::unknown_member(table, load.run.id)?);
     plan.finish.extend(indexes::listed(table)?);
     plan.finish.extend(keys::indexes(load));
     if design.target_rows == 0 && load.run.batch.complete {
-        plan.finish.extend(load.workspace.analyze(&format!("(SKIP_LOCKED) {}", table.sql)));
+        plan.finish.extend(load.workspace.analyze(&format!("(SKIP_LOCKED) {}", table.whole)));
     }
     Ok(())
 }

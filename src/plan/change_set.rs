@@ -3,7 +3,7 @@
 //! Where rows have keys, the differences lie in the table `changes`, each with a label in `dw_change`: `new`,
 //! `returning`, `changed`, `corrected` (mended in place), `aligned` (the same, for a key that was not read), `completed`
 //! (a placeholder's first values), `deleted`, or `missing` (deleted, under `on_delete: ignore`). A row that is
-//! re-pointed has one of `REPOINTED`, beside any other that its key has.
+//! re-pointed has one of `REPOINTED`, beside any other that its key has, and a key that it has left has `vacated`.
 
 use itertools::Itertools;
 

@@ -16,7 +16,6 @@ pub enum Side {
 
 /// Notes rows under a target's next turn.
 pub struct Scribe<'a> {
-    pub target_id: i64,
     pub journal: &'a Journal,
     pub shape: &'a Shape,
     pub key: &'a [Column],
@@ -37,7 +36,7 @@ impl Scribe<'_> {
                    {cells}
               FROM {rows} AS {alias}
              {filter}",
-            target_id = self.target_id,
+            target_id = self.journal.id,
             turn = self.journal.turn + 1,
             sign,
             key = key_text_of(self.key, alias),

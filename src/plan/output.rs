@@ -6,6 +6,8 @@ use crate::model::shape::Column;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Lineage {
     Source(String),
+    /// A constant of `target.slice`.
+    Slice(String),
     /// The place of the step that computed it, and its name there.
     Step(usize, String),
 }
@@ -25,14 +27,14 @@ impl Output {
     pub fn source(&self) -> Option<&str> {
         match &self.lineage {
             Lineage::Source(name) => Some(name),
-            Lineage::Step(..) => None,
+            Lineage::Slice(_) | Lineage::Step(..) => None,
         }
     }
 
     /// How many of the job's steps it takes to make it.
     pub fn steps_needed(&self) -> usize {
         match self.lineage {
-            Lineage::Source(_) => 0,
+            Lineage::Source(_) | Lineage::Slice(_) => 0,
             Lineage::Step(at, _) => at + 1,
         }
     }

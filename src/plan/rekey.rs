@@ -23,9 +23,10 @@ use crate::sql::{Predicate, all, lines, render, wrapped};
 pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table> {
     let (old_key, real) = (load.design.fit.edited_key.as_ref()?, &load.design.fit.table);
     let writes = load.run.request.writes();
-    let drops = indexes::drop_on_key(real, old_key);
-    if writes && !drops.is_empty() {
-        plan.write.extend(drops);
+    let outdated = indexes::made_on_key(real, old_key);
+    let had_none = old_key.is_empty() && real.spec.strategy != Strategy::Replace && load.design.fit.exists;
+    if writes && (had_none || !outdated.is_empty()) {
+        plan.write.extend(outdated.into_iter().map(|index| indexes::drop(real, index)));
         plan.finish.extend(indexes::on_key(real));
     }
     plan.write.extend(unkey_unknown_member(real).filter(|_| writes && load.design.fit.exists));
@@ -50,10 +51,10 @@ pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table
             .map(|(column, (_, value))| format!("{} IS DISTINCT FROM {value}", column.of("target")));
         let sql = render!(
             "UPDATE {table} AS target\n   SET {set}\n  FROM {new_keys} AS new_keys\n {filter}",
-            table = real.sql,
+            table = real.whole,
             set = assignments(&set),
             new_keys,
-            filter = all![same, Predicate::any(differs)].clause(),
+            filter = all![same, real.is_in_slice("target"), Predicate::any(differs)].clause(),
         );
         plan.write.extend(writes.then(|| Action::new("fill_key", "Give every version its new key.", sql)));
     }
@@ -69,7 +70,7 @@ pub fn follow(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Option<Table
 fn unkey_unknown_member(table: &Table) -> Option<Action> {
     let surrogate = table.spec.unknown_member.as_ref().and(table.book(Key))?;
     let set = table.key.iter().filter(|key| !key.not_null).map(|key| (key.sql(), "NULL".to_owned())).collect_vec();
-    let sql = format!("UPDATE {}\n   SET {}\n WHERE {} = -1", table.sql, assignments(&set), surrogate.sql());
+    let sql = format!("UPDATE {}\n   SET {}\n WHERE {} = -1", table.whole, assignments(&set), surrogate.sql());
     (!set.is_empty()).then(|| Action::new("unkey_unknown_member", "The unknown member has none of the new key.", sql))
 }
 
@@ -212,17 +213,19 @@ fn number(table: &Table, version: &Column) -> String {
 fn renumber(table: &Table, version: &Column) -> Action {
     let same = all![
         table.has_key_of("numbered"),
+        table.is_in_slice("target"),
         format!("{} = numbered.dw_place", table.version_order("target")),
         format!("{} <> numbered.dw_number", version.of("target")),
     ];
     let sql = render!(
         "
-        UPDATE {table} AS target
+        UPDATE {whole} AS target
            SET {version} = numbered.dw_number
           FROM (SELECT {key}, {order} AS dw_place,
                        {number} AS dw_number
                   FROM {table} AS target) AS numbered
          {filter}",
+        whole = table.whole,
         table = table.sql,
         version = version.sql(),
         key = qualified(&table.key, "target"),

@@ -36,7 +36,13 @@ pub struct KeyColumn<'a> {
 }
 
 impl Revert {
-    pub fn new(recipe: &Recipe, spec: &Target, found: &Found, shape: &Shape, run_id: i64) -> Result<Self> {
+    /// `is_own` says which rows `target` are in the job's slice.
+    pub fn new(
+        recipe: &Recipe,
+        spec: &Target,
+        (found, shape, is_own): (&Found, &Shape, &Predicate),
+        run_id: i64,
+    ) -> Result<Self> {
         let (table, workspace) = (recipe.table.sql(), Workspace::of(spec, shape, true, run_id)?);
         let column = |name: &str| shape.columns.iter().find(|column| column.name == name).cloned();
         let columns = |names: &[String]| names.iter().filter_map(|name| column(name)).collect_vec();
@@ -48,7 +54,7 @@ impl Revert {
             .surrogate
             .as_deref()
             .map(|surrogate| workspace.join_column().into_iter().chain([surrogate]).filter_map(column).collect_vec());
-        let same_key = equal(&key, "before", "target");
+        let same_key = all![equal(&key, "before", "target"), is_own];
         let same_row = match &identity {
             Some(identity) => equal(identity, "before", "target"),
             // Without a surrogate key, only a table with one row for each key has both a stamp and updated rows.
@@ -73,14 +79,14 @@ impl Revert {
             .filter(|_| !matches!(recipe.written, Written::Stamped(_)))
             .map(|surrogate| all![format!("{} < 0", surrogate.of("target")), none_null(&key, "target")]);
         let is_added =
-            all![is_written, any![is_own_member].is_not_true(), !exists(&before, "before", same_row.clone())];
+            all![is_written, is_own, any![is_own_member].is_not_true(), !exists(&before, "before", same_row.clone())];
         let added = render!("FROM {table} AS target\n{filter}", table, filter = is_added.clause());
         let [avoid, allow] = Self::around_added();
         let puts_back = kept.len() == Recipe::stored(shape).len();
         // A generated column has no value until its row is back.
         let is_known = !puts_back || found.journal.columns(shape).iter().all(|column| !column.generated);
         let journal = if is_known { found.journal.clone() } else { Journal::default() };
-        let scribe = Scribe { target_id: found.id, journal: &journal, shape, key: &key };
+        let scribe = Scribe { journal: &journal, shape, key: &key };
         let (is_restored, is_away) =
             (exists(&before, "before", same_row.clone()), !exists(&table, "target", same_row.clone()));
         let mut apply = Vec::from_iter(scribe.note(Side::Before, (&table, "target"), &is_restored));

@@ -71,6 +71,7 @@ fn design(source: &str, job: &str, rows: i64) -> Design {
         id: 7,
         name: job.target.table.clone(),
         has_moved: false,
+        occupancy: Default::default(),
         schema_exists: true,
         shape: None,
         rows,

@@ -25,6 +25,7 @@ fn recipe(table: &Table, kept: &[&Column], written: Written) -> Option<Recipe> {
         columns: Recipe::definitions(&table.shape),
         kept: kept.iter().map(|column| column.name.clone()).collect(),
         key: table.key.iter().map(|column| column.name.clone()).collect(),
+        slice: table.spec.slice.clone(),
         surrogate: table.book(Key).map(|column| column.name.clone()),
         written,
         events: None,

@@ -20,7 +20,7 @@ pub enum Workspace {
 }
 
 /// Every table that a plan may put on the workers, besides those of `members_stem`.
-const STEMS: [&str; 14] = [
+const STEMS: [&str; 15] = [
     "stage",
     "incoming",
     "states",
@@ -35,6 +35,7 @@ const STEMS: [&str; 14] = [
     "moves",
     "before",
     "repoints",
+    "vacated",
 ];
 
 impl Workspace {

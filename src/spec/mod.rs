@@ -13,6 +13,7 @@ mod roster;
 mod rules;
 mod schedule;
 mod selector;
+mod slice;
 mod step;
 mod step_rules;
 mod target;
@@ -27,6 +28,7 @@ pub use job::{Assertion, BadValue, Check, HistoryFidelity, Job, OnFail, Relation
 pub use period::{Moment, Period, Unit};
 pub use roster::{Named, Roster, Tie};
 pub use schedule::Schedule;
+pub use slice::{Constant, Slice};
 pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Sql, Step};
 pub use target::{Bookkeeping, History, Index, OnDelete, OnSchemaChange, Strategy, Target};
 pub(crate) use written::display_as_written;

@@ -19,9 +19,8 @@ impl Job {
             let unknown = || Error::invalid_job(field, format!("there is no other job named `{wanted}`"));
             jobs.get(wanted).filter(|_| wanted != name).ok_or_else(|| unknown().suggest(wanted, names))
         };
-        if let Some((other_name, other)) = others(Some(Tie::Loads(&self.target.table))).next() {
-            let taken = format!("job `{other_name}` already loads {}", other.target.table);
-            return Err(Error::invalid_job("target.table", taken));
+        for (other_name, other) in others(Some(Tie::loads(&self.target.table))) {
+            self.target.validate_beside(other_name, &other.target)?;
         }
         if let Some((other_name, _)) = others(self.rival_for_log()).next() {
             let shared = format!("job `{other_name}` reads the same log, so neither may clean it up");
@@ -37,7 +36,7 @@ impl Job {
         if let Some(path) = self.path_back_to(name, jobs) {
             return Err(Error::invalid_job("after", format!("makes a cycle: {name} after {}", path.join(" after "))));
         }
-        if let Some(table) = self.upstream().filter(|table| others(Some(Tie::Loads(table))).next().is_none()) {
+        if let Some(table) = self.upstream().filter(|table| others(Some(Tie::loads(table))).next().is_none()) {
             return Err(Error::invalid_job(
                 "extract.method",
                 format!("`upstream` follows a job, but none loads {table}"),

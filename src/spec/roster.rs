@@ -8,7 +8,7 @@ use super::connection::WAREHOUSE;
 use super::extract::{Cleanup, MethodName};
 use super::job::Job;
 use super::step::Step;
-use crate::sql::TableName;
+use crate::sql::{TableName, fragment};
 
 pub type Named<'a> = (&'a str, &'a Job);
 
@@ -16,10 +16,17 @@ pub type Named<'a> = (&'a str, &'a Job);
 pub enum Tie<'a> {
     IsNamed(&'a str),
     LooksUp(&'a str),
-    Loads(&'a TableName),
+    /// The table's folded name.
+    Loads(String),
     /// The connection and the log.
     Reads(&'a str, &'a TableName),
     Cleans(&'a str, &'a TableName),
+}
+
+impl Tie<'_> {
+    pub fn loads(table: &TableName) -> Self {
+        Self::Loads(table.folded())
+    }
 }
 
 impl std::fmt::Display for Tie<'_> {
@@ -27,7 +34,7 @@ impl std::fmt::Display for Tie<'_> {
         match self {
             Self::IsNamed(name) => write!(f, "named {name}"),
             Self::LooksUp(name) => write!(f, "looks up {name}"),
-            Self::Loads(table) => write!(f, "loads {}", table.folded()),
+            Self::Loads(table) => write!(f, "loads {table}"),
             Self::Reads(connection, log) => write!(f, "reads {connection} {}", log.folded()),
             Self::Cleans(connection, log) => write!(f, "cleans {connection} {}", log.folded()),
         }
@@ -37,7 +44,7 @@ impl std::fmt::Display for Tie<'_> {
 impl Job {
     pub fn ties<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Tie<'a>> {
         let (connection, log) = (&self.source.connection, self.extract.table.as_ref());
-        [Tie::IsNamed(name), Tie::Loads(&self.target.table)]
+        [Tie::IsNamed(name), Tie::loads(&self.target.table)]
             .into_iter()
             .chain(self.lookups().map(|(_, lookup)| Tie::LooksUp(&lookup.job)))
             .chain(log.map(|log| Tie::Reads(connection, log)))
@@ -54,13 +61,20 @@ impl Job {
         self.source.table.as_ref().filter(|_| self.source.connection == WAREHOUSE)
     }
 
+    /// The warehouse's tables that its own SQL selects from.
+    pub fn queried_tables(&self) -> impl Iterator<Item = TableName> {
+        let query = self.source.query.as_deref().filter(|_| self.source.connection == WAREHOUSE);
+        self.transform.iter().flat_map(Step::fragments).chain(query).flat_map(fragment::tables_in)
+    }
+
     /// Finds the jobs that it needs: those that it names, and those whose targets it joins or reads.
     pub fn needed_ties(&self) -> impl Iterator<Item = Tie<'_>> {
         let joined = self.transform.iter().filter_map(|step| match step {
             Step::Join(join) => Some(&join.table),
             _ => None,
         });
-        self.named_jobs().map(Tie::IsNamed).chain(joined.chain(self.warehouse_source()).map(Tie::Loads))
+        let tables = joined.chain(self.warehouse_source()).cloned().chain(self.queried_tables());
+        self.named_jobs().map(Tie::IsNamed).chain(tables.map(|table| Tie::loads(&table)))
     }
 
     /// The table whose job it follows by `method: upstream`.
@@ -70,7 +84,7 @@ impl Job {
 
     /// Finds the jobs that `validate_among` looks at, but for those on a cycle.
     pub fn sought_ties<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Tie<'a>> {
-        let named = [Tie::Loads(&self.target.table), Tie::LooksUp(name)];
+        let named = [Tie::loads(&self.target.table), Tie::LooksUp(name)];
         named.into_iter().chain(self.rival_for_log()).chain(self.needed_ties())
     }
 
@@ -107,9 +121,10 @@ impl<'a> Roster<'a> {
         places.sorted().dedup().map(|at| self.jobs[*at]).collect()
     }
 
-    /// Those that `job` waits for, looks up, joins or reads.
+    /// Those that `job` waits for, looks up, joins or reads. A lookup needs every slice of its dimension.
     pub fn needs(&self, job: &Job) -> Vec<Named<'a>> {
-        self.tied(job.needed_ties())
+        let dimensions = job.lookups().filter_map(|(_, lookup)| self.get(&lookup.job));
+        self.tied(job.needed_ties().chain(dimensions.map(|dimension| Tie::loads(&dimension.target.table))))
     }
 
     /// Each job after those that it needs, and otherwise as given. A cycle is cut where it closes.

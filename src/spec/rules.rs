@@ -125,7 +125,7 @@ impl Job {
     fn validate_rules(&self) -> Result<()> {
         require(self.transform.len() <= MAX_STEPS, "transform", format!("has more than {MAX_STEPS} steps"))?;
         for (index, step) in self.transform.iter().enumerate() {
-            step.validate(&step.field(index))?;
+            step.validate(&step.field(index), &self.target.slice)?;
         }
         validate_named("checks", self.checks.iter().map(|check| (&*check.name, &*check.sql)).collect())?;
         validate_named("assertions", self.assertions.iter().map(|claim| (&*claim.name, &*claim.sql)).collect())
@@ -157,6 +157,7 @@ impl Target {
         self.validate_strategy_fields()?;
         self.validate_history()?;
         self.validate_names()?;
+        self.validate_slice()?;
         let roles = self.key.iter().chain(self.track.iter().flatten()).chain(&self.overwrite).chain(&self.fixed);
         if let Some(twice) = roles.duplicates().next() {
             return Err(Error::invalid_job(

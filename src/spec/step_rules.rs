@@ -3,11 +3,12 @@
 use itertools::Itertools;
 
 use super::require::{new_name, require, warehouse_sql};
+use super::slice::Slice;
 use super::step::Step;
 use crate::error::Result;
 
 impl Step {
-    pub(super) fn validate(&self, field: &str) -> Result<()> {
+    pub(super) fn validate(&self, field: &str, slice: &Slice) -> Result<()> {
         let filled = |empty: bool, part: &str| require(!empty, field, format!("{part} is empty"));
         let mut names: Vec<&String> = Vec::new();
         match self {
@@ -55,6 +56,9 @@ impl Step {
         }
         if let Some(twice) = names.iter().duplicates().next() {
             require(false, field, format!("two columns would be named `{twice}`"))?;
+        }
+        if let Some(name) = names.iter().find(|name| slice.get(name).is_some()) {
+            require(false, field, format!("`{name}` is in the rows already, by `target.slice`"))?;
         }
         names.into_iter().try_for_each(|name| new_name(name, field))?;
         self.fragments().into_iter().try_for_each(|text| warehouse_sql(text, field))

@@ -6,6 +6,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::period::{Moment, Period};
+use super::slice::Slice;
 use super::written::is_default;
 use crate::sql::TableName;
 
@@ -18,6 +19,10 @@ pub struct Target {
     /// The business key. Required, except for `replace`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub key: Vec<String>,
+    /// Constant columns, which join the rows and the key. Jobs whose slices differ may share a table.
+    #[serde(default, skip_serializing_if = "Slice::is_empty")]
+    #[schema(value_type = Object)]
+    pub slice: Slice,
     /// Columns whose change matters. Default: all that have no other role.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub track: Option<Vec<String>>,
@@ -95,6 +100,10 @@ pub enum History {
     Dates,
     Flag,
     Version,
+}
+
+impl History {
+    pub const ALL: [Self; 3] = [Self::Dates, Self::Flag, Self::Version];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -213,6 +222,13 @@ impl Target {
             false => Moment::try_from(text.clone()).map(String::from),
         };
         self.open_end.as_ref().map(instant).transpose()
+    }
+
+    /// The same for a column of instants: a job's time zone must not move the constant that readers compare with.
+    pub fn open_end_in_utc(&self) -> Option<String> {
+        let end = self.open_end().ok()??;
+        let time = if end.contains('T') { "" } else { " 00:00" };
+        Some(if end.ends_with(['Z', 'y']) { end } else { format!("{end}{time}+00") })
     }
 }
 

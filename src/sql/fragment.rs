@@ -1,5 +1,7 @@
 //! SQL that a user wrote. It is embedded in parentheses, so it is safe once it cannot leave them.
 
+use super::name::TableName;
+
 pub const MAX_NESTING: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +73,24 @@ pub fn names_in(text: &str) -> impl Iterator<Item = String> {
 /// Whether a PostgreSQL fragment may refer to something by this name.
 pub fn mentions(text: &str, name: &str) -> bool {
     names_in(text).any(|word| word.to_lowercase() == name.to_lowercase())
+}
+
+/// The tables that a PostgreSQL fragment seems to select from.
+pub fn tables_in(text: &str) -> Vec<TableName> {
+    let words = words(text);
+    let is = |at: usize, keyword: &str| words.get(at).is_some_and(|word| word.eq_ignore_ascii_case(keyword));
+    if !(mentions(text, "select") || mentions(text, "table")) {
+        return Vec::new();
+    }
+    let table = |at: usize| {
+        let follows = |keywords: &[&str]| keywords.iter().any(|keyword| is(at - 1, keyword));
+        let is_qualified = is(at + 1, ".");
+        // After a comma, a name without a schema is far more likely a column.
+        let is_table = follows(&["from", "join", "table", "only"]) || (follows(&[","]) && is_qualified);
+        let name = words.get(at..at + if is_qualified { 3 } else { 1 }).filter(|_| is_table)?;
+        TableName::try_from(name.concat()).ok()
+    };
+    (1..words.len()).filter_map(table).collect()
 }
 
 /// Whether it may use the row `alias` as a whole.

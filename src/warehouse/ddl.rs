@@ -20,9 +20,10 @@ pub fn due(design: &Design, found: &Found) -> Vec<Action> {
     });
     let alter = |clause| {
         let sql = format!("ALTER TABLE {} {clause}", found.name.sql());
-        Action::define("alter_target", "Follow the source's columns.", sql)
+        Action::define("alter_target", "Follow the source's columns, and the job.", sql)
     };
-    let altered = design.fit.alterations.iter().map(alter).chain(alter_store(design));
+    let altered =
+        design.fit.alterations.iter().map(alter).chain(design.fit.reindexing.clone()).chain(alter_store(design));
     schema.into_iter().chain(altered).chain(design.unidentified.iter().map(|table| Action::identify(table))).collect()
 }
 

@@ -5,6 +5,7 @@ pub mod explain;
 pub mod lock;
 pub mod probe;
 mod session;
+pub mod slices;
 pub mod survey;
 
 pub use session::{analyze, attempt, begin, connect, end, execute, fetch, glance, number};

@@ -42,6 +42,7 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
             Lineage::Source(name) => {
                 (context.read.iter().find(|(read, _)| read.name == *name).and_then(|(read, _)| read.number), None)
             }
+            Lineage::Slice(_) => (None, None),
             // A later step that keeps the name, as `defaults` and `rollup` do, is taken to keep the keys.
             Lineage::Step(at, name) => (
                 None,
@@ -57,8 +58,13 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
         };
         Output { column: Column { number, ..Column::new(column.name, column.ty) }, lineage, keys_of }
     };
-    let outputs =
-        columns.into_iter().zip(chain.columns.iter().map(|column| column.lineage.clone())).map(output).collect();
+    let lineages = chain.columns.iter().map(|column| column.lineage.clone());
+    let mut outputs = columns.into_iter().zip(lineages).map(output).collect_vec();
+    // The slice's own columns are written with the bookkeeping.
+    outputs.retain(|output| output.lineage != Lineage::Slice(output.column.name.clone()));
+    if let Some(Output { column, .. }) = outputs.iter().find(|own| job.target.slice.get(&own.column.name).is_some()) {
+        return Err(Error::invalid_job("target.slice", format!("a step makes a column `{}` too", column.name)));
+    }
     context.consulted = consulted;
     Ok(outputs)
 }

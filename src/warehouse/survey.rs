@@ -6,6 +6,7 @@ use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
 use super::session::glance;
+use super::slices;
 use crate::catalog::{self, targets::TargetState};
 use crate::error::{Error, Result};
 use crate::introspect;
@@ -14,7 +15,7 @@ use crate::model::short_cuts::ShortCuts;
 use crate::plan::target::{Found, Sequence};
 use crate::spec::{Bookkeeping, Target};
 use crate::sql::uptime::{RECOVERED, STARTED};
-use crate::sql::{ColumnType, TableName, all, built, find_name, literal};
+use crate::sql::{ColumnType, Predicate, TableName, all, built, find_name, literal};
 
 fn schema(spec: &Target) -> &str {
     spec.table.schema.as_deref().unwrap_or("public")
@@ -36,20 +37,26 @@ pub async fn target(conn: &mut PgConnection, name: &str, spec: &Target) -> Resul
             (TableName::new(existing.map_or(schema, String::as_str), &spec.table.name), existing.is_some())
         }
     };
-    let known = catalog::targets::find(conn, &table, name).await?;
-    let moved = match shape.as_ref().filter(|_| known.id == 0) {
-        Some(shape) => catalog::targets::find_moved(conn, &shape.storage.id, name).await?,
+    let mut state = catalog::targets::find(conn, &table, &spec.slice, name).await?;
+    let former_name = match shape.as_ref().filter(|_| state.journal.id == 0) {
+        Some(shape) => catalog::targets::former_name(conn, &shape.storage.id, name).await?,
         None => None,
     };
-    let (has_moved, state) = (moved.is_some(), moved.unwrap_or(known));
+    if let Some(former_name) = &former_name {
+        state = catalog::targets::find(conn, former_name, &spec.slice, name).await?;
+    }
     let contents = match &shape {
-        Some(shape) => contents(conn, spec, shape, ShortCuts::MANY_ROWS).await?,
+        Some(shape) => {
+            let own = slices::rows_of(&spec.slice, shape, state.occupancy.heir.as_ref());
+            contents(conn, spec, shape, &own, ShortCuts::MANY_ROWS).await?
+        }
         None => Contents::default(),
     };
     let found = Found {
         id: state.id,
         name: table,
-        has_moved,
+        has_moved: former_name.is_some(),
+        occupancy: state.occupancy.clone(),
         schema_exists,
         shape,
         rows: contents.rows,
@@ -74,19 +81,29 @@ pub struct Contents {
     spellings: HashMap<String, String>,
 }
 
-/// Rows are counted as far as `most`.
-pub async fn contents(conn: &mut PgConnection, spec: &Target, shape: &Shape, most: i64) -> Result<Contents> {
+/// The rows `target` that meet `own` are counted, as far as `most`.
+pub async fn contents(
+    conn: &mut PgConnection,
+    spec: &Target,
+    shape: &Shape,
+    own: &Predicate,
+    most: i64,
+) -> Result<Contents> {
     let table = shape.name.as_ref().map(TableName::sql).unwrap_or_default();
     let book = |book| find_name(&spec.name_of(book)?, &shape.columns, |column| &column.name);
     let surrogate = book(Bookkeeping::Key).filter(|key| key.ty.is_number());
-    let members = all![surrogate.map(|key| format!("({} < 0) IS NOT TRUE", key.sql()))].clause();
-    let count = |most| format!("(SELECT count(*) FROM (SELECT 1 FROM {table} {members} LIMIT {most}) AS members)");
+    let members = all![surrogate.map(|key| format!("({} < 0) IS NOT TRUE", key.sql())), own].clause();
+    let count =
+        |most| format!("(SELECT count(*) FROM (SELECT 1 FROM {table} AS target {members} LIMIT {most}) AS members)");
     let oid = literal(&shape.storage.id);
-    let rows = format!(
-        "CASE WHEN (SELECT reltuples FROM pg_class WHERE oid = {oid}) >= {most} THEN {most} * {} ELSE {} END",
-        count(1),
-        count(most)
-    );
+    let rows = match own {
+        Predicate::Known(true) => format!(
+            "CASE WHEN (SELECT reltuples FROM pg_class WHERE oid = {oid}) >= {most} THEN {most} * {} ELSE {} END",
+            count(1),
+            count(most)
+        ),
+        _ => count(most),
+    };
 
     // A column with no index is scanned only where siltline has to count on from its highest value.
     let is_counted = |key: &&Column| spec.key_step.is_some() || !key.has_default;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::columns::{Columns, has_site_in_key, renamed};
-use super::recipe::{Check, Grouping, Key, Method, Names, OnDelete, Projection, Recipe, Strategy};
+use super::recipe::{Check, Grouping, Key, Method, Names, Neighbour, OnDelete, Projection, Recipe, Strategy};
 use super::source::UNSETTLED_DAYS;
 use crate::support::Bookkeeping;
 
@@ -26,6 +26,12 @@ pub fn twin(name: &str, recipe: &Recipe) -> Value {
         twin["extract"] = json!({"method": "full"});
     }
     twin
+}
+
+pub fn neighbour(name: &str, recipe: &Recipe) -> Value {
+    let mut neighbour = twin(name, recipe);
+    neighbour["target"]["slice"]["shard"] = json!("theirs");
+    neighbour
 }
 
 /// An object of the fields that are wanted.
@@ -139,6 +145,7 @@ pub fn target(name: &str, recipe: &Recipe) -> Value {
         ("table", true, json!(format!("{name}.d"))),
         ("strategy", true, json!(strategy)),
         ("key", !key.is_empty(), json!(key)),
+        ("slice", options.neighbour != Neighbour::Never, json!({"shard": "ours"})),
         ("on_delete", recipe.is_dimension(), json!(on_delete)),
         ("track", !track.is_empty(), json!(track)),
         ("overwrite", !options.overwrite.is_empty(), json!(options.overwrite)),

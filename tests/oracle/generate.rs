@@ -150,10 +150,11 @@ prop_compose! {
         open_end in sometimes(0.3, one_of(&["9999-12-31", "infinity"])),
         key_step in chance(0.15), unknown_member in chance(0.15), partition in chance(0.1),
         existing in prop_oneof![3 => Just(Existing::None), 1 => one_of(&[Existing::WithMembers, Existing::WithDates])],
+        neighbour in prop_oneof![4 => Just(Neighbour::Never), 1 => one_of(&[Neighbour::After, Neighbour::Before])],
     ) -> Target {
         Target {
             on_delete, track, overwrite, fixed, effective, history, names, open_end, key_step, unknown_member,
-            partition, existing,
+            partition, existing, neighbour,
         }
     }
 }
@@ -185,10 +186,12 @@ fn upheaval() -> impl Generator<Value = Upheaval> {
         2 => one_of(&TRACKS).prop_map(Edit::Track),
         2 => one_of(&OVERWRITES).prop_map(Edit::Overwrite),
         5 => one_of(&[Edit::Filter, Edit::Defaults, Edit::Derive, Edit::Key, Edit::Key]),
+        4 => (one_of(&[Strategy::Scd1, Strategy::Scd2, Strategy::Scd2, Strategy::Scd3]), one_of(&HISTORIES), chance(0.4))
+            .prop_map(|(strategy, history, effective)| Edit::Strategy { strategy, history, effective }),
     ];
     prop_oneof![
         3 => one_of(&[Add, Drop, Rename, RenameExcluded, Widen, Narrow, Rebuild, Rebuild]).prop_map(Upheaval::Alter),
-        3 => edit.prop_map(Upheaval::Edit),
+        4 => edit.prop_map(Upheaval::Edit),
         1 => (1..=3_u8).prop_map(Upheaval::Joined),
     ]
 }

@@ -120,6 +120,15 @@ pub struct Target {
     pub unknown_member: bool,
     pub partition: bool,
     pub existing: Existing,
+    pub neighbour: Neighbour,
+}
+
+/// When another job loads a slice of the table, with the same keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Neighbour {
+    Never,
+    After,
+    Before,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -212,6 +221,9 @@ impl Recipe {
             (Strategy::Scd1 | Strategy::Scd2, Existing::WithMembers) if target.names != Names::Bare => target.existing,
             _ => Existing::None,
         };
+        if target.existing != Existing::None {
+            target.neighbour = Neighbour::Never;
+        }
         let keeps_dates = |history: &[&str]| history.is_empty() || history.contains(&"dates");
         let cannot_close = target.history == ["version"] && target.on_delete == OnDelete::End;
         if !has_versions || cannot_close || target.existing == Existing::WithDates && !keeps_dates(target.history) {

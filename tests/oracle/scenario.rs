@@ -1,6 +1,6 @@
 //! A job and what happens to it.
 
-use super::recipe::{Key, Recipe};
+use super::recipe::{Key, Recipe, Strategy};
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -103,6 +103,12 @@ pub enum Edit {
     Defaults,
     Derive,
     Key,
+    /// Of a job that keeps less than this one would.
+    Strategy {
+        strategy: Strategy,
+        history: &'static [&'static str],
+        effective: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,7 +137,12 @@ impl Edit {
             Self::Defaults => edited.steps.defaults ^= true,
             Self::Derive => edited.steps.factor += 1,
             Self::Key if recipe.key == Key::Id => edited.key = Key::IdAndSite,
-            Self::Key => {}
+            Self::Strategy { strategy, history, effective }
+                if [Strategy::Append, Strategy::Scd1].contains(&recipe.strategy) =>
+            {
+                (edited.strategy, edited.target.history, edited.target.effective) = (strategy, history, effective);
+            }
+            Self::Key | Self::Strategy { .. } => {}
         }
         edited.legal()
     }

@@ -38,15 +38,18 @@ pub enum Standing {
 pub struct Table(Vec<(Row, Standing)>);
 
 impl Table {
-    /// Empty if the table does not exist.
+    /// The rows of the target's slice, and the unknown member. Empty if the table does not exist.
     pub fn read(warehouse: &Db, target: &Value) -> Self {
         const UNDEFINED_TABLE: &str = "42P01";
-        let rows = match fetch(warehouse, &format!("table {}", target["table"].as_str().unwrap())) {
+        let mut rows = match fetch(warehouse, &format!("table {}", target["table"].as_str().unwrap())) {
             Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(UNDEFINED_TABLE) => Vec::new(),
             rows => rows.unwrap(),
         };
-        let [surrogate, flag, end, version, mark] =
-            ["key", "current", "valid_to", "version", "deleted"].map(|role| Bookkeeping(target).column(role));
+        rows.retain(|row| row.get("shard").is_none_or(|shard| shard.is_null() || *shard == target["slice"]["shard"]));
+        // The table may have yet to gain the columns of a new strategy.
+        let column =
+            |role| Bookkeeping(target).column(role).filter(|name| rows.iter().any(|row| row.contains_key(name)));
+        let [surrogate, flag, end, version, mark] = ["key", "current", "valid_to", "version", "deleted"].map(column);
         let key: Vec<_> = target["key"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         let last_versions: HashMap<_, _> = match (&flag, &end, &version) {
             (None, None, Some(version)) => {

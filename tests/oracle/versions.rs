@@ -38,7 +38,7 @@ impl Load<'_> {
         let present: HashSet<_> = owners.values().collect();
         // A replay may delete a key and insert it again, and a corrected event may leave a version with no cause.
         let may_go = self.recipe.is_events() || self.replays && !self.recipe.has_versions();
-        self.before.versions().try_for_each(|row| {
+        self.before.versions().filter(|row| row.contains_key(&surrogate)).try_for_each(|row| {
             let owner = show(row, &key);
             let kept = owners.get(&row[&surrogate]).map_or(may_go || !present.contains(&owner), |now| *now == owner);
             require(kept, "a surrogate key was lost or passed on", || format!("{owner} had {}", row[&surrogate]))

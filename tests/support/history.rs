@@ -28,7 +28,8 @@ impl Bookkeeping<'_> {
 
     /// A query for the unsound versions in `table`, each with what is wrong with it.
     pub fn unsound_versions(&self, table: &str) -> String {
-        let key = self.0["key"].as_array().expect("a key").iter().join(", ");
+        let slice = self.0["slice"].as_object().into_iter().flat_map(|slice| slice.keys().cloned());
+        let key = slice.chain(self.0["key"].as_array().expect("a key").iter().map(Value::to_string)).join(", ");
         // A column that the table lacks is NULL, which no rule finds fault with.
         let or_null = |role, ty| self.column(role).map_or(format!("null::{ty}"), |name| format!("\"{name}\""));
         let [surrogate, version] = ["key", "version"].map(|role| or_null(role, "bigint"));

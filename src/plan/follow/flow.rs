@@ -24,6 +24,8 @@ pub struct Flow<'a> {
 /// How a join or a lookup ties the job's rows to another table's. Each pair is a value of ours and a column of theirs.
 pub struct Link<'a> {
     pub shape: &'a Shape,
+    /// The rows of it that count, as a relation.
+    pub rows: String,
     pub matched: Vec<(Lineage, &'a Column)>,
     /// In a lookup, the surrogate key comes first.
     pub made: Vec<(Lineage, &'a Column)>,
@@ -61,8 +63,10 @@ impl<'a> Flow<'a> {
         let pair = |before, ours: &String, theirs: &String| {
             self.lineage(before, ours).zip(find_name(theirs, &shape.columns, |column| &column.name))
         };
+        let dimension = context.dimensions.get(&at).map(|dimension| dimension.table.sql.clone());
         Some(Link {
             shape,
+            rows: dimension.or_else(|| Some(shape.name.as_ref()?.sql()))?,
             matched: on.iter().filter_map(|(ours, theirs)| pair(at, ours, theirs)).collect(),
             made: key.into_iter().chain(take).filter_map(|(theirs, ours)| pair(at + 1, ours, theirs)).collect(),
             date: date.and_then(|name| self.lineage(at, name)),
@@ -125,10 +129,11 @@ impl<'a> Flow<'a> {
         steps.len() > 1 || self.made_by(&steps, job.transform.len()).any(is_checked)
     }
 
-    /// Whether the target's key may depend on it.
-    pub fn reaches_key(&self, at: usize) -> bool {
+    /// The columns of the target's key that may depend on it.
+    pub fn keyed_by(&self, at: usize) -> Vec<&'a Column> {
         let (design, steps) = (self.design, self.downstream(at));
-        let is_made = |column| matches!(design.output(column).lineage, Lineage::Step(at, _) if steps.contains(&at));
-        design.fit.table.key.iter().any(is_made)
+        let is_made =
+            |column: &&Column| matches!(design.output(column).lineage, Lineage::Step(at, _) if steps.contains(&at));
+        design.fit.table.key.iter().filter(is_made).collect()
     }
 }

@@ -2,15 +2,16 @@
 
 use itertools::Itertools;
 
+use super::flow::Flow;
 use super::pointer::Pointer;
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, Result};
 use crate::model::shape::Column;
 use crate::model::task::Mode;
 use crate::plan::action::{Action, Effect, SHOWN_KEYS};
 use crate::plan::columns::names;
 use crate::plan::load::Load;
 use crate::plan::run::Members;
-use crate::spec::{MethodName, Missing};
+use crate::spec::{MethodName, Missing, Strategy};
 use crate::sql::{Predicate, all, literal, render};
 
 /// Counts those of `rows`, called `changes`, that meet `condition` and have got an unknown member.
@@ -35,14 +36,14 @@ pub fn find_dangling(load: &Load) -> Vec<Action> {
         let is_thorough = load.run.members.get(&pointer.at) == Some(&Members::All)
             || request.mode != Mode::Load
             || (load.run.batch.complete && load.design.job.extract.method != MethodName::Full);
-        let rows = is_thorough.then(|| format!("{} AS target {}", table.sql, table.is_live("target").clause()))?;
+        let rows = is_thorough.then(|| format!("{} AS target {}", table.sql, table.is_member("target").clause()))?;
         // A set operation, since Citus joins a distributed table by its own column only.
         let dangling = render!(
             "SELECT DISTINCT {key} FROM {rows}\nEXCEPT\nSELECT {theirs} FROM {dimension}",
             key = surrogate.ty.cast(&key.of("target"), &key.ty),
             rows,
             theirs = surrogate.sql(),
-            dimension = dimension.table.sql,
+            dimension = dimension.table.whole,
         );
         let select = |values: String| {
             render!("SELECT {values}\n  FROM ({dangling}) AS dangling (key)\n WHERE key IS NOT NULL", values, dangling)
@@ -51,7 +52,9 @@ pub fn find_dangling(load: &Load) -> Vec<Action> {
         let fault = format!("in `{}` that {} does not have", key.name, dimension.table.name);
         if request.mode == Mode::Verify {
             let error = Error::new(Code::Drift, format!("{} holds keys {fault}", table.name))
-                .hint("Bring their members back, or give the dimension an `unknown_member`.");
+                .hint(
+                "Bring their members back, or give the dimension an `unknown_member`. Only a row that holds the lookup's `match` and `at` can do without its source.",
+            );
             let sql = format!("{}\n LIMIT {SHOWN_KEYS}", select(format!("{shown} || key")));
             return Some(Action::refuse("check_keys", purpose, sql, error));
         }
@@ -61,22 +64,37 @@ pub fn find_dangling(load: &Load) -> Vec<Action> {
     load.pointers.iter().filter(|_| load.design.target_rows > 0).filter_map(find).collect()
 }
 
+/// The columns of the target's key that follow from a table which has changed, and that no re-pointing sees to.
+pub fn unfollowed<'a>(load: &Load<'a>) -> Result<Vec<&'a Column>> {
+    if load.run.members.is_empty() || load.table.spec.strategy != Strategy::Append {
+        return Ok(Vec::new());
+    }
+    let flow = Flow::of(load.design)?;
+    let is_followed = |at: &usize| load.pointers.iter().any(|pointer| pointer.at == *at && pointer.suffices);
+    let steps = load.run.members.keys().filter(|at| !is_followed(at));
+    Ok(steps.flat_map(|at| flow.keyed_by(*at)).unique_by(|column| &column.name).collect())
+}
+
 /// Those that the target lacks.
 pub fn indexes(load: &Load) -> Vec<Action> {
     let table = &load.design.fit.table;
-    let key = table.key.iter().map(|column| column.name.clone()).collect_vec();
+    let key = table.slice_columns().chain(&table.key).map(|column| column.name.clone()).collect_vec();
     let listed = table.spec.indexes.iter().filter(|index| index.filter.is_none()).map(|index| &index.columns);
     let existing = table.shape.indexes.iter().map(|index| &index.columns);
     let indexes = existing.chain(listed).chain((!load.design.fit.exists).then_some(&key)).collect_vec();
     let is_served = |columns: &Vec<&Column>| {
         let is_matched = |name: &String| columns.iter().any(|column| column.name == *name);
-        indexes.iter().any(|index| index.get(..columns.len()).is_some_and(|first| first.iter().all(is_matched)))
+        let is_constant = |name: &&String| table.slice_columns().any(|column| column.name == **name);
+        indexes.iter().any(|index| {
+            let varying = index.iter().skip_while(is_constant);
+            varying.take(columns.len()).filter(|name| is_matched(name)).count() == columns.len()
+        })
     };
     let owns = load.pointers.iter().filter(|pointer| !pointer.written.is_empty()).flat_map(|pointer| &pointer.own);
     let matched = owns.map(|own| own.matched.iter().map(|(field, _)| &field.column).collect_vec());
     let index = |columns: String| {
         let purpose = "Index what a lookup matches, to find a changed member's rows by.";
-        Action::new("index_members", purpose, format!("CREATE INDEX ON {} ({columns})", table.sql)).with(Effect::Aid)
+        Action::new("index_members", purpose, format!("CREATE INDEX ON {} ({columns})", table.whole)).with(Effect::Aid)
     };
     matched.filter(|columns| !is_served(columns)).map(names).unique().map(index).collect()
 }

@@ -70,7 +70,7 @@ impl<'a> Pointer<'a> {
         let takes_history = matches!(strategy, Strategy::Scd2 | Strategy::Scd3) && link.date.is_none();
         let is_written = |(field, _): &(&Field, _)| match field.role {
             _ if is_sticky && key.is_none() => false,
-            Role::Key => false,
+            Role::Key => own.is_some(),
             Role::Fixed if !is_key(field) => false,
             _ if own.is_some() => is_key(field) || !takes_history,
             // The comparison with what was read sees to the others.
@@ -102,6 +102,11 @@ impl<'a> Pointer<'a> {
             suffices,
         })
     }
+
+    /// Whether re-pointing a row may change its key.
+    pub fn is_in_key(&self) -> bool {
+        self.written.iter().any(|(field, _)| field.role == Role::Key)
+    }
 }
 
 fn own_columns<'a>(flow: &Flow<'a>, link: &Link<'a>, stored: &[(&Field, &Column)]) -> Option<OwnColumns<'a>> {
@@ -120,7 +125,7 @@ fn own_columns<'a>(flow: &Flow<'a>, link: &Link<'a>, stored: &[(&Field, &Column)
     let cut =
         table.spec.partition.as_ref().and_then(|by| find_name(&by.column, &table.fields, |field| &field.column.name));
     let is_bound = |(field, _): &(&Field, _)| match field.role {
-        Role::Key => true,
+        Role::Key if table.spec.strategy != Strategy::Append => true,
         Role::Overwritten if table.is_versioned() => true,
         role => role != Role::Fixed && cut.is_some_and(|cut| cut.column == field.column),
     };

@@ -25,10 +25,10 @@ pub struct Reference<'a> {
     /// A join's `where`.
     filter: Option<&'a str>,
     pub reaction: Reaction<'a>,
-    /// The place of the lookup, if rows can be re-pointed.
+    /// The place of the step, if the run must know of a change to re-point rows, or to keep from doubling them.
     pub pointer: Option<usize>,
-    /// The dimension's key, if a lookup has nothing to give a row whose member is gone.
-    member_key: Option<Vec<Column>>,
+    /// The dimension's rows and key, if a lookup has nothing to give a row whose member is gone.
+    members: Option<(String, Vec<Column>)>,
 }
 
 /// What a change in a table asks of the source.
@@ -47,7 +47,7 @@ pub enum Reaction<'a> {
 pub struct Trail<'a> {
     start: Vec<Column>,
     /// Each table on the way: the columns that have the values so far, and those that have the next.
-    hops: Vec<(&'a Shape, Vec<Column>, Vec<Column>)>,
+    hops: Vec<(String, Vec<Column>, Vec<Column>)>,
     /// With the types that they land in.
     end: Vec<&'a (Column, ColumnType)>,
 }
@@ -62,19 +62,21 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
     let pointers = (0..job.transform.len()).map(|at| Pointer::new(&flow, at)).collect_vec();
     let others =
         context.joined.keys().chain(context.dimensions.keys()).chain(context.consulted.iter().map(|(at, _)| at));
-    let keying = others.copied().filter(|at| flow.reaches_key(*at)).min();
+    let strands = |at: usize| !flow.keyed_by(at).is_empty() && !pointers[at].as_ref().is_some_and(|own| own.suffices);
+    let keying = others.copied().filter(|at| strands(*at)).min();
     let warn = |at: usize| Reaction::Warn(job.transform[at].field(at));
     let reaction = |at: usize, reaction: Reaction<'a>| {
         // Under `append`, reading a row again can only let it in, or re-point it.
         let is_of_use = job.drops_rows() || pointers[at..].iter().flatten().any(|later| later.own.is_none());
         match job.target.strategy {
+            Strategy::Append if strands(at) => warn(at),
             _ if job.extract.method == MethodName::Full => Reaction::Nothing,
-            Strategy::Append if flow.reaches_key(at) => warn(at),
             Strategy::Append if !is_of_use || matches!(reaction, Reaction::Nothing) => Reaction::Nothing,
             Strategy::Append => keying.map_or(reaction, warn),
             _ => reaction,
         }
     };
+    let is_stranded = |at: usize| job.target.strategy == Strategy::Append && strands(at);
     for (at, (step, pointer)) in job.transform.iter().zip(&pointers).enumerate() {
         let Some(link) = flow.link(at) else { continue };
         let missing =
@@ -86,7 +88,7 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
             _ if unit.by.is_empty() => Reaction::ReadEverything("the source has no unique key to pick its rows by"),
             // Rows that were sound when they were loaded must not stop the job for good when their member is deleted.
             Some(mut trail) if insists => {
-                trail.hops.insert(0, (link.shape, trail.start.clone(), trail.start.clone()));
+                trail.hops.insert(0, (link.rows.clone(), trail.start.clone(), trail.start.clone()));
                 Reaction::Revisit(trail)
             }
             Some(trail) => Reaction::Revisit(trail),
@@ -98,8 +100,10 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
             columns: flow.telling_columns(at, &link),
             filter: step.fragments().pop(),
             reaction: reaction(at, revisit),
-            member_key: insists.then(|| link.matched.iter().map(|(_, theirs)| (*theirs).clone()).collect()),
-            pointer: pointer.as_ref().filter(|pointer| !pointer.written.is_empty()).map(|_| at),
+            members: insists
+                .then(|| (link.rows.clone(), link.matched.iter().map(|(_, theirs)| (*theirs).clone()).collect())),
+            pointer: (is_stranded(at) || pointer.as_ref().is_some_and(|pointer| !pointer.written.is_empty()))
+                .then_some(at),
         });
     }
     references.extend(context.consulted.iter().map(|(at, shape)| Reference {
@@ -108,8 +112,8 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
         columns: shape.columns.clone(),
         filter: None,
         reaction: reaction(*at, Reaction::ReadEverything("a step's own SQL reads it")),
-        pointer: None,
-        member_key: None,
+        pointer: is_stranded(*at).then_some(*at),
+        members: None,
     }));
     references.retain(|reference| reference.pointer.is_some() || !matches!(reference.reaction, Reaction::Nothing));
     Ok(references)
@@ -123,15 +127,7 @@ fn upstream<'a>(design: &'a Design, unit: &ReadUnit) -> Reference<'a> {
         true => (shape.columns.clone(), Reaction::ReadEverything("it has no unique key to pick its rows by")),
         false => (by.clone(), Reaction::Upstream(by)),
     };
-    Reference {
-        field: "source.table".to_owned(),
-        shape,
-        columns,
-        filter: None,
-        reaction,
-        pointer: None,
-        member_key: None,
-    }
+    Reference { field: "source.table".to_owned(), shape, columns, filter: None, reaction, pointer: None, members: None }
 }
 
 /// Any of a link's matched columns will do: fewer of them only find more rows.
@@ -158,7 +154,7 @@ fn trail<'a>(flow: &Flow<'a>, link: &Link<'a>) -> Option<Trail<'a>> {
         };
         let (start, given): (Vec<_>, Vec<_>) = matched().filter_map(as_made).unzip();
         let rest = trail(flow, &earlier).filter(|_| !may_be_unknown(flow.design, *at, &given))?;
-        let hops = [(earlier.shape, given, rest.start)].into_iter().chain(rest.hops).collect();
+        let hops = [(earlier.rows, given, rest.start)].into_iter().chain(rest.hops).collect();
         Some(Trail { start, hops, end: rest.end })
     })
 }
@@ -195,16 +191,16 @@ impl Reference<'_> {
 
     /// Returns how many members `turns` have removed, if their rows cannot be re-pointed.
     pub fn count_lost(&self, turns: Turns) -> Option<Action> {
-        let key = self.member_key.as_ref()?;
+        let (rows, key) = self.members.as_ref()?;
         let sql = render!(
             "
             SELECT count(*)
               FROM (({changes})
                     EXCEPT
-                    SELECT {key} FROM {table} WHERE ({key}) IN ({changes})) AS lost",
+                    SELECT {key} FROM {rows} AS member WHERE ({key}) IN ({changes})) AS lost",
             changes = journal::changes(turns, key, Some(key)),
             key = names(key),
-            table = self.table().sql(),
+            rows,
         );
         Some(Action::new("count_lost", &format!("Count the members that {} has lost.", self.table()), sql))
     }
@@ -213,7 +209,7 @@ impl Reference<'_> {
     pub fn trace(&self, trail: &Trail, turns: Turns) -> Action {
         let mut query = journal::changes(turns, &trail.start, Some(&self.columns));
         let mut columns = &trail.start;
-        for (shape, given, next) in &trail.hops {
+        for (table, given, next) in &trail.hops {
             query = render!(
                 "
                 SELECT {next}
@@ -221,7 +217,7 @@ impl Reference<'_> {
                  WHERE ({given}) IN (SELECT {columns}
                                        FROM ({query}) AS changed)",
                 next = qualified(next.iter().unique_by(|column| &column.name), "joined"),
-                table = shape.name.as_ref().map(TableName::sql).unwrap_or_default(),
+                table,
                 given = qualified(given, "joined"),
                 columns = qualified(columns, "changed"),
                 query,

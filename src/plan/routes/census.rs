@@ -46,7 +46,7 @@ pub fn of_keys(load: &Load, keys: &str, read: &str, same_row: Predicate) -> Cens
                CASE WHEN {key} IS NOT NULL THEN {differing} END
           FROM (SELECT *, row_number() OVER (PARTITION BY dw_change ORDER BY {keys}) AS dw_place
                   FROM {changes}
-                 WHERE dw_change <> 'missing') AS changes
+                 WHERE dw_change NOT IN ('missing', 'vacated')) AS changes
           LEFT JOIN {rows} AS target
            {on}
          WHERE changes.dw_place <= {SAMPLES}

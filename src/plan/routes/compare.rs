@@ -1,6 +1,7 @@
 //! The routes `Compare` and `Replay`: the differences go to a small table, which all else reads.
 
 use super::differences::Differences;
+use super::moved::{self, Moves};
 use super::{census, replay, repointed};
 use crate::error::{Code, Error, Result};
 use crate::model::shape::Column;
@@ -9,6 +10,7 @@ use crate::plan::action::{Action, Effect, SHOWN_KEYS};
 use crate::plan::change_set::{Census, ChangeSet};
 use crate::plan::columns::{differ, names, quoted};
 use crate::plan::fill;
+use crate::plan::follow::keys;
 use crate::plan::follow::repoint::Repointing;
 use crate::plan::incoming::Incoming;
 use crate::plan::load::Load;
@@ -28,8 +30,13 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
         false => (in_place::edits(load), in_place::addition(load)),
     };
     let repointing = Repointing::new(load, incoming, &mut plan.compare);
+    let moves = repointing.as_ref().and_then(|repointing| Moves::find(load, incoming, repointing, &mut plan.compare));
+    let (repoints, repointing) = (repointing.is_some(), repointing.filter(|_| moves.is_none()));
     edits.splice(0..0, repointing.as_ref().and_then(|repointing| repointed::edit(load, repointing)));
-    let differences = Differences { load, incoming, noted_image: undo::noted_image(load, &edits) };
+    edits.splice(0..0, moves.as_ref().and_then(Moves::edit));
+    let others = moves.as_ref().map(Moves::others);
+    let compared = &Load { table: others.as_ref().unwrap_or(table), ..*load };
+    let differences = Differences { load: compared, incoming, noted_image: undo::noted_image(load, &edits) };
     fill::track_keys(plan, load, incoming);
 
     let working = differences.working_columns();
@@ -61,9 +68,13 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     if let Some(repointing) = &repointing {
         repointed::find(load, incoming, repointing, &mut plan.compare);
     }
+    plan.compare.extend(moves.iter().flat_map(Moves::note));
+    plan.compare.extend(moved::forget_held(load));
+    plan.compare.extend(moved::check_doubled(compared, incoming, &keys::unfollowed(load)?)?);
     plan.compare.extend(count_outdated(load, incoming));
-    let (census, touched) = (count(load, incoming, repointing.is_some()), vec![census::is_changing(load)]);
-    Ok(ChangeSet { census: Some(census), edits, additions: vec![addition], touched: Some(touched) })
+    let (census, touched) = (count(load, incoming, repoints), vec![census::is_changing(load)]);
+    let additions = moves.iter().map(Moves::addition).chain([addition]).collect();
+    Ok(ChangeSet { census: Some(census), edits, additions, touched: Some(touched) })
 }
 
 fn check_current_rows(load: &Load) -> Action {
@@ -118,6 +129,7 @@ fn count(load: &Load, incoming: &Incoming, repoints: bool) -> Census {
                    bool_and(dw_change = 'missing') AS is_missing, true AS was_live,
                    bool_or(dw_change NOT IN ('deleted', 'missing', 'aligned', 'realigned')) AS is_read
               FROM {changes}
+             WHERE dw_change <> 'vacated'
              GROUP BY {key}"
         }
         _ => {

@@ -17,8 +17,8 @@ use crate::sql::{Predicate, lines, literal, render, wrapped};
 /// Creates the table, and copies straight into it.
 pub fn stream(plan: &mut Plan, load: &Load) -> Result<ChangeSet> {
     let table = load.table;
-    let constants =
-        Bookkeeping::ALL.into_iter().filter(|book| *book != Key).filter_map(|book| table.book(book)).collect_vec();
+    let books = Bookkeeping::ALL.into_iter().filter(|book| *book != Key).filter_map(|book| table.book(book));
+    let constants = table.slice_columns().chain(books).collect_vec();
     let varying = table.shape.columns.iter().filter(|column| !constants.contains(column)).cloned().collect_vec();
     plan.stage.extend(create::table(table, &varying)?);
 
@@ -29,8 +29,8 @@ pub fn stream(plan: &mut Plan, load: &Load) -> Result<ChangeSet> {
         additions.reverse();
     }
     if !load.design.key_is_proven() {
-        additions.extend(validate::keys(table, &table.sql, false));
-        plan.diagnoses = validate::keys(table, &table.sql, true);
+        additions.extend(validate::keys(table, &table.whole, false));
+        plan.diagnoses = validate::keys(table, &table.whole, true);
     }
     additions.extend(drop_defaults);
     plan.finish.extend(table.book(Key).map(|key| advance_keys(table, key)));
@@ -41,7 +41,7 @@ fn copy(load: &Load) -> Action {
     let (table, surrogate) = (load.table, load.table.book(Key));
     let sql = render!(
         "COPY {table}\n     ({columns})\nFROM STDIN (FORMAT {format}, FREEZE)",
-        table = table.sql,
+        table = table.whole,
         columns = names(surrogate.into_iter().chain(table.columns())),
         format = if load.run.binary { "binary" } else { "text" },
     );
@@ -54,14 +54,16 @@ fn copy(load: &Load) -> Action {
 /// Adds the columns that have one value in every row of a first load, as defaults, and takes those away again.
 fn add_constants(load: &Load, columns: &[&Column]) -> [Option<Action>; 2] {
     let table = load.table;
-    let stamp = table.stamp(&Version::first(None, load.run.read_at(), load.run.id));
+    let mut stamp = table.stamp(&Version::first(None, load.run.read_at(), load.run.id));
+    stamp.extend(table.slice.iter().map(|(column, value)| (column.sql(), value.clone())));
     let default = |column: &Column| {
         let is_null = table.book(ValidTo) == Some(column) && table.open_end().is_none();
         let (_, value) = stamp.iter().find(|(name, _)| *name == column.sql())?;
         (!is_null && !table.is_rare_flag(column)).then_some(value.as_str())
     };
     let alter = |name: &str, purpose: &str, clauses: Vec<String>| {
-        let sql = render!("ALTER TABLE {table}\n      {clauses}", table = table.sql, clauses = lines(clauses.clone()));
+        let sql =
+            render!("ALTER TABLE {table}\n      {clauses}", table = table.whole, clauses = lines(clauses.clone()));
         (!clauses.is_empty()).then(|| Action::define(name, purpose, sql))
     };
     let added =
@@ -77,10 +79,10 @@ fn add_constants(load: &Load, columns: &[&Column]) -> [Option<Action>; 2] {
 fn advance_keys(table: &Table, key: &Column) -> Action {
     let sql = render!(
         "SELECT setval(pg_get_serial_sequence({name}, {column}), max({key}))\n  FROM {table}",
-        name = literal(&table.sql),
+        name = literal(&table.whole),
         column = literal(&key.name),
         key = key.sql(),
-        table = table.sql,
+        table = table.whole,
     );
     Action::new("advance_keys", "Let later surrogate keys follow those numbers.", sql)
 }
@@ -95,10 +97,12 @@ pub fn one_pass(load: &Load, incoming: &Incoming) -> ChangeSet {
     let table = load.table;
     let sql = if creates_by_query(load, incoming) {
         let stamp = table.book(RunId).map(|stamp| named(format!("{}::{}", load.run.id, stamp.ty), &stamp.sql()));
-        let values = wrapped(table.columns().map(|column| column.of("incoming")).chain(stamp));
+        let constants =
+            table.slice.iter().map(|(column, value)| named(format!("{value}::{}", column.ty), &column.sql()));
+        let values = wrapped(table.columns().map(|column| column.of("incoming")).chain(constants).chain(stamp));
         render!(
             "CREATE TABLE {table} AS\nSELECT {values}\n  FROM {rows} AS incoming",
-            table = table.sql,
+            table = table.whole,
             values,
             rows = incoming.now
         )

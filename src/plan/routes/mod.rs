@@ -5,6 +5,7 @@ pub mod compare;
 mod differences;
 pub mod events;
 pub mod first_load;
+mod moved;
 pub mod replace;
 mod replay;
 mod repointed;

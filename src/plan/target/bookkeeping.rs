@@ -1,5 +1,7 @@
 //! Reading and writing the columns that siltline keeps, whatever types an existing table gave them.
 
+use itertools::Itertools;
+
 use super::table::Table;
 use crate::model::shape::Column;
 use crate::plan::columns::{Values, alike, any_null, choice, equal, exists, names, none_null, taken};
@@ -93,11 +95,11 @@ impl Table {
     }
 
     pub fn open_end(&self) -> Option<String> {
-        let end = self.spec.open_end().ok()??;
-        // A job's time zone must not move the constant that readers compare with.
-        let zoneless = self.book(ValidTo)?.ty.axis() == Some(Axis::Instant) && !end.ends_with(['Z', 'y']);
-        let time = if end.contains('T') { "" } else { " 00:00" };
-        Some(literal(&if zoneless { format!("{end}{time}+00") } else { end }))
+        let end = match self.book(ValidTo)?.ty.axis() {
+            Some(Axis::Instant) => self.spec.open_end_in_utc(),
+            _ => self.spec.open_end().ok()?,
+        };
+        end.map(|end| literal(&end))
     }
 
     pub fn is_open(&self, alias: &str) -> Predicate {
@@ -205,7 +207,10 @@ impl Table {
     /// The same, in a table that the run may have added to already.
     pub fn next_key(&self, rank: &str) -> Option<String> {
         let key = self.book(Key)?.sql();
-        self.key_after(&format!("(SELECT greatest(max({key}), {})::bigint FROM {})", self.highest_key, self.sql), rank)
+        self.key_after(
+            &format!("(SELECT greatest(max({key}), {})::bigint FROM {})", self.highest_key, self.whole),
+            rank,
+        )
     }
 
     fn key_after(&self, last: &str, rank: &str) -> Option<String> {
@@ -261,6 +266,8 @@ impl Table {
 
     /// `INSERT` of `values`, pairs of column and SQL, for each row of `rest`: a FROM clause and what follows.
     pub fn insert(&self, values: &[(String, String)], rest: &str) -> String {
+        let constants = self.slice.iter().map(|(column, value)| (column.sql(), value.clone()));
+        let values = values.iter().cloned().chain(constants).unique_by(|(name, _)| name.clone()).collect_vec();
         let sets_key =
             self.book(Key).is_some_and(|key| key.has_default && values.iter().any(|(name, _)| *name == key.sql()));
         render!(
@@ -270,7 +277,7 @@ impl Table {
             {overriding}
             SELECT {values}
             {rest}",
-            table = self.sql,
+            table = self.whole,
             columns = wrapped(values.iter().map(|(column, _)| column.clone())),
             overriding = if sets_key { "OVERRIDING SYSTEM VALUE" } else { "" },
             values = wrapped(values.iter().map(|(_, value)| value.clone())),

@@ -16,6 +16,9 @@ use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, Val
 use crate::spec::{Strategy, Target};
 use crate::sql::{self, ColumnType, TableName, lines, render};
 
+/// When the unknown member starts.
+pub(super) const BEGINNING: &str = "'1900-01-01 00:00+00'";
+
 pub(super) fn book_column(spec: &Target, book: Bookkeeping, name: String) -> Column {
     let ty = match book {
         Key | RunId => ColumnType::new("bigint"),
@@ -41,6 +44,7 @@ pub(super) fn shape(spec: &Target, name: &TableName, outputs: &[Output], roles: 
     {
         columns.push(Column::new(roles::previous_name(&output.column.name, outputs)?, output.column.ty.clone()));
     }
+    columns.extend(spec.slice.constants().map(|constant| Column::new(constant.name, constant.ty)));
     columns.extend(Bookkeeping::ALL.into_iter().skip(1).filter_map(book));
     let kind = if spec.partition.is_some() { Kind::Partitioned } else { Kind::Table };
     Ok(Shape {
@@ -74,20 +78,21 @@ pub fn table(table: &Table, columns: &[Column]) -> Result<Vec<Action>> {
         CREATE TABLE {table} (
             {columns}
         ){partitioned}",
-        table = table.sql,
+        table = table.whole,
         columns = lines(columns.iter().map(|column| definition(table, column, None))),
         partitioned =
             partitions.as_ref().map(|by| format!(" PARTITION BY RANGE ({})", by.column.sql())).unwrap_or_default(),
     );
     let mut actions = vec![Action::define("create_target", &format!("Create {}.", table.name), sql)];
     actions.extend(partitions.iter().flat_map(|partitions| partitions.create_default()));
-    actions.extend(Workspace::of(&table.spec, &table.shape, false, 0)?.place(&table.sql));
+    actions.extend(Workspace::of(&table.spec, &table.shape, false, 0)?.place(&table.whole));
     Ok(actions)
 }
 
 pub fn unknown_member(table: &Table, run_id: i64) -> Result<Option<Action>> {
     let Some((member, key)) = table.spec.unknown_member.as_ref().zip(table.book(Key)) else { return Ok(None) };
-    let mut values = Vec::new();
+    // All slices share it.
+    let (table, mut values) = (table.across_slices(Vec::new()), Vec::new());
     for (name, value) in member {
         let field = format!("target.unknown_member.{name}");
         let column = table.shape.column(name, &field)?;
@@ -96,8 +101,8 @@ pub fn unknown_member(table: &Table, run_id: i64) -> Result<Option<Action>> {
         }
         values.push((column.sql(), sql::value(value)));
     }
-    values.extend(table.stamp(&Version::first(Some("-1".to_owned()), "'1900-01-01 00:00+00'".to_owned(), run_id)));
-    let missing = format!(" WHERE NOT EXISTS (SELECT FROM {} WHERE {} = -1)", table.sql, key.sql());
+    values.extend(table.stamp(&Version::first(Some("-1".to_owned()), BEGINNING.to_owned(), run_id)));
+    let missing = format!(" WHERE NOT EXISTS (SELECT FROM {} WHERE {} = -1)", table.whole, key.sql());
     let action =
         Action::new("unknown_member", "Add the unknown member, if it is missing.", table.insert(&values, &missing));
     Ok(Some(action.with(Effect::Insert).blaming("target.unknown_member".to_owned())))

@@ -45,6 +45,30 @@ impl Evolution {
         self.shape.columns.push(column);
     }
 
+    /// Gives the rows that the table has the constant `value`, which PostgreSQL keeps once for all of them.
+    pub fn add_with(&mut self, column: Column, value: &str) {
+        let constraint = if column.not_null { " NOT NULL" } else { "" };
+        self.alterations.push(format!("ADD COLUMN {}{constraint} DEFAULT {value}", column.definition()));
+        self.alterations.push(format!("ALTER COLUMN {} DROP DEFAULT", column.sql()));
+        self.values_now.push(format!("{value}::{}", column.ty));
+        self.shape.columns.push(column);
+    }
+
+    /// Gives each row `value` in the column at `at`.
+    pub fn rewrite(&mut self, at: usize, value: &str) {
+        let column = &self.shape.columns[at];
+        self.alterations.push(format!("ALTER COLUMN {} TYPE {} USING {value}", column.sql(), column.ty));
+    }
+
+    /// Lets rows be added without the column at `at`.
+    pub fn allow_null(&mut self, at: usize) {
+        let column = &mut self.shape.columns[at];
+        if column.not_null && !column.has_default {
+            self.alterations.push(format!("ALTER COLUMN {} DROP NOT NULL", column.sql()));
+            column.not_null = false;
+        }
+    }
+
     /// Applies renames, and gives for each output the column that it was at the last run.
     pub fn follow<'a>(
         &mut self,

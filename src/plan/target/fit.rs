@@ -2,6 +2,7 @@
 
 use itertools::{Itertools, izip};
 
+use super::convert::Conversion;
 use super::create;
 use super::evolve::Evolution;
 use super::field::{Field, Fill};
@@ -16,7 +17,7 @@ use crate::plan::action::Action;
 use crate::plan::columns::named;
 use crate::plan::output::Output;
 use crate::plan::workspace::view;
-use crate::spec::{Bookkeeping, Job, OnDelete, OnSchemaChange, Rows, Strategy};
+use crate::spec::{Job, OnDelete, OnSchemaChange, Rows, Strategy};
 use crate::sql::{lines, render};
 
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub struct Fit {
     pub exists: bool,
     /// To commit before the load, because they block readers.
     pub alterations: Vec<String>,
+    /// The indexes that go and come with those.
+    pub reindexing: Vec<Action>,
     /// The old and new names of the loaded columns that those rename, in order.
     pub renames: Vec<(String, String)>,
     pub notes: Vec<String>,
@@ -75,11 +78,14 @@ impl Fit {
             return Err(Error::new(Code::SchemaChange, format!("{note}, and `on_schema_change` is `fail`"))
                 .hint("Alter the target to match, edit the job, or set `on_schema_change: evolve`."));
         }
-        for book in [Bookkeeping::Deleted, Bookkeeping::Inferred].into_iter().filter(|_| layout.is_some()) {
-            if let Some(name) = spec.name_of(book).filter(|name| evolution.place(name).is_none()) {
-                evolution.add(create::book_column(spec, book, name));
-            }
+        if let Some((old, new)) = evolution.renames.first().filter(|_| found.occupancy.is_shared) {
+            let shared = format!("column `{old}` was renamed to `{new}`, but other jobs load {} too", found.name);
+            return Err(Error::new(Code::SchemaChange, shared).hint(
+                "Keep its name with a `rename` step, or rename it in the target once all of their sources have.",
+            ));
         }
+        let effective = roles.effective.map(|at| fields[at].column.name.as_str());
+        let conversion = Conversion::new(job, found, effective, &mut evolution)?;
         let was_unread = |(field, known): &(&Field, &Option<&KnownColumn>)| {
             let is_stored = found.shape.as_ref().is_some_and(|shape| shape.columns.contains(&field.column));
             field.stored_as.is_none() && is_stored && known.is_none_or(|known| known.number != field.given.number)
@@ -101,6 +107,13 @@ impl Fit {
         let is_other =
             |last: &Vec<Column>| last.len() != table.key.len() || last.iter().any(|was| !table.key.contains(was));
         let edited_key = last_key.clone().filter(is_other).or(Some(former_key.clone()).filter(|key| !key.is_empty()));
+        if edited_key.is_some() && found.occupancy.is_shared {
+            let shared = format!("other jobs load {} too, and their rows go by the old key", found.name);
+            return Err(Error::invalid_job("target.key", shared).hint("Keep the key, or load into a new table."));
+        }
+        let mut as_keyed = table.clone();
+        as_keyed.key = last_key.clone().unwrap_or(as_keyed.key);
+        let reindexing = conversion.indexes(&as_keyed, found.occupancy.is_loaded)?;
         table.former_key = edited_key.as_ref().map_or(Ok(Vec::new()), |last| fills_key_by(job, found, &table, last))?;
         let unsettled_key = layout.and_then(|layout| columns_once_named(&layout.unsettled_key));
         let unsettled_key = unsettled_key.filter(|key| key.iter().all(|was| table.columns().contains(was)));
@@ -134,7 +147,7 @@ impl Fit {
         };
         let Evolution { alterations, renames, values_now, .. } = evolution;
         let exists = found.shape.is_some();
-        Ok(Self { table, exists, alterations, renames, notes, edited_key, swapped, layout, values_now })
+        Ok(Self { table, exists, alterations, reindexing, renames, notes, edited_key, swapped, layout, values_now })
     }
 
     /// Whether an edit of the key has yet to be carried through, which takes a read of everything.
@@ -167,7 +180,14 @@ impl Fit {
 
     /// As it will be once the table exists.
     pub fn created(self) -> Self {
-        Self { exists: true, alterations: Vec::new(), renames: Vec::new(), edited_key: None, ..self }
+        Self {
+            exists: true,
+            alterations: Vec::new(),
+            reindexing: Vec::new(),
+            renames: Vec::new(),
+            edited_key: None,
+            ..self
+        }
     }
 
     /// For a run that may not write: the view `dw_target`, which looks as the table would after its DDL, if it needs any.
@@ -181,7 +201,7 @@ impl Fit {
         let query = render!(
             "SELECT {columns}\n {rows}",
             columns = lines(self.table.shape.columns.iter().zip(&self.values_now).map(value)),
-            rows = if self.exists { format!(" FROM {}", self.table.sql) } else { "WHERE false".to_owned() },
+            rows = if self.exists { format!(" FROM {}", self.table.whole) } else { "WHERE false".to_owned() },
         );
         Some(view("target", &format!("Stand in for {} as it would be.", self.table.name), &query))
     }
@@ -200,7 +220,15 @@ fn refuse_other_use(job: &Job, found: &Found, layout: Option<&Layout>) -> Result
     if found.shape.as_ref().is_some_and(|shape| matches!(shape.kind, Kind::View | Kind::Other)) {
         return Err(Error::invalid_job("target.table", format!("{} is not a table", found.name)));
     }
-    if job.target.strategy != Strategy::Scd2 && found.rows > 0 && layout.is_some_and(|layout| layout.versioned) {
+    let is_versioned = match layout {
+        Some(layout) => layout.versioned && (found.rows > 0 || found.occupancy.is_shared),
+        // The rows of other slices may be.
+        None => {
+            found.shape.is_some()
+                && found.occupancy.last_spec.as_ref().is_some_and(|last| last.strategy == Strategy::Scd2)
+        }
+    };
+    if job.target.strategy != Strategy::Scd2 && is_versioned {
         let loss = format!("{} holds history, which `{}` would destroy", found.name, job.target.strategy);
         return Err(Error::invalid_job("target.strategy", loss).hint("Load into another table, or drop this one."));
     }

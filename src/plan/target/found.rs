@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use crate::model::journal::Journal;
 use crate::model::layout::Layout;
+use crate::model::occupancy::Occupancy;
 use crate::model::shape::Shape;
-use crate::sql::TableName;
+use crate::spec::Slice;
+use crate::sql::{TableName, find_name};
 
 #[derive(Clone)]
 pub struct Found {
@@ -15,9 +17,10 @@ pub struct Found {
     pub name: TableName,
     /// The catalog still has it under an earlier name.
     pub has_moved: bool,
+    pub occupancy: Occupancy,
     pub schema_exists: bool,
     pub shape: Option<Shape>,
-    /// Counted only as far as `ShortCuts::MANY_ROWS`, and without unknown members.
+    /// Of the job's slice. Counted only as far as `ShortCuts::MANY_ROWS`, and without unknown members.
     pub rows: i64,
     pub layout: Option<Layout>,
     /// The runs that filled a column, but not for some keys that they had rejected.
@@ -31,6 +34,13 @@ pub struct Found {
     pub has_negative_keys: bool,
     /// One value of each flag that is kept as text, which shows how it is spelt.
     pub spellings: HashMap<String, String>,
+}
+
+impl Found {
+    pub fn lacks_columns_of(&self, slice: &Slice) -> bool {
+        let lacks = |shape: &Shape, name| find_name(name, &shape.columns, |column| &column.name).is_none();
+        self.shape.as_ref().is_some_and(|shape| slice.constants().any(|constant| lacks(shape, constant.name)))
+    }
 }
 
 #[derive(Clone)]

@@ -19,14 +19,18 @@ pub fn has_primary_key(table: &Table) -> bool {
 
 /// For a table that siltline has created.
 pub fn own(table: &Table) -> Vec<Action> {
-    let surrogate = table.book(Key).map(|key| {
-        let sql = match has_primary_key(table) {
-            true => format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.sql, key.sql()),
-            false => format!("CREATE INDEX ON {} ({})", table.sql, key.sql()),
+    on_surrogate(table, false).into_iter().chain(on_key(table)).collect()
+}
+
+/// `is_keyed` says that the table may have a primary key already.
+pub(super) fn on_surrogate(table: &Table, is_keyed: bool) -> Option<Action> {
+    table.book(Key).map(|key| {
+        let sql = match has_primary_key(table) && !is_keyed {
+            true => format!("ALTER TABLE {} ADD PRIMARY KEY ({})", table.whole, key.sql()),
+            false => format!("CREATE INDEX ON {} ({})", table.whole, key.sql()),
         };
         Action::index("index_surrogate_key", "Index the surrogate key.", sql)
-    });
-    surrogate.into_iter().chain(on_key(table)).collect()
+    })
 }
 
 /// What tells a key's rows apart in its index.
@@ -38,8 +42,8 @@ pub fn on_key(table: &Table) -> Vec<Action> {
     if table.key.is_empty() {
         return Vec::new();
     }
-    let columns = names(table.key.iter().chain(discriminator(table)));
-    let plain = format!("CREATE INDEX ON {} ({columns})", table.sql);
+    let columns = names(table.slice_columns().chain(&table.key).chain(discriminator(table)));
+    let plain = format!("CREATE INDEX ON {} ({columns})", table.whole);
     let purpose = "Index the business key, allowing each one current row.";
     // A unique index would have to hold the partition column. The target's lock keeps keys unique there.
     if table.shape.kind == Kind::Partitioned {
@@ -51,7 +55,7 @@ pub fn on_key(table: &Table) -> Vec<Action> {
     let is_keyed = if has_keyless_rows { none_null(&table.key, &ident(&table.name.name)) } else { Predicate::TRUE };
     let unique = render!(
         "CREATE UNIQUE INDEX ON {table} ({columns}){nulls}\n {filter}",
-        table = table.sql,
+        table = table.whole,
         columns,
         nulls = if table.book(ValidTo).is_some() { " NULLS NOT DISTINCT" } else { "" },
         filter = all![flag.map(Column::sql), is_keyed].clause(),
@@ -60,21 +64,37 @@ pub fn on_key(table: &Table) -> Vec<Action> {
     versions.into_iter().chain([Action::index("index_key", purpose, unique)]).collect()
 }
 
-/// Drops what `on_key` made when the table's key was `key`. Those are known by their columns and their default names.
-pub fn drop_on_key(table: &Table, key: &[Column]) -> Vec<Action> {
-    let columns = key.iter().chain(discriminator(table)).map(|column| &column.name).sorted().collect_vec();
+/// What `on_key` made when the table's key was `key`.
+pub fn made_on_key<'a>(table: &'a Table, key: &[Column]) -> Vec<&'a IndexShape> {
+    let columns = table.slice_columns().chain(key).chain(discriminator(table));
+    if key.is_empty() { Vec::new() } else { made_on(table, columns) }
+}
+
+/// What it made before the table had its slice's columns or, if `is_newly_versioned`, its bookkeeping.
+pub(super) fn outgrown<'a>(table: &'a Table, is_newly_versioned: bool) -> Vec<&'a IndexShape> {
+    let last = discriminator(table).filter(|_| !is_newly_versioned);
+    let mut indexes = made_on(table, table.key.iter().chain(last));
+    if is_newly_versioned && !table.slice.is_empty() {
+        indexes.extend(made_on(table, table.slice_columns().chain(&table.key)));
+    }
+    indexes
+}
+
+/// siltline's own are known by their columns and their default names.
+fn made_on<'a, 'c>(table: &'a Table, columns: impl Iterator<Item = &'c Column>) -> Vec<&'a IndexShape> {
+    let columns = columns.map(|column| &column.name).sorted().collect_vec();
     let is_own = |index: &&IndexShape| {
         let stem = index.name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix("_idx");
         let is_listed = table.spec.indexes.iter().any(|listed| listed_name(table, listed) == index.name);
         stem.is_some() && !is_listed && !index.is_constraint && index.over.iter().sorted().eq(columns.iter().copied())
     };
-    let own = table.shape.indexes.iter().filter(|_| !key.is_empty()).filter(is_own);
-    let drop = |index: &IndexShape| {
-        let name = TableName { name: index.name.clone(), ..table.name.clone() }.sql();
-        let purpose = "Drop the old key's index. Readers wait from here until the commit.";
-        Action::define("drop_key_index", purpose, format!("DROP INDEX {name}"))
-    };
-    own.map(drop).collect()
+    table.shape.indexes.iter().filter(|_| !columns.is_empty()).filter(is_own).collect()
+}
+
+pub fn drop(table: &Table, index: &IndexShape) -> Action {
+    let name = TableName { name: index.name.clone(), ..table.name.clone() }.sql();
+    let purpose = "Drop the old key's index. Readers wait from here until the commit.";
+    Action::define("drop_key_index", purpose, format!("DROP INDEX {name}"))
 }
 
 /// A unique index is checked row by row, so a version cannot take a number or an end that another has yet to give up.
@@ -110,7 +130,7 @@ pub fn listed(table: &Table) -> Result<Vec<Action>> {
                 "CREATE {kind} IF NOT EXISTS {name} ON {table} {using}({keys})\n {filter}",
                 kind = if index.unique { "UNIQUE INDEX" } else { "INDEX" },
                 name = ident(&name),
-                table = table.sql,
+                table = table.whole,
                 using = index
                     .using
                     .as_ref()

@@ -1,6 +1,7 @@
 //! The target table as a run will find it, once its DDL is done.
 
 mod bookkeeping;
+mod convert;
 pub mod create;
 mod evolve;
 mod field;

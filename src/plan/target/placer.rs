@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::model::layout::{KnownColumn, Layout, Role, SourceId};
 use crate::model::shape::{Column, Shape};
 use crate::plan::output::Output;
-use crate::spec::{Job, Rows, Strategy};
+use crate::spec::{Bookkeeping, Job, Rows, Strategy};
 
 pub struct Placer<'a> {
     pub job: &'a Job,
@@ -38,8 +38,13 @@ impl Placer<'_> {
                 self.add(Column::new(&given.name, given.ty.clone()), evolution)?
             }
         };
-        if let Some(known) = known {
-            evolution.retype(at, &known.ty, &given.ty)?;
+        let held = evolution.shape.columns[at].ty.clone();
+        match known {
+            Some(known) => evolution.retype(at, &known.ty, &given.ty)?,
+            None if self.found.occupancy.is_shared && held.widens_to(&given.ty) => {
+                evolution.retype(at, &held, &given.ty)?
+            }
+            None => {}
         }
         let column = evolution.shape.columns[at].clone();
         if column.generated {
@@ -61,7 +66,12 @@ impl Placer<'_> {
                 let is_replaced = |known: &KnownColumn| {
                     layout.is_swapped(known, given, self.source) && (role == Role::Carried || known.role != Some(role))
                 };
-                known.filter(|known| place.is_some() && !is_replaced(known)).and_then(|known| known.role)
+                let stored_as =
+                    known.filter(|known| place.is_some() && !is_replaced(known)).and_then(|known| known.role);
+                // What was appended is each key's first state, and a difference from it the first change.
+                let last = self.found.occupancy.last_spec.as_ref();
+                let had_no_roles = last.is_some_and(|last| !last.calls_for(Bookkeeping::Key));
+                stored_as.map(|was| if had_no_roles && role == Role::Tracked { role } else { was })
             }
         };
         let filled_by = known.and_then(|known| known.filled_by).filter(|_| self.found.rows > 0);
@@ -86,7 +96,7 @@ impl Placer<'_> {
 
     /// A table that is taken over is used as it is.
     fn add(&self, column: Column, evolution: &mut Evolution) -> Result<usize> {
-        if self.layout.is_none() {
+        if !self.found.occupancy.is_loaded {
             return Err(lacks(&evolution.shape, &column));
         }
         evolution.add(column);

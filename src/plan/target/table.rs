@@ -10,16 +10,20 @@ use crate::model::layout::Role;
 use crate::model::shape::{Column, Shape};
 use crate::plan::journal::Scribe;
 use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo};
-use crate::spec::{Strategy, Target};
-use crate::sql::{TableName, find_name};
+use crate::spec::{Constant, Strategy, Target};
+use crate::sql::{Predicate, TableName, find_name, literal};
 
 #[derive(Clone)]
 pub struct Table {
     /// See `Found::id`.
     pub id: i64,
     pub name: TableName,
-    /// What statements call it: its name, or a view that stands in for it as it will be.
+    /// What statements that write call it: its name, or a view that stands in for it as it will be.
+    pub whole: String,
+    /// What they read, under an alias: the rows of `whole` that are in the slice.
     pub sql: String,
+    /// Each constant column, with its value as SQL.
+    pub slice: Vec<(Column, String)>,
     pub spec: Target,
     pub shape: Shape,
     /// The columns that come from the source, in its order.
@@ -38,10 +42,17 @@ pub struct Table {
 impl Table {
     /// With its bookkeeping, but no key or fields.
     pub(super) fn bare(spec: &Target, found: &Found, shape: &Shape) -> Result<Self> {
-        Ok(Self {
+        let constant = |Constant { name, text, ty }| match find_name(name, &shape.columns, |column| &column.name) {
+            Some(column) => Ok((column.clone(), literal(&text))),
+            None => Err(Error::invalid_job("target.slice", format!("{} has no column `{name}`", shape.title()))
+                .hint(format!("Add `{name} {ty}` to it, and give each row the value of its slice."))),
+        };
+        let table = Self {
             id: found.id,
             name: found.name.clone(),
-            sql: found.name.sql(),
+            whole: String::new(),
+            sql: String::new(),
+            slice: spec.slice.constants().map(constant).collect::<Result<_>>()?,
             spec: spec.clone(),
             shape: shape.clone(),
             fields: Vec::new(),
@@ -53,7 +64,8 @@ impl Table {
             has_negative_keys: found.has_negative_keys,
             spellings: found.spellings.clone(),
             books: books(spec, shape)?,
-        })
+        };
+        Ok(table.seen_through(&found.name.sql()))
     }
 
     /// A table that a job has loaded, for reading it: with its key and bookkeeping, but no other fields.
@@ -70,7 +82,31 @@ impl Table {
 
     /// The same table, read through a view.
     pub fn seen_through(&self, view: &str) -> Self {
-        Self { sql: view.to_owned(), ..self.clone() }
+        let sql = match &self.slice[..] {
+            [] => view.to_owned(),
+            _ => format!("(SELECT * FROM {view} AS slice WHERE {})", self.slice_terms("slice").join(" AND ")),
+        };
+        Self { whole: view.to_owned(), sql, ..self.clone() }
+    }
+
+    /// The rows that have the values `fixed` in some of the slice's columns. Its other columns join the key.
+    pub fn across_slices(&self, fixed: Vec<(Column, String)>) -> Self {
+        let free = self.slice_columns().filter(|column| fixed.iter().all(|(other, _)| other != *column));
+        let key = free.chain(&self.key).cloned().collect();
+        Self { key, slice: fixed, ..self.clone() }.seen_through(&self.whole)
+    }
+
+    pub fn slice_columns(&self) -> impl Iterator<Item = &Column> + Clone {
+        self.slice.iter().map(|(column, _)| column)
+    }
+
+    fn slice_terms(&self, alias: &str) -> Vec<String> {
+        self.slice.iter().map(|(column, value)| format!("{} = {value}", column.of(alias))).collect()
+    }
+
+    /// That the row `alias` of `whole` is in the slice.
+    pub fn is_in_slice(&self, alias: &str) -> Predicate {
+        Predicate::all(self.slice_terms(alias))
     }
 
     /// A copy of it, which has no defaults and no followers.
@@ -82,7 +118,9 @@ impl Table {
 
     /// The columns that no load writes, and that the table gives values itself.
     pub fn self_filled(&self) -> impl Iterator<Item = &Column> {
-        let is_written = |name: &String| self.columns().chain(self.books.values()).any(|column| column.name == *name);
+        let is_written = |name: &String| {
+            self.columns().chain(self.books.values()).chain(self.slice_columns()).any(|column| column.name == *name)
+        };
         self.shape
             .columns
             .iter()
@@ -90,7 +128,7 @@ impl Table {
     }
 
     pub fn scribe(&self) -> Scribe<'_> {
-        Scribe { target_id: self.id, journal: &self.journal, shape: &self.shape, key: &self.key }
+        Scribe { journal: &self.journal, shape: &self.shape, key: &self.key }
     }
 
     pub fn book(&self, book: Bookkeeping) -> Option<&Column> {

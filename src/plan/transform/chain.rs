@@ -14,7 +14,7 @@ use crate::plan::columns::{choice, named};
 use crate::plan::output::Lineage;
 use crate::plan::run::Run;
 use crate::plan::workspace::{Disguise, Workspace, analyze, temporary};
-use crate::spec::{Job, Rows, Step};
+use crate::spec::{Constant, Job, Rows, Step};
 use crate::sql::fragment::names_in;
 use crate::sql::{ColumnType, Predicate, any, cut_name, find_name, ident, literal, render, wrapped};
 
@@ -136,13 +136,19 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// Gives the staged values their types, and leaves out the rows that only say that a key is gone.
+    /// Gives the staged values their types and the slice's constants, and leaves out the rows that only say that a key is gone.
     fn read(&mut self) {
         let described = matches!(self.purpose, Purpose::Describe);
         let lands = self.context.read.iter().any(|(column, ty)| column.wire_type() != *ty);
         let shaped = lands || !self.job.transform.is_empty() || !self.job.checks.is_empty();
         let drops_gone = shaped && self.marks.gone && self.run().is_some() && self.job.source.rows == Rows::State;
-        if !(described || lands || drops_gone) {
+        let job = self.job;
+        let constants = job.target.slice.constants().filter(|_| shaped).map(|Constant { name, text, ty }| {
+            let column = ChainColumn { name: name.to_owned(), lineage: Lineage::Slice(name.to_owned()) };
+            (format!("{}::{ty}", literal(&text)), column)
+        });
+        let constants = constants.collect_vec();
+        if !(described || lands || drops_gone) && constants.is_empty() {
             return;
         }
         let value = |(column, ty): &(Column, ColumnType)| match described {
@@ -151,7 +157,7 @@ impl<'a> Chain<'a> {
             false => format!("{}::{ty}", column.of("input")),
         };
         self.marks.gone &= !drops_gone;
-        let list = self.context.read.iter().map(value).zip(self.columns.clone()).collect_vec();
+        let list = self.context.read.iter().map(value).zip(self.columns.clone()).chain(constants).collect_vec();
         let from = match (described, drops_gone) {
             (true, _) => " WHERE false".to_owned(),
             (_, true) => format!("{}\n WHERE NOT {GONE}", self.from()),

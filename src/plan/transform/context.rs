@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use crate::model::shape::{Column, Shape};
 use crate::plan::target::Table;
-use crate::spec::{Bookkeeping, Lookup, Missing};
-use crate::sql::{Axis, ColumnType, Predicate, Zone};
+use crate::spec::{Bookkeeping, Lookup, Missing, Slice};
+use crate::sql::{Axis, ColumnType, Predicate, Zone, literal};
 
 /// Maps are by the step's place.
 #[derive(Clone, Default)]
@@ -28,6 +28,24 @@ pub struct Dimension {
 }
 
 impl Dimension {
+    /// A lookup matches the columns of its dimension's slice too, by their own names unless `match` gives others. Those
+    /// that meet a constant of `own`, the slice of the job, leave `match` and narrow the dimension instead.
+    pub fn new(table: &Table, zone: Zone, lookup: &mut Lookup, own: &Slice) -> Self {
+        let mut fixed = Vec::new();
+        for column in table.slice_columns() {
+            let given = lookup.on.iter().find(|(_, theirs)| theirs.to_lowercase() == column.name.to_lowercase());
+            let ours = given.map_or(&column.name, |(ours, _)| ours).clone();
+            match own.get(&ours) {
+                Some(constant) => {
+                    lookup.on.shift_remove(&ours);
+                    fixed.push((column.clone(), literal(&constant.text)));
+                }
+                None => drop(lookup.on.entry(ours).or_insert_with(|| column.name.clone())),
+            }
+        }
+        Self { table: table.across_slices(fixed), zone }
+    }
+
     pub fn surrogate(&self) -> &Column {
         self.table.book(Bookkeeping::Key).expect("a lookup's dimension has a surrogate key")
     }

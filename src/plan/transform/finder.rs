@@ -66,7 +66,7 @@ impl Finder<'_> {
             }
             Missing::Unknown if column == surrogate => format!("coalesce({found}, -1)"),
             Missing::Unknown => {
-                let unknown = format!("(SELECT {} FROM {} WHERE {} = -1)", column.sql(), table.sql, surrogate.sql());
+                let unknown = format!("(SELECT {} FROM {} WHERE {} = -1)", column.sql(), table.whole, surrogate.sql());
                 format!("CASE WHEN {} THEN {unknown} ELSE {found} END", self.is_missing())
             }
             _ => found,

@@ -12,8 +12,17 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let dimension = &chain.context.dimensions[&chain.at];
     let table = &dimension.table;
     let theirs = |name: &String| table.shape.column(name, &chain.field);
+    let ours = |ours: &String, theirs: &String| {
+        chain.find(ours).map_err(|error| match table.spec.slice.get(theirs) {
+            Some(_) => error.hint(format!(
+                "`{theirs}` tells the slices of {} apart, so `match` needs a column for it.",
+                table.name
+            )),
+            None => error,
+        })
+    };
     let matched: Vec<_> =
-        lookup.on.iter().map(|(ours, name)| Ok((chain.find(ours)?, theirs(name)?))).collect::<Result<_>>()?;
+        lookup.on.iter().map(|(own, name)| Ok((ours(own, name)?, theirs(name)?))).collect::<Result<_>>()?;
     if matched.len() != table.key.len() || !table.key.iter().all(|key| matched.iter().any(|(_, column)| *column == key))
     {
         let wanted = format!("`match` must name exactly the key of `{}`: {}", lookup.job, table.key_names().join(", "));

@@ -182,9 +182,66 @@ pub fn history_is_re_pointed_in_place_and_what_it_took_is_kept() {
 #[test]
 pub fn appended_rows_that_are_keyed_by_a_lookup_are_not_added_twice() {
     let case = dated_sales();
-    case.start("f", &format!("{CAPTURED}, transform: [{DATED}], target: {{strategy: append, key: [n, who_key]}}"));
+    let jobs = [("captured", CAPTURED), ("whole", "source: {table: sales}")];
+    for (job, read) in jobs {
+        case.start(job, &format!("{read}, transform: [{DATED}], target: {{strategy: append, key: [n, who_key]}}"));
+    }
     case.change("dim", MOVE);
-    case.idle("f").says("cannot follow");
+    case.source.exec("update sales set amount = 2 where n = 2; delete from sales where n = 3");
+    for (job, _) in jobs {
+        follows_closely(&case, job).counts("updated: 2, inserted: 0, deleted: 0");
+        expect_cities(&case, job, "Oslo Bern Lima Riga unknown");
+        case.warehouse.expect(&format!("select sum(amount) from {job}"), &["5"]);
+    }
+    rebuild(&case);
+    for (job, _) in jobs {
+        follows(&case, job).counts("updated: 4, inserted: 0");
+        expect_cities(&case, job, "Bern Bern Lima Riga unknown");
+    }
+}
+
+#[test]
+pub fn a_key_that_a_row_leaves_is_free_for_another_in_the_same_run() {
+    let case = dated_sales();
+    case.source.exec("delete from sales where who is null");
+    let target = "target: {strategy: append, key: [at, who_key]}";
+    case.start("f", &format!("source: {{table: sales}}, transform: [{DATED}], {target}"));
+    case.change("dim", MOVE);
+    case.source.exec("insert into sales (who, at) values (9, '2024-04-01')");
+    follows_closely(&case, "f").counts("updated: 2, inserted: 1");
+    expect_cities(&case, "f", "Oslo Bern Lima Riga unknown");
+}
+
+#[test]
+pub fn a_row_that_is_keyed_by_an_undated_lookup_is_known_under_its_members_next_version() {
+    let case = dated_sales();
+    let target = "target: {strategy: append, key: [n, who_key]}";
+    case.start("f", &format!("source: {{table: sales}}, transform: [{UNDATED}], {target}"));
+    case.change("dim", MOVE);
+    follows(&case, "f").counts("updated: 1, inserted: 0");
+    expect_cities(&case, "f", "Oslo Oslo Lima Riga unknown");
+}
+
+#[test]
+pub fn rows_that_cannot_be_re_pointed_stop_a_run_that_would_append_them_again() {
+    let case = dated_sales();
+    let summed = "aggregate: {by: [at, who_key], measures: {total: sum(amount)}}";
+    let jobs = [("summed", summed, "at, who_key"), ("bare", "select: [n, who_key]", "n, who_key")];
+    for (job, step, key) in jobs {
+        let target = format!("target: {{strategy: append, key: [{key}]}}");
+        case.start(job, &format!("source: {{table: sales}}, transform: [{DATED}, {step}], {target}"));
+    }
+    case.change(
+        "dim",
+        "insert into t values (7, 'Rome', '2024-01-01'); insert into sales (who, at) values (7, '2024-04-01')",
+    );
+    for (job, ..) in jobs {
+        case.load(job).counts("inserted: 1");
+    }
+    case.change("dim", MOVE);
+    for (job, ..) in jobs {
+        case.fails(job, "guard_tripped").says("appended again");
+    }
 }
 
 #[test]
@@ -215,7 +272,10 @@ fn a_change_in_another_table_does_not_double_rows_that_are_keyed_by_a_lookup() {
     case.change("dim", MOVE);
     case.load("f");
     case.warehouse.exec("insert into band values (2, 'high')");
-    case.idle("f").says("depends on `transform[0].lookup`");
+    case.idle("f").says("read everything");
+    case.start("g", &format!("{CAPTURED}, transform: [{DATED}, {join}, select: [n, who_key]], target: {{strategy: append, key: [n, who_key]}}"));
+    case.warehouse.exec("insert into band values (3, 'top')");
+    case.idle("g").says("depends on `transform[0].lookup`");
 }
 
 #[test]
@@ -245,8 +305,9 @@ fn a_carried_key_without_its_match_is_re_pointed_in_the_current_version() {
     let cities = "select string_agg(city, ' ' order by n, dw_version) from f";
     case.warehouse.expect(cities, &["Oslo Oslo Riga unknown Lima Riga unknown"]);
     rebuild(&case);
-    follows(&case, "f");
+    case.load("f").says("could not be re-pointed");
     case.warehouse.expect("select count(*) from f join dim on dim.dw_key = who_key where f.dw_current", &["5"]);
+    case.untouched("f", "mode: verify").failed("drift").says("who_key");
 }
 
 #[test]

@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use super::case::Case;
 use crate::support::Run;
 
-fn stale(case: &Case, job: &str) -> Value {
+pub fn stale(case: &Case, job: &str) -> Value {
     case.get(&format!("/v1/jobs/{job}")).ok()["stale"].clone()
 }
 
 /// A load that does what its dry run foretold, and leaves nothing for the next one or for `verify`.
 #[track_caller]
-fn follows(case: &Case, job: &str) -> Run {
+pub fn follows(case: &Case, job: &str) -> Run {
     let foretold = case.untouched(job, "dry_run: true").succeeded();
     let run = case.load(job);
     assert_eq!(run["rows"], foretold["rows"]);
@@ -29,7 +29,7 @@ fn follows(case: &Case, job: &str) -> Run {
 
 /// The same, without reading everything, and with a revert that leaves the target as it was.
 #[track_caller]
-fn follows_closely(case: &Case, job: &str) -> Run {
+pub fn follows_closely(case: &Case, job: &str) -> Run {
     let before = case.contents(job);
     let run = follows(case, job);
     let warnings = run["warnings"].to_string();

@@ -1,6 +1,8 @@
 //! `method: upstream`.
 
-use super::{follows, follows_closely};
+use serde_json::json;
+
+use super::{follows, follows_closely, stale};
 use crate::engine::case::Case;
 
 const FACTS: &str = "
@@ -55,6 +57,38 @@ pub fn a_mart_reads_only_the_rows_that_were_written() {
     }
     case.same("select n, amount from current order by 1", "select n, amount from t order by 1");
     assert_eq!(case.idle("versions").count("read"), 0);
+}
+
+#[test]
+fn a_copy_leaves_out_the_bookkeeping_that_its_own_target_has() {
+    let case = Case::new(FACTS);
+    case.start("fact", "target: {strategy: scd1, key: [n]}");
+    let read = "source: {connection: warehouse, table: fact}, extract: {method: upstream}";
+    case.start("copy", &format!("{read}, target: {{strategy: scd2, key: [n], on_delete: close}}"));
+    case.change("fact", "update t set amount = 9 where n = 1");
+    follows_closely(&case, "copy").counts("read: 1, updated: 1");
+}
+
+#[test]
+fn a_table_that_only_sql_names_is_needed_and_a_jobs_own_makes_it_stale() {
+    let case = Case::new(FACTS);
+    case.start("fact", "target: {table: dw.fact, strategy: scd1, key: [n]}");
+    let keyed = "target: {strategy: scd1, key: [n]}";
+    case.start("step", &format!("transform: [derive: {{most: (select max(amount) from dw.fact)}}], {keyed}"));
+    case.start("query", &format!("source: {{connection: warehouse, query: select n from dw.fact}}, {keyed}"));
+    case.change("fact", "update t set amount = 99 where n = 1");
+    for job in ["step", "query"] {
+        assert_eq!(case.get(&format!("/v1/jobs/{job}")).ok()["needs"], json!(["fact"]));
+        assert_eq!(stale(&case, job), json!(true));
+        follows(&case, job);
+    }
+    case.start("own", keyed);
+    case.start(
+        "own",
+        &format!("transform: [join: {{table: own, match: {{amount: n}}, take: {{day: theirs}}}}], {keyed}"),
+    );
+    assert_eq!(stale(&case, "own"), json!(true));
+    follows(&case, "own");
 }
 
 #[test]

@@ -57,6 +57,23 @@ impl<'a> Desk<'a> {
         Table::read(&self.stage.twin.db, &definition::target(&self.name, recipe))
     }
 
+    pub fn neighbours_table(&self, recipe: &Recipe) -> Table {
+        Table::read(&self.warehouse().db, &definition::neighbour(&self.name, recipe)["target"]).without_members()
+    }
+
+    /// Its job then goes, so that it need not follow the edits of ours. Its run may fail, as ours may.
+    pub fn load_neighbour(&mut self, recipe: &Recipe) -> Verdict {
+        let (name, daemon) = (format!("{}_beside", self.name), self.warehouse());
+        let reply = daemon.put(&format!("/v1/jobs/{name}"), &definition::neighbour(&self.name, recipe));
+        require(reply.status < 300, "the neighbour was refused", || reply.text)?;
+        let run = daemon.run(&name);
+        daemon.delete(&format!("/v1/jobs/{name}"));
+        let code = self.record("the neighbour's run", run)["error"]["code"].clone();
+        require(code.is_null() || code == "null_key" || code == "duplicate_key", "the neighbour failed", || {
+            code.to_string()
+        })
+    }
+
     pub fn try_save(&mut self, job: &Value) -> Reply {
         self.note(format!("job: {job}"));
         self.warehouse().put(&self.path(), job)

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::columns::{Column, Columns};
 use super::expected::{Events, Expected};
 use super::fault::{Fault, Verdict, require};
-use super::recipe::Recipe;
+use super::recipe::{Neighbour, Recipe};
 use super::scenario::{Alteration, Edit, Mishap, Round, Scenario, Transaction, Upheaval};
 use super::sight::Census;
 use super::source::{Application, change_kinds, create_kinds};
@@ -17,6 +17,7 @@ use super::stage::Stage;
 use super::table::{Table, fetch};
 use super::{definition, existing, plain};
 use desk::Desk;
+use load::unchanged;
 use probes::Revertible;
 
 pub struct Outcome {
@@ -42,6 +43,8 @@ struct Play<'a> {
     /// The two targets as they were last seen.
     table: Table,
     twin_table: Table,
+    /// The other slice, as its job left it.
+    neighbours_table: Table,
     last_load: Option<i64>,
     /// The source at the last load.
     census: Census,
@@ -78,6 +81,7 @@ impl<'a> Play<'a> {
             columns: Columns::default(),
             table: Table::default(),
             twin_table: Table::default(),
+            neighbours_table: Table::default(),
             last_load: None,
             census: Census::default(),
             pending: Pending { is_behind: true, may_version: true, ..Pending::default() },
@@ -90,7 +94,9 @@ impl<'a> Play<'a> {
 
     fn through(&mut self, scenario: &Scenario) -> Verdict {
         self.set_up(scenario)?;
+        self.admit_neighbour(Neighbour::Before)?;
         self.round(&Round { probes: scenario.first_probes, ..Round::default() })?;
+        self.admit_neighbour(Neighbour::After)?;
         scenario.rounds.iter().try_for_each(|round| self.round(round))
     }
 
@@ -108,6 +114,17 @@ impl<'a> Play<'a> {
         self.desk.save(&self.recipe)
     }
 
+    fn admit_neighbour(&mut self, when: Neighbour) -> Verdict {
+        if self.recipe.target.neighbour != when {
+            return Ok(());
+        }
+        self.desk.load_neighbour(&self.recipe)?;
+        let ours = self.desk.table(&self.recipe);
+        unchanged("a slice was written by its neighbour", &self.table.without_members(), &ours.without_members(), &[])?;
+        (self.table, self.neighbours_table) = (ours, self.desk.neighbours_table(&self.recipe));
+        Ok(())
+    }
+
     fn round(&mut self, round: &Round) -> Verdict {
         self.desk.note(String::new());
         let (early, late) = round.transactions.split_at(round.upheaval_after.min(round.transactions.len()));
@@ -120,10 +137,13 @@ impl<'a> Play<'a> {
         if round.mishap == Some(Mishap::DumpAndRestore) {
             self.desk.dump_and_restore();
         }
-        match self.load(round)? {
-            Some(expected) => self.probe(round.probes, &expected),
-            None => Ok(()),
+        if let Some(expected) = self.load(round)? {
+            self.probe(round.probes, &expected)?;
         }
+        if self.recipe.target.neighbour == Neighbour::Never {
+            return Ok(());
+        }
+        unchanged("the other slice was written", &self.neighbours_table, &self.desk.neighbours_table(&self.recipe), &[])
     }
 
     fn commit(&mut self, transaction: &Transaction) {
