@@ -154,12 +154,6 @@ impl News {
                 self.warnings.push(format!("{table} {how}, so every row's key in it was looked up again"));
                 None
             }
-            (Reaction::Warn(step), _) => {
-                self.warnings.push(format!(
-                    "{table} has changed, but appended rows cannot follow it: `target.key` depends on `{step}`"
-                ));
-                None
-            }
             (_, Change::Untold(how)) => Some(format!("{table} {how}")),
             (Reaction::ReadEverything(why), _) => Some(format!("{table} has changed, and {why}")),
             (Reaction::Revisit(trail), Change::In(turns)) => {

@@ -39,8 +39,6 @@ pub enum Reaction<'a> {
     Upstream(Vec<Column>),
     /// For this reason, which follows the table's name.
     ReadEverything(&'static str),
-    /// Reading the rows again would add them a second time, under another key. This step makes it.
-    Warn(String),
 }
 
 /// The way back from a table's changed rows to values of the source's columns.
@@ -60,23 +58,20 @@ pub fn references<'a>(design: &'a Design, unit: &ReadUnit) -> Result<Vec<Referen
     }
     let flow = Flow::of(design)?;
     let pointers = (0..job.transform.len()).map(|at| Pointer::new(&flow, at)).collect_vec();
-    let others =
-        context.joined.keys().chain(context.dimensions.keys()).chain(context.consulted.iter().map(|(at, _)| at));
-    let strands = |at: usize| !flow.keyed_by(at).is_empty() && !pointers[at].as_ref().is_some_and(|own| own.suffices);
-    let keying = others.copied().filter(|at| strands(*at)).min();
-    let warn = |at: usize| Reaction::Warn(job.transform[at].field(at));
+    let is_stranded = |at: usize| {
+        let is_repointed = pointers[at].as_ref().is_some_and(|pointer| pointer.suffices);
+        job.target.strategy == Strategy::Append && !flow.keyed_by(at).is_empty() && !is_repointed
+    };
     let reaction = |at: usize, reaction: Reaction<'a>| {
         // Under `append`, reading a row again can only let it in, or re-point it.
         let is_of_use = job.drops_rows() || pointers[at..].iter().flatten().any(|later| later.own.is_none());
         match job.target.strategy {
-            Strategy::Append if strands(at) => warn(at),
             _ if job.extract.method == MethodName::Full => Reaction::Nothing,
-            Strategy::Append if !is_of_use || matches!(reaction, Reaction::Nothing) => Reaction::Nothing,
-            Strategy::Append => keying.map_or(reaction, warn),
+            _ if is_stranded(at) => Reaction::ReadEverything("the key of appended rows depends on it"),
+            Strategy::Append if !is_of_use => Reaction::Nothing,
             _ => reaction,
         }
     };
-    let is_stranded = |at: usize| job.target.strategy == Strategy::Append && strands(at);
     for (at, (step, pointer)) in job.transform.iter().zip(&pointers).enumerate() {
         let Some(link) = flow.link(at) else { continue };
         let missing =

@@ -70,7 +70,7 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     }
     plan.compare.extend(moves.iter().flat_map(Moves::note));
     plan.compare.extend(moved::forget_held(load));
-    plan.compare.extend(moved::check_doubled(compared, incoming, &keys::unfollowed(load)?)?);
+    plan.compare.extend(moved::check_doubled(compared, incoming, &keys::unfollowed(load)?));
     plan.compare.extend(count_outdated(load, incoming));
     let (census, touched) = (count(load, incoming, repoints), vec![census::is_changing(load)]);
     let additions = moves.iter().map(Moves::addition).chain([addition]).collect();

@@ -3,21 +3,20 @@
 
 use itertools::Itertools;
 
-use crate::error::{Code, Error, Result};
-use crate::model::batch::Scope;
+use crate::error::{Code, Error};
 use crate::model::recipe::Recipe;
 use crate::model::shape::Column;
+use crate::model::task::Mode;
 use crate::plan::action::{Action, SHOWN_KEYS};
 use crate::plan::change_set::{Clause, Edit, REPOINTED, is_labelled};
-use crate::plan::columns::{alike, choice, equal, exists, named, names, on, qualified, quoted};
+use crate::plan::columns::{alike, choice, differ, equal, exists, named, names, on, qualified, quoted};
 use crate::plan::fill;
 use crate::plan::follow::repoint::Repointing;
-use crate::plan::incoming::{Incoming, scope};
+use crate::plan::incoming::Incoming;
 use crate::plan::load::Load;
 use crate::plan::target::Table;
 use crate::plan::workspace::view;
 use crate::spec::Bookkeeping::RunId;
-use crate::spec::Strategy;
 use crate::sql::{Predicate, all, literal, render, wrapped};
 
 /// The rows that are re-pointed, where that may change their keys. They are removed, and put back.
@@ -154,43 +153,40 @@ pub fn forget_held(load: &Load) -> Vec<Action> {
 
 /// Where rows cannot be re-pointed, a new row and one that the read no longer yields may be one. `keyed` are the key's
 /// columns that a changed table may have altered.
-pub fn check_doubled(load: &Load, incoming: &Incoming, keyed: &[&Column]) -> Result<Option<Action>> {
+pub fn check_doubled(load: &Load, incoming: &Incoming, keyed: &[&Column]) -> Option<Action> {
     let (design, table) = (load.design, load.table);
-    if keyed.is_empty() || table.spec.strategy != Strategy::Append || design.target_rows == 0 || load.run.request.force
-    {
-        return Ok(None);
+    let is_off = load.run.request.force || load.run.request.mode == Mode::Verify;
+    if keyed.is_empty() || design.target_rows == 0 || !load.run.batch.complete || is_off {
+        return None;
     }
     let in_target =
         |key: &[String]| key.iter().map(|name| design.copy_of(name, "").ok().cloned()).collect::<Option<Vec<_>>>();
-    let (same, scopes) = match design.source.keys().find_map(in_target) {
-        Some(identity) => (identity, vec![Predicate::TRUE]),
-        // Such a read does not say which of the target's rows it speaks for.
-        None if load.run.batch.scope == Scope::Keys => return Ok(None),
-        None => (
-            table.key.iter().filter(|column| !keyed.contains(column)).cloned().collect(),
-            scope::conditions(load, incoming)?,
-        ),
+    let (same, values) = match design.source.keys().find_map(in_target) {
+        Some(identity) => (identity, Vec::new()),
+        // A summary's row may also have given up only a part of itself.
+        None => (table.key.iter().filter(|column| !keyed.contains(column)).cloned().collect(), table.attributes()),
     };
-    let shown = quoted(&same.iter().map(|column| column.name.as_str()).collect_vec());
-    let unread = |scope: &Predicate| {
-        let is_unread = all![scope, !incoming.has_key(load, "target"), !incoming.has_rejected(load, "target")];
-        render!(
-            "SELECT {shown}\n  FROM {table} AS target\n {filter}",
-            shown,
-            table = table.sql,
-            filter = is_unread.clause()
-        )
-    };
+    let is_read = all![equal(&table.key, "incoming", "target"), differ(values, "incoming", "target").is_not_true()];
+    let is_unread = all![!exists(&incoming.now, "incoming", is_read), !incoming.has_rejected(load, "target")];
     let sql = render!(
-        "SELECT {shown}\n  FROM {changes} AS changes\n {new}\nINTERSECT\n({unread})\n LIMIT {SHOWN_KEYS}",
-        shown,
+        "
+        SELECT {shown}
+          FROM {changes} AS changes
+         {new}
+        INTERSECT
+        SELECT {shown}
+          FROM {table} AS target
+         {unread}
+         LIMIT {SHOWN_KEYS}",
+        shown = quoted(&same.iter().map(|column| column.name.as_str()).collect_vec()),
         changes = load.changes(),
         new = is_labelled(&["new"]).clause(),
-        unread = scopes.iter().map(unread).join("\n UNION ALL\n"),
+        table = table.sql,
+        unread = is_unread.clause(),
         SHOWN_KEYS,
     );
     let listed = keyed.iter().map(|column| format!("`{}`", column.name)).join(", ");
     let error = Error::new(Code::GuardTripped, format!("rows of {} would be appended again, with another {listed}", table.name))
         .hint("Key the job by the source's own columns, or use `scd1` with `on_delete`. If the rows are new, run it with `force`.");
-    Ok(Some(Action::refuse("check_doubled", "Stop if a row would be appended under a second key.", sql, error)))
+    Some(Action::refuse("check_doubled", "Stop if a row would be appended under a second key.", sql, error))
 }

@@ -226,22 +226,26 @@ pub fn a_row_that_is_keyed_by_an_undated_lookup_is_known_under_its_members_next_
 pub fn rows_that_cannot_be_re_pointed_stop_a_run_that_would_append_them_again() {
     let case = dated_sales();
     let summed = "aggregate: {by: [at, who_key], measures: {total: sum(amount)}}";
-    let jobs = [("summed", summed, "at, who_key"), ("bare", "select: [n, who_key]", "n, who_key")];
-    for (job, step, key) in jobs {
-        let target = format!("target: {{strategy: append, key: [{key}]}}");
-        case.start(job, &format!("source: {{table: sales}}, transform: [{DATED}, {step}], {target}"));
+    let jobs = [
+        ("summed", "source: {table: sales}", summed, "at, who_key"),
+        ("bare", CAPTURED, "select: [n, who_key]", "n, who_key"),
+    ];
+    for (job, read, step, key) in jobs {
+        case.start(job, &format!("{read}, transform: [{DATED}, {step}], target: {{strategy: append, key: [{key}]}}"));
     }
-    case.change(
-        "dim",
-        "insert into t values (7, 'Rome', '2024-01-01'); insert into sales (who, at) values (7, '2024-04-01')",
-    );
-    for (job, ..) in jobs {
-        case.load(job).counts("inserted: 1");
-    }
-    case.change("dim", MOVE);
+    case.source.exec("insert into sales (who, at) values (7, '2024-04-01')");
+    case.change("dim", "insert into t values (7, 'Rome', '2024-01-01')");
+    case.load("summed").counts("inserted: 1");
+    case.load("bare").counts("inserted: 1").says("read everything");
+    case.change("dim", "insert into t values (2, 'Lima', '2024-01-01')");
     for (job, ..) in jobs {
         case.fails(job, "guard_tripped").says("appended again");
     }
+    case.start(
+        "bare",
+        &format!("{CAPTURED}, transform: [{DATED}, select: [n, who_key]], target: {{strategy: append, key: [n]}}"),
+    );
+    case.warehouse.expect("select n from bare where who_key = -1", &["5"]);
 }
 
 #[test]
@@ -273,9 +277,6 @@ fn a_change_in_another_table_does_not_double_rows_that_are_keyed_by_a_lookup() {
     case.load("f");
     case.warehouse.exec("insert into band values (2, 'high')");
     case.idle("f").says("read everything");
-    case.start("g", &format!("{CAPTURED}, transform: [{DATED}, {join}, select: [n, who_key]], target: {{strategy: append, key: [n, who_key]}}"));
-    case.warehouse.exec("insert into band values (3, 'top')");
-    case.idle("g").says("depends on `transform[0].lookup`");
 }
 
 #[test]
