@@ -13,7 +13,7 @@ use super::waiting::{Wait, idempotency_key};
 use crate::error::{Code, Result};
 use crate::service::Service;
 use crate::service::access::Caller;
-use crate::service::batches::{Batch, BatchRequest};
+use crate::service::batches::{Batch, BatchRequest, BatchRun};
 use crate::service::page::{Page, Paging};
 use crate::spec;
 
@@ -21,6 +21,7 @@ pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::new()
         .routes(routes!(start_batch, list_batches))
         .routes(routes!(get_batch))
+        .routes(routes!(list_batch_runs))
         .routes(routes!(cancel_batch))
         .routes(routes!(retry_batch))
 }
@@ -68,6 +69,20 @@ async fn get_batch(
     Query(wait): Query<Wait>,
 ) -> Result<Json<Batch>> {
     service.wait_for_batch(&caller, id, wait.patience()?).await.map(Json)
+}
+
+/// List a batch's jobs
+///
+/// The batch's `runs`, a page at a time, for following a large one.
+#[utoipa::path(get, path = "/v1/batches/{id}/runs", tag = "batches", params(Paging),
+    responses((status = 200, description = "Each job after those that it needs.", body = Page<BatchRun>)))]
+async fn list_batch_runs(
+    State(service): State<Service>,
+    caller: Caller,
+    Path(id): Path<i64>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<BatchRun>>> {
+    service.batch_runs(&caller, id, &paging).await.map(Json)
 }
 
 /// Cancel a batch

@@ -10,13 +10,13 @@ use utoipa_axum::routes;
 
 use super::extract::{Document, Path, Query};
 use super::reply::saved;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::model::answers::{Server, SourceTable};
 use crate::service::Service;
 use crate::service::access::Caller;
-use crate::service::connections::ConnectionView;
+use crate::service::connections::{ConnectionView, SuggestionRequest, Suggestions};
 use crate::service::page::Page;
-use crate::spec::{Connection, Job};
+use crate::spec::{self, Connection, Job};
 use crate::sql::TableName;
 
 pub fn routes() -> OpenApiRouter<Service> {
@@ -26,6 +26,7 @@ pub fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(test_connection))
         .routes(routes!(list_tables))
         .routes(routes!(suggest_job))
+        .routes(routes!(suggest_jobs))
 }
 
 /// List connections
@@ -118,4 +119,18 @@ async fn suggest_job(
     Query(tables): Query<Tables>,
 ) -> Result<Json<Job>> {
     service.suggest(&caller, &name, &tables.table, tables.target.as_ref()).await.map(Json)
+}
+
+/// Suggest jobs for several tables, with their names
+///
+/// Nothing is saved. No name or target is one that another source has, or has had.
+#[utoipa::path(post, path = "/v1/connections/{name}/suggestions", tag = "connections", request_body = SuggestionRequest,
+    responses((status = 200, description = "A project, ready for `POST /v1/apply`.", body = Suggestions)))]
+async fn suggest_jobs(
+    State(service): State<Service>,
+    caller: Caller,
+    Path(name): Path<String>,
+    Document(body): Document,
+) -> Result<Json<Suggestions>> {
+    service.suggest_all(&caller, &name, spec::parse(&body, Code::InvalidRequest)?).await.map(Json)
 }

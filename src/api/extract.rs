@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, AsHeaderName, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::request::Parts;
@@ -14,8 +14,6 @@ use crate::error::{Code, Error, Result};
 use crate::service::Service;
 use crate::service::access::Caller;
 
-/// axum's own limit, which is what stops a body of unstated length.
-const MAX_BODY_BYTES: u64 = 2 * 1024 * 1024;
 const MAX_DEPTH: usize = 64;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -74,16 +72,18 @@ impl<T: DeserializeOwned, S: Sync + Send> FromRequest<S> for Form<T> {
     }
 }
 
-/// A JSON object. No body at all counts as an empty one.
-pub struct Document(pub Value);
+/// A JSON object of up to `MIB` mebibytes. No body at all counts as an empty one.
+pub struct Document<const MIB: usize = 2>(pub Value);
 
-impl<S: Sync + Send> FromRequest<S> for Document {
+impl<S: Sync + Send, const MIB: usize> FromRequest<S> for Document<MIB> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let too_large = || Error::new(Code::TooLarge, "the body is larger than 2 MiB");
+    async fn from_request(mut request: Request, state: &S) -> Result<Self> {
+        let too_large = || Error::new(Code::TooLarge, format!("the body is larger than {MIB} MiB"));
+        // This is what stops a body of unstated length.
+        DefaultBodyLimit::max(MIB << 20).apply(&mut request);
         let length = header(request.headers(), CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
-        if length.is_some_and(|length| length > MAX_BODY_BYTES) {
+        if length.is_some_and(|length| length > (MIB as u64) << 20) {
             return Err(too_large());
         }
         let is_json = header(request.headers(), CONTENT_TYPE).is_none_or(|kind| kind.to_lowercase().contains("json"));

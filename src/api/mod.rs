@@ -7,6 +7,7 @@ mod guard;
 mod jobs;
 mod openapi;
 pub mod problem;
+mod project;
 mod reply;
 mod router;
 mod runs;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::{Code, Error};
+use crate::service::project::{Mistake, Refusal};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -22,6 +23,9 @@ pub struct Problem {
     pub hint: Option<String>,
     /// The field or parameter at fault, such as `target.track[1]`.
     pub field: Option<String>,
+    /// From `POST /v1/apply`: all that is wrong, of which the rest of this document tells the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mistakes: Vec<Mistake>,
 }
 
 pub fn status_of(error: &Error) -> StatusCode {
@@ -45,17 +49,24 @@ pub fn status_of(error: &Error) -> StatusCode {
 /// Row values are in `detail`, unless [`crate::service::access::Caller::censor`] took them out.
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let status = status_of(&self);
-        if status.is_server_error() || self.code == Code::WarehouseError {
-            tracing::warn!(code = %self.code, error = %self, "a request failed");
+        Refusal::from(self).into_response()
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let (error, status) = (&self.error, status_of(&self.error));
+        if status.is_server_error() || error.code == Code::WarehouseError {
+            tracing::warn!(code = %error.code, %error, "a request failed");
         }
         let problem = Problem {
             title: status.canonical_reason().unwrap_or_default().to_owned(),
             status: status.as_u16(),
-            code: self.code,
-            detail: self.text(true),
-            hint: self.hint,
-            field: self.field,
+            code: error.code,
+            detail: error.text(true),
+            hint: self.error.hint,
+            field: self.error.field,
+            mistakes: self.mistakes,
         };
         // As an extension too, for the dashboard to make a page of.
         let mut response =

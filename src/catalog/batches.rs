@@ -9,6 +9,13 @@ use utoipa::ToSchema;
 use super::codec::json;
 use crate::error::Result;
 use crate::model::task::RunRequest;
+use crate::sql::built;
+
+/// The `BatchRun` of a `member` of `siltline.batch_jobs`.
+const RUN: &str = "json_build_object(
+    'job', member.job, 'run_id', run_id,
+    'because_of', (SELECT job FROM siltline.batch_jobs WHERE (batch_id, place) = (member.batch_id, member.because_of)),
+    'status', coalesce(outcome, (SELECT status FROM siltline.runs WHERE id = run_id), 'waiting'))";
 
 #[derive(Clone, Debug, FromRow, Serialize, Deserialize, ToSchema)]
 pub struct Batch {
@@ -53,7 +60,7 @@ pub struct Submission<'a> {
 pub struct Member<'a> {
     pub job: &'a str,
     pub place: usize,
-    pub dependants: Vec<&'a str>,
+    pub dependants: Vec<usize>,
     pub awaited: usize,
 }
 
@@ -69,7 +76,7 @@ pub async fn submit(tx: &mut PgConnection, submission: &Submission<'_>, members:
          ), members AS (
              INSERT INTO siltline.batch_jobs (batch_id, job, place, dependants, awaited)
              SELECT id, member.*
-               FROM batch, json_to_recordset($6::json) AS member (job text, place integer, dependants text[], awaited integer))
+               FROM batch, json_to_recordset($6::json) AS member (job text, place integer, dependants integer[], awaited integer))
          TABLE batch",
     )
     .bind(submission.selectors)
@@ -79,8 +86,9 @@ pub async fn submit(tx: &mut PgConnection, submission: &Submission<'_>, members:
     .bind(submission.idempotency_key)
     .bind(json(&members));
     let Some(id) = query.fetch_optional(&mut *tx).await? else { return Ok(None) };
-    let jobs: Vec<_> = members.iter().map(|member| member.job).collect();
-    sqlx::query("SELECT siltline.start_batch_jobs($1, $2)").bind(id).bind(jobs).execute(tx).await?;
+    let first: Vec<_> = members.iter().filter(|member| member.awaited == 0).map(|member| member.place as i32).collect();
+    let query = sqlx::query("SELECT count(*) FROM unnest($2) AS place, siltline.start_batch_job($1, place, 0)");
+    query.bind(id).bind(first).execute(tx).await?;
     Ok(Some(id))
 }
 
@@ -97,22 +105,26 @@ pub async fn has_ended(db: impl PgExecutor<'_>, id: i64) -> Result<Option<bool>>
 
 /// The newest of those up to the id `last`.
 pub async fn list(db: impl PgExecutor<'_>, last: i64, limit: i64) -> Result<Vec<Batch>> {
-    let query = sqlx::query_as(
+    let query = sqlx::query_as(built(format!(
         "SELECT batch.*, coalesce(members.runs, '[]') AS runs,
                 CASE WHEN batch.finished_at IS NULL THEN 'running'
                      WHEN members.have_succeeded IS NOT FALSE THEN 'succeeded'
                      WHEN is_cancelled THEN 'cancelled' ELSE 'failed' END AS status
            FROM siltline.batches AS batch,
-                LATERAL (SELECT bool_and(outcome = 'succeeded') AS have_succeeded,
-                                json_agg(json_build_object(
-                                    'job', member.job, 'run_id', run_id, 'because_of', because_of, 'status',
-                                    coalesce(outcome, (SELECT status FROM siltline.runs WHERE id = run_id), 'waiting')
-                                ) ORDER BY place) AS runs
+                LATERAL (SELECT bool_and(outcome = 'succeeded') AS have_succeeded, json_agg({RUN} ORDER BY place) AS runs
                            FROM siltline.batch_jobs AS member WHERE batch_id = batch.id) AS members
           WHERE batch.id <= $1
           ORDER BY batch.id DESC LIMIT $2",
-    );
+    )));
     Ok(query.bind(last).bind(limit).fetch_all(db).await?)
+}
+
+/// Up to `limit` of a batch's jobs, past the `first` so many.
+pub async fn runs(db: impl PgExecutor<'_>, id: i64, first: i64, limit: i64) -> Result<Vec<BatchRun>> {
+    let query = sqlx::query_scalar(built(format!(
+        "SELECT {RUN} FROM siltline.batch_jobs AS member WHERE batch_id = $1 AND place >= $2 ORDER BY place LIMIT $3"
+    )));
+    Ok(query.bind(id).bind(first).bind(limit).fetch_all(db).await?.into_iter().map(|Json(run)| run).collect())
 }
 
 /// Ends the jobs that are waiting, and gives the runs that have yet to be cancelled. Those are left to the caller,

@@ -13,6 +13,8 @@ use crate::spec::{Job, Tie};
 #[derive(Clone, FromRow)]
 pub struct Record {
     pub name: String,
+    /// Its own part of the name by which sources know it. It outlasts a rename.
+    pub reader: String,
     #[sqlx(json)]
     pub definition: Job,
     pub revision: i32,
@@ -77,10 +79,41 @@ pub async fn find(db: impl PgExecutor<'_>, name: &str) -> Result<Option<Record>>
     Ok(sqlx::query_as("SELECT * FROM siltline.jobs WHERE name = $1").bind(name).fetch_optional(db).await?)
 }
 
+pub async fn find_by_reader(db: impl PgExecutor<'_>, reader: &str) -> Result<Option<Record>> {
+    Ok(sqlx::query_as("SELECT * FROM siltline.jobs WHERE reader = $1").bind(reader).fetch_optional(db).await?)
+}
+
+/// The name by which sources know a job of this warehouse, or will once it is saved.
+pub async fn reader(db: impl PgExecutor<'_>, name: &str) -> Result<String> {
+    let query = sqlx::query_scalar("SELECT id || '/' || siltline.reader_of($1) FROM siltline.installation");
+    Ok(query.bind(name).fetch_one(db).await?)
+}
+
+/// The same for a `Record::reader`, whose job may be gone.
+pub async fn full_reader(db: impl PgExecutor<'_>, reader: &str) -> Result<String> {
+    Ok(sqlx::query_scalar("SELECT id || '/' || $1 FROM siltline.installation").bind(reader).fetch_one(db).await?)
+}
+
+/// Changes with each edit of a job or a connection.
+pub async fn edition(db: impl PgExecutor<'_>) -> Result<Vec<u8>> {
+    let query = sqlx::query_scalar(
+        "SELECT sha256(convert_to(concat(
+                    ARRAY(SELECT (name, revision, extract(epoch FROM created_at))::text FROM siltline.jobs ORDER BY name),
+                    ARRAY(SELECT name || definition FROM siltline.connections ORDER BY name)), 'UTF8'))",
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
 /// Keeps the scheduler and the workers from the job until the transaction ends. A load in progress is no obstacle.
 pub async fn lock(conn: &mut PgConnection, name: &str) -> Result<Option<Record>> {
     let query = sqlx::query_as("SELECT * FROM siltline.jobs WHERE name = $1 FOR NO KEY UPDATE");
     Ok(query.bind(name).fetch_optional(conn).await?)
+}
+
+/// As `lock`, for those of `names` that exist.
+pub async fn lock_all(conn: &mut PgConnection, names: &[&str]) -> Result<Vec<Record>> {
+    let query = sqlx::query_as("SELECT * FROM siltline.jobs WHERE name = ANY ($1) ORDER BY name FOR NO KEY UPDATE");
+    Ok(query.bind(names).fetch_all(conn).await?)
 }
 
 /// In order of name.
@@ -90,7 +123,7 @@ pub async fn list(db: impl PgExecutor<'_>, after: Option<&str>, limit: Option<i6
     Ok(query.bind(after).bind(limit).fetch_all(db).await?)
 }
 
-/// Makes `job` the newest revision.
+/// Makes `job` the newest revision. `set_after` must follow, once all that it names are saved.
 pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option<&str>) -> Result<()> {
     let events = job.notify.iter().flat_map(|notify| &notify.events).map(ToString::to_string);
     sqlx::query(
@@ -116,7 +149,11 @@ pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option
     .bind(texts(job.ties(name)))
     .execute(&mut *conn)
     .await?;
-    // A new dependency waits for the next success: saving a job starts nothing.
+    super::origins::note(conn, name, job).await
+}
+
+/// A new dependency waits for the next success: saving a job starts nothing.
+pub async fn set_after(conn: &mut PgConnection, name: &str, after: &[String]) -> Result<()> {
     sqlx::query(
         "WITH dropped AS (DELETE FROM siltline.dependencies WHERE job = $1 AND upstream <> ALL ($2))
          INSERT INTO siltline.dependencies (job, upstream, seen_run_id)
@@ -124,7 +161,7 @@ pub async fn save(conn: &mut PgConnection, name: &str, job: &Job, author: Option
          ON CONFLICT DO NOTHING",
     )
     .bind(name)
-    .bind(&job.after)
+    .bind(after)
     .execute(conn)
     .await?;
     Ok(())

@@ -201,9 +201,10 @@ fn cancellation(reason: &str) -> String {
     json(&Error::new(Code::Cancelled, reason))
 }
 
-pub async fn running(db: impl PgExecutor<'_>, job: &str) -> Result<Option<i64>> {
-    let query = sqlx::query_scalar("SELECT id FROM siltline.runs WHERE job = $1 AND status = 'running'");
-    Ok(query.bind(job).fetch_optional(db).await?)
+/// A run of one of `jobs` that is in progress, with its job.
+pub async fn any_running(db: impl PgExecutor<'_>, jobs: &[&str]) -> Result<Option<(i64, String)>> {
+    let query = sqlx::query_as("SELECT id, job FROM siltline.runs WHERE job = ANY ($1) AND status = 'running' LIMIT 1");
+    Ok(query.bind(jobs).fetch_optional(db).await?)
 }
 
 /// The unfinished run that is to revert run `id`.

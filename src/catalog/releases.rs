@@ -9,6 +9,7 @@ use crate::spec::{Connection, Job};
 pub struct Release {
     pub id: i64,
     pub job: String,
+    pub reader: String,
     #[sqlx(json)]
     pub definition: Job,
     /// As it is now, or was when it was last seen. `None` is the warehouse itself.
@@ -35,7 +36,7 @@ pub async fn claim(db: impl PgExecutor<'_>) -> Result<Vec<Release>> {
                 due_at = now() + least(interval '5 s' + (now() - noted_at) / 4, interval '10 min')
            FROM due
           WHERE release.id = due.id
-         RETURNING release.id, job, definition, connection,
+         RETURNING release.id, job, reader, definition, connection,
                    saved IS NULL AND connection IS NOT NULL AND noted_at < now() - interval '30 days' AS is_hopeless",
     );
     Ok(query.fetch_all(db).await?)

@@ -134,8 +134,3 @@ pub async fn key_holders(conn: &mut PgConnection, dimension: &str) -> Result<Vec
     );
     Ok(query.bind(dimension).fetch_all(conn).await?)
 }
-
-/// The name by which sources know a job of this warehouse.
-pub async fn reader(db: impl PgExecutor<'_>, job: &str) -> Result<String> {
-    Ok(sqlx::query_scalar("SELECT id || '/' || $1 FROM siltline.installation").bind(job).fetch_one(db).await?)
-}

@@ -1,26 +1,22 @@
-//! `siltline apply`: no job is saved unless all of them pass.
+//! `siltline apply`: the daemon saves a project whole or not at all, and says what that changes.
 
-use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::client::{Client, Exchange};
-use super::output::{Reported, note, table};
-use super::project::{Mistake, Place, Project};
+use super::client::{Client, Exchange, Mistakes};
+use super::output::{Reported, note, one_line};
+use super::project::{Mistake, Project};
 use super::run;
-use crate::error::{Code, Error};
+use crate::error::Code;
+use crate::model::answers::Cost;
 use crate::model::task::RunRequest;
-use crate::service::connections::ConnectionView;
-use crate::service::jobs::JobView;
-use crate::service::page::Page;
-use crate::spec::{Connection, Job, Named, Roster, Rows, Source, WAREHOUSE};
+use crate::service::project::{Applied, AppliedEntry, Change, Difference, EntryKind, ProjectRequest};
 
-const CHECKS_AT_ONCE: usize = 4;
+const NOTHING_SAVED: &str = "Nothing was saved.";
 
 #[derive(clap::Args)]
 pub struct Apply {
@@ -45,21 +41,12 @@ pub struct Manner {
     /// Do not check the jobs against their sources and targets
     #[arg(long)]
     no_check: bool,
-}
-
-#[derive(Serialize)]
-struct Outcome<'a> {
-    kind: &'static str,
-    name: &'a str,
-    change: &'static str,
-    /// What could not be checked.
-    note: Option<String>,
-}
-
-/// What the daemon held before.
-struct Saved {
-    connections: Vec<ConnectionView>,
-    jobs: BTreeMap<String, JobView>,
+    /// Delete the jobs that the files leave out, after asking. Their tables stay
+    #[arg(long)]
+    prune: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -74,158 +61,89 @@ pub async fn apply(client: &Client, Apply { paths, manner, vars, run }: Apply) -
     Ok(())
 }
 
-pub async fn save(client: &Client, project: &Project, manner: Manner) -> Result<Vec<JobView>> {
-    stop_at(client, &project.mistakes, "Nothing was saved.")?;
-    let connections: Page<ConnectionView> = client.get(&["connections"]).reply().await?;
-    let jobs = client.jobs().await?.into_iter().map(|job| (job.name.clone(), job)).collect();
-    let saved = Saved { connections: connections.items, jobs };
-    let afterwards = saved.jobs_after(project);
-    stop_at(client, &clashes(project, &saved, &afterwards), "Nothing was saved.")?;
-
-    // Connections go first, because the daemon checks jobs through them.
-    let mut outcomes = Vec::new();
-    for (name, entry) in &project.connections {
-        if !manner.dry_run {
-            put::<Value>(client, &["connections", name], &entry.definition, &entry.place).await?;
-        }
-        let change = saved.change_to_connection(name, &entry.definition);
-        outcomes.push(Outcome { kind: "connection", name, change, note: None });
+/// Returns the names of the project's jobs.
+pub async fn save(client: &Client, project: &Project, manner: Manner) -> Result<Vec<String>> {
+    if !project.mistakes.is_empty() {
+        return Err(stop_at(client, &project.mistakes, NOTHING_SAVED));
     }
-
-    let jobs = Roster::new(project.definitions()).sorted();
-    let checks = stream::iter(&jobs)
-        .map(|job| check(client, project, &saved, &afterwards, *job, manner))
-        .buffered(CHECKS_AT_ONCE);
-    let (notes, mistakes): (Vec<_>, Vec<_>) = checks.try_collect::<Vec<_>>().await?.into_iter().partition_result();
-    stop_at(client, &mistakes, "No job was saved. --no-check saves jobs without asking their sources.")?;
-
-    let mut views = Vec::new();
-    for ((name, job), note) in jobs.into_iter().zip(notes) {
-        if !manner.dry_run {
-            views.push(put(client, &["jobs", name], job, &project.jobs[name].place).await?);
+    let Manner { dry_run, no_check, prune, yes } = manner;
+    let asks = prune && !yes && !dry_run;
+    let request = ProjectRequest {
+        connections: project.connections.iter().map(|(name, entry)| (name.clone(), json!(entry.definition))).collect(),
+        jobs: project.jobs.iter().map(|(name, entry)| (name.clone(), json!(entry.definition))).collect(),
+        delete: Vec::new(),
+        prune,
+        dry_run: dry_run || asks,
+        no_check,
+    };
+    let mut applied = send(client, project, &request).await?;
+    if asks {
+        let doomed = applied.items.iter().filter(|item| item.change == Change::Deleted);
+        let delete = doomed.map(|item| item.name.clone()).collect_vec();
+        if !delete.is_empty() {
+            confirm(&applied, &delete)?;
         }
-        outcomes.push(Outcome { kind: "job", name, change: saved.change_to_job(name, job), note });
+        // Only those that were listed go, whatever has been saved since. The checks have just been made.
+        send(client, project, &ProjectRequest { delete, prune: false, dry_run: false, no_check: true, ..request })
+            .await?;
+        applied.dry_run = false;
     }
-    client.output.show(&json!({"dry_run": manner.dry_run, "items": outcomes}), |_| {
-        let rows =
-            outcomes.iter().map(|it| [it.kind, it.name, it.change, it.note.as_deref().unwrap_or("")].map(String::from));
-        let ending = if manner.dry_run { "\nThis was a dry run: nothing was saved." } else { "" };
-        table(["KIND", "NAME", "CHANGE", ""], rows) + ending
+    client.output.show(&applied, |applied| {
+        describe(applied) + if dry_run { "\nThis was a dry run: nothing was saved." } else { "" }
     })?;
-    Ok(views)
+    Ok(project.jobs.keys().cloned().collect())
 }
 
-fn stop_at(client: &Client, mistakes: &[Mistake], consequence: &str) -> Result<()> {
-    if mistakes.is_empty() {
-        return Ok(());
-    }
+async fn send(client: &Client, project: &Project, request: &ProjectRequest) -> Result<Applied> {
+    let Mistakes(mistakes) = match client.post(&["apply"]).json(request).reply().await {
+        Ok(applied) => return Ok(applied),
+        Err(fault) => fault.downcast()?,
+    };
+    let is_the_sources = |code| matches!(code, Code::SourceUnavailable | Code::SourceError | Code::InvalidConnection);
+    let consequence = match mistakes.iter().any(|it| it.kind == EntryKind::Job && is_the_sources(it.code)) {
+        true => format!("{NOTHING_SAVED} --no-check saves jobs without asking their sources."),
+        false => NOTHING_SAVED.to_owned(),
+    };
+    Err(stop_at(client, &mistakes.iter().map(|mistake| project.locate(mistake)).collect_vec(), &consequence))
+}
+
+fn stop_at(client: &Client, mistakes: &[Mistake], consequence: &str) -> anyhow::Error {
     if client.output.json {
-        client.output.show(&json!({"mistakes": mistakes}), Value::to_string)?;
+        client.output.show(&json!({"mistakes": mistakes}), Value::to_string).ok();
     }
     note(&format!("{}\n{consequence}", mistakes.iter().join("\n")));
-    bail!(Reported)
+    Reported.into()
 }
 
-async fn put<T: serde::de::DeserializeOwned>(
-    client: &Client,
-    path: &[&str],
-    body: &impl Serialize,
-    place: &Place,
-) -> Result<T> {
-    client.put(path).json(body).reply().await.or_else(|fault| {
-        stop_at(client, &[place.blame(refusal(fault)?)], "The entries before this one were saved.")?;
-        bail!(Reported)
-    })
+fn confirm(plan: &Applied, doomed: &[String]) -> Result<()> {
+    let list = doomed.iter().map(|name| format!("`{name}`")).join(", ");
+    if !io::stdin().is_terminal() {
+        bail!("--prune would delete {list}, and there is no terminal to ask on. {NOTHING_SAVED} Add --yes to go ahead");
+    }
+    note(&format!("This is the plan:\n{}\nDelete {list}? Tables and runs stay. [y/N]", describe(plan)));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "that was no yes. {NOTHING_SAVED}");
+    Ok(())
 }
 
-/// The daemon's objection to a definition. Any other fault is not the file's.
-fn refusal(fault: anyhow::Error) -> Result<Error> {
-    match fault.downcast::<Error>()? {
-        error if matches!(error.code, Code::Unauthorized | Code::Forbidden) => Err(error.into()),
-        error => Ok(error),
-    }
+fn describe(applied: &Applied) -> String {
+    applied.items.iter().map(|item| lines(item).iter().map(|line| one_line(line)).join("\n  ")).join("\n")
 }
 
-/// What is wrong among the jobs and connections as they would be afterwards.
-fn clashes(project: &Project, saved: &Saved, jobs: &Roster) -> Vec<Mistake> {
-    let known = project.connections.keys().chain(saved.connections.iter().map(|connection| &connection.name));
-    let known = known.map(String::as_str).collect_vec();
-    let check = |name: &str, job: &Job| {
-        let wanted = &*job.source.connection;
-        if !known.contains(&wanted) {
-            let unknown = Error::invalid_job("source.connection", format!("there is no connection named `{wanted}`"));
-            return Err(unknown.suggest(wanted, known.iter().copied()));
-        }
-        job.validate_among(name, jobs)
-    };
-    project.jobs.iter().filter_map(|(name, job)| Some(job.place.blame(check(name, &job.definition).err()?))).collect()
-}
-
-/// Asks the daemon whether the job fits its source and target. Gives a note on what could not be asked yet.
-async fn check(
-    client: &Client,
-    project: &Project,
-    saved: &Saved,
-    afterwards: &Roster<'_>,
-    (name, job): Named<'_>,
-    manner: Manner,
-) -> Result<Result<Option<String>, Mistake>> {
-    let connection = &job.source.connection;
-    let is_unsaved = project.connections.get(connection).is_some_and(|entry| {
-        manner.dry_run && matches!(saved.change_to_connection(connection, &entry.definition), "created" | "updated")
-    });
-    if manner.no_check || is_unsaved {
-        return Ok(Ok(is_unsaved.then(|| format!("not checked: the connection `{connection}` is not saved"))));
-    }
-    let awaited = afterwards
-        .needs(job)
-        .into_iter()
-        .find(|(other, definition)| !saved.has_loaded(other, definition))
-        .map(|(other, _)| other);
-    let note = awaited.map(|other| format!("checked in full when it runs, since it needs `{other}` loaded"));
-    let draft = match awaited {
-        None => json!(job),
-        Some(_) if connection == WAREHOUSE => return Ok(Ok(note)),
-        Some(_) => {
-            // The source alone, by way of a plain copy to a table that is never made.
-            let source = Source { deleted_when: None, rows: Rows::State, ..job.source.clone() };
-            json!({"source": source, "target": {"table": "siltline_check.source", "strategy": "replace"}})
-        }
-    };
-    match client.post(&["preview"]).json(&json!({"name": name, "job": draft})).reply::<Value>().await {
-        Ok(_) => Ok(Ok(note)),
-        Err(fault) => Ok(Err(project.jobs[name].place.blame(refusal(fault)?))),
-    }
-}
-
-impl Saved {
-    fn jobs_after<'a>(&'a self, project: &'a Project) -> Roster<'a> {
-        let others = self.jobs.values().filter(|job| !project.jobs.contains_key(&job.name));
-        Roster::new(project.definitions().into_iter().chain(others.map(|job| (&*job.name, &job.definition))))
-    }
-
-    fn has_loaded(&self, name: &str, definition: &Job) -> bool {
-        self.jobs.get(name).is_some_and(|job| job.last_success_at.is_some() && job.definition == *definition)
-    }
-
-    fn change_to_job(&self, name: &str, definition: &Job) -> &'static str {
-        // As text, because the order of a map's entries is the order of columns.
-        let text = |job: &Job| json!(job).to_string();
-        match self.jobs.get(name) {
-            None => "created",
-            Some(job) if text(&job.definition) == text(definition) => "unchanged",
-            Some(_) => "updated",
-        }
-    }
-
-    fn change_to_connection(&self, name: &str, definition: &Connection) -> &'static str {
-        let Some(saved) = self.connections.iter().find(|connection| connection.name == name) else { return "created" };
-        let ConnectionView { url, url_env, url_file, max_concurrent_runs, .. } = saved.clone();
-        match definition.redacted() {
-            shown if shown != (Connection { url, url_env, url_file, max_concurrent_runs }) => "updated",
-            // The daemon never tells the password, which may or may not be new.
-            shown if shown != *definition => "saved",
-            _ => "unchanged",
-        }
-    }
+fn lines(AppliedEntry { kind, name, change, renamed_from, differences, costs, note }: &AppliedEntry) -> Vec<String> {
+    let former = renamed_from.as_ref().map(|old| format!(" from {old}")).unwrap_or_default();
+    let mut lines = vec![format!("{kind} {name}: {change}{former}")];
+    let shown = |value: &Value| if value.is_null() { "(unset)".to_owned() } else { value.to_string() };
+    lines.extend(
+        differences.iter().map(|Difference { field, from, to }| format!("{field}: {} -> {}", shown(from), shown(to))),
+    );
+    lines.extend(costs.iter().map(|Cost { effect, detail }| match detail {
+        Some(detail) => format!("cost: {effect} ({detail})"),
+        None => format!("cost: {effect}"),
+    }));
+    let is_edited = *kind == EntryKind::Job && matches!(change, Change::Updated | Change::Renamed);
+    lines.extend((is_edited && costs.is_empty() && note.is_none()).then(|| "cost: nothing".to_owned()));
+    lines.extend(note.iter().map(|note| format!("note: {note}")));
+    lines
 }

@@ -14,6 +14,7 @@ use crate::api::Problem;
 use crate::error::{Code, Error};
 use crate::service::jobs::JobView;
 use crate::service::page::Page;
+use crate::service::project::Mistake;
 use crate::spec::Roster;
 use crate::wire::roots;
 
@@ -89,8 +90,20 @@ impl Client {
     }
 }
 
+/// What a daemon has found wrong in a project.
+#[derive(Debug)]
+pub struct Mistakes(pub Vec<Mistake>);
+
+impl std::fmt::Display for Mistakes {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("the project was refused")
+    }
+}
+
+impl std::error::Error for Mistakes {}
+
 pub trait Exchange {
-    /// A problem document becomes an [`Error`].
+    /// A problem document becomes an [`Error`], or its [`Mistakes`].
     async fn reply<T: DeserializeOwned>(self) -> Result<T>;
 }
 
@@ -107,7 +120,8 @@ impl Exchange for RequestBuilder {
             ),
         };
         let (status, body) = (reply.status(), reply.bytes().await?);
-        if let Ok(Problem { code, detail, hint, field, .. }) = serde_json::from_slice(&body) {
+        if let Ok(Problem { code, detail, hint, field, mistakes, .. }) = serde_json::from_slice(&body) {
+            ensure!(mistakes.is_empty(), Mistakes(mistakes));
             let hint =
                 if code == Code::Unauthorized { Some("Set SILTLINE_TOKEN to a valid token.".into()) } else { hint };
             return Err(Error { hint, field, ..Error::new(code, detail) }.into());

@@ -1,7 +1,6 @@
 //! `siltline init`
 
-use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
+use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::client::{Client, Exchange};
@@ -9,10 +8,10 @@ use super::project::defaults;
 use super::{connections, output};
 use crate::error::{Code, Error};
 use crate::model::answers::SourceTable;
-use crate::service::jobs::job_name;
+use crate::service::connections::{SuggestionRequest, Suggestions};
 use crate::service::page::Page;
 use crate::service::yaml::{to_lines, to_yaml};
-use crate::spec::{Connection, Job};
+use crate::spec::Connection;
 use crate::sql::TableName;
 
 #[derive(clap::Args)]
@@ -63,21 +62,8 @@ pub async fn init(client: &Client, options: Init) -> Result<()> {
         tables = all.items.into_iter().filter(|found| found.kind == "table").map(|found| found.name).collect();
         ensure!(!tables.is_empty(), "the connection `{connection}` shows no tables");
     }
-    let (saved, mut jobs) = (client.jobs().await?, Vec::<(String, Job)>::new());
-    for table in tables.iter().unique() {
-        let request = client.get(&["connections", &connection, "suggest"]).query(&[("table", table)]);
-        let request = request.query(&[("target", &target)]);
-        let mut job: Job = request.reply().await.with_context(|| format!("cannot suggest a job for {table}"))?;
-        if schema.is_some() || prefix.is_some() {
-            let usual = &job.target.table;
-            let name = format!("{}{}", prefix.as_deref().unwrap_or_default(), usual.name);
-            job.target.table = TableName { schema: schema.clone().or(usual.schema.clone()), name };
-        }
-        let saved = saved.iter().map(|saved| (&saved.name, &saved.definition));
-        let others = saved.chain(jobs.iter().map(|(name, job)| (name, job))).collect_vec();
-        let name = target.as_ref().map_or_else(|| distinct_name(&mut job, &others), job_name);
-        jobs.push((name, job));
-    }
+    let wish = SuggestionRequest { tables, target, schema, prefix };
+    let Suggestions { jobs } = client.post(&["connections", &connection, "suggestions"]).json(&wish).reply().await?;
     let mut jobs: Map<_, _> = jobs.into_iter().map(|(name, job)| (name, json!(job))).collect();
     // A program gets plain jobs, which it can send as they are.
     if jobs.len() > 1 && !client.output.json {
@@ -88,22 +74,4 @@ pub async fn init(client: &Client, options: Init) -> Result<()> {
     }
     project.insert("jobs".into(), Value::Object(jobs));
     client.output.show(&Value::Object(project), to_yaml)
-}
-
-/// Names the job after its target, numbering both if a job of another source has either.
-fn distinct_name(job: &mut Job, others: &[(&String, &Job)]) -> String {
-    let stem = job.target.table.name.clone();
-    for number in 2.. {
-        let (name, source) = (job_name(&job.target.table), &job.source);
-        let clashes = |(taken, other): &(&String, &Job)| {
-            let is_same_source = other.source.connection == source.connection
-                && other.source.table.as_ref().zip(source.table.as_ref()).is_some_and(|(one, two)| one.resembles(two));
-            !is_same_source && (**taken == name || other.target.table.resembles(&job.target.table))
-        };
-        if !others.iter().any(clashes) {
-            return name;
-        }
-        job.target.table.name = format!("{stem}_{number}");
-    }
-    unreachable!("some number is free")
 }

@@ -11,9 +11,12 @@ use super::output::{Reported, time};
 use super::runs::{Id, describe};
 use crate::model::run::{Run, Status};
 use crate::model::task::{Mode, RunRequest, TimeRange};
-use crate::service::batches::{Batch, BatchRequest};
-use crate::service::jobs::JobView;
+use crate::service::batches::{Batch, BatchRequest, BatchRun};
+use crate::service::page::Page;
 use crate::spec::Moment;
+
+/// How many of a batch's jobs are asked after at a time.
+const LOOK_AHEAD: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -65,7 +68,7 @@ pub async fn load(client: &Client, options: Load) -> Result<()> {
         return in_order(client, &jobs, &request).await.map(drop);
     }
     for job in jobs {
-        client.output.show(&queue(client, &job.name, &request).await?, describe)?;
+        client.output.show(&queue(client, &job, &request).await?, describe)?;
     }
     Ok(())
 }
@@ -87,29 +90,31 @@ pub async fn cancel(client: &Client, Id { run }: Id) -> Result<()> {
 
 impl Selection {
     /// An unknown name is found out before anything runs.
-    async fn resolve(&self, client: &Client) -> Result<Vec<JobView>> {
-        match self.all {
-            true => Ok(client.jobs().await?.into_iter().filter(|job| !job.paused).collect()),
-            false => client.select(&self.jobs, |job| job.paused).await,
-        }
+    async fn resolve(&self, client: &Client) -> Result<Vec<String>> {
+        let jobs = match self.all {
+            true => client.jobs().await?.into_iter().filter(|job| !job.paused).collect(),
+            false => client.select(&self.jobs, |job| job.paused).await?,
+        };
+        Ok(jobs.into_iter().map(|job| job.name).collect())
     }
 }
 
 /// Runs the jobs as a batch, and shows each run as it ends. Fails unless all of them succeed.
-pub async fn in_order(client: &Client, jobs: &[JobView], request: &RunRequest) -> Result<Vec<Run>> {
+pub async fn in_order(client: &Client, jobs: &[String], request: &RunRequest) -> Result<Vec<Run>> {
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
     let RunRequest { mode, dry_run, force, window } = *request;
-    let select = jobs.iter().map(|job| job.name.clone()).collect();
-    let asked = BatchRequest { select, mode, dry_run, force, window };
+    let asked = BatchRequest { select: jobs.to_vec(), mode, dry_run, force, window };
     let mut batch: Batch = client.post(&["batches"]).json(&asked).reply().await?;
     let (id, count, mut succeeded) = (batch.id, batch.runs.len(), Vec::new());
     for place in 0..count {
         // All that it needs have ended by now, so it has a run unless it never will.
         if batch.runs[place].run_id.is_none() {
-            let again = client.get(&["batches", &id.to_string()]).reply().await;
-            batch = again.with_context(|| format!("lost sight of batch {id}, which goes on by itself"))?;
+            let next = client.get(&["batches", &id.to_string(), "runs"]);
+            let next = next.query(&[("cursor", place), ("limit", LOOK_AHEAD)]).reply::<Page<BatchRun>>().await;
+            let next = next.with_context(|| format!("lost sight of batch {id}, which goes on by itself"))?;
+            batch.runs[place..].iter_mut().zip(next.items).for_each(|(known, now)| *known = now);
         }
         let entry = &batch.runs[place];
         let Some(run_id) = entry.run_id else {

@@ -4,6 +4,7 @@ mod blame;
 mod copy;
 mod executor;
 mod follow;
+pub mod forecast;
 mod loader;
 mod prepare;
 mod preview;
@@ -14,7 +15,7 @@ mod resume;
 mod revert;
 mod run;
 mod sieve;
-mod suggest;
+pub mod suggest;
 mod upkeep;
 mod verdict;
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use sqlx::PgConnection;
 
 use super::loader::Loader;
-use super::prepare::{self, Prepared};
+use super::prepare::{self, Prepared, Shapes};
 use super::resume::Resumption;
 use crate::catalog;
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::model::report::Statement;
 use crate::model::task::RunRequest;
 use crate::plan::{self, Action, Design, Effect, Members, Plan, Run};
 use crate::source::{Extractor, Format, Reading, Request};
-use crate::spec::Job;
+use crate::spec::{Job, Named};
 use crate::warehouse::{self, ddl, explain};
 
 const APPLICATION: &str = "siltline preview";
@@ -27,31 +27,51 @@ struct Preview<'a> {
     members: &'a BTreeMap<usize, Members>,
 }
 
+/// A job's next run.
+pub(super) struct Outlook {
+    pub statements: Vec<Statement>,
+    pub prepared: Prepared,
+    /// Why its checkpoint cannot be trusted.
+    pub doubt: Option<String>,
+    pub reads_everything: bool,
+}
+
 impl Loader {
     /// The job need not be saved, and one that does not fit is an error.
     pub async fn preview(&self, name: &str, job: &Job, explain: bool) -> Result<Vec<Statement>> {
         let mut source = self.extractor(&job.source.connection).await?;
-        let shape = prepare::describe(&mut *source, job).await?;
+        let shapes = prepare::describe(&mut *source, job).await?;
         let mut conn = self.connect().await?;
-        let transaction = warehouse::begin(&mut conn, job.extract.zone(), APPLICATION).await?;
-        let (prepared, request) =
-            (prepare::prepare(&mut conn, (name, job), &shape, self.short_cuts, false).await?, RunRequest::default());
-        let resumption =
-            Resumption::new(&mut conn, name, &prepared, &request, (&transaction, APPLICATION), None).await?;
-        let run_id = catalog::runs::next_id(&mut conn).await?;
-        let statements =
-            Preview { conn: &mut conn, source: &mut *source, run_id, explain, members: &resumption.news.members }
-                .all(&prepared, resumption.request())
-                .await?;
+        let outlook = self.outlook(&mut conn, (&mut *source, &shapes), (name, job), explain).await?;
         warehouse::end(conn).await?;
         source.close().await;
-        Ok(statements)
+        Ok(outlook.statements)
+    }
+
+    /// Begins a transaction, which the caller rolls back.
+    pub(super) async fn outlook(
+        &self,
+        conn: &mut PgConnection,
+        (source, shapes): (&mut dyn Extractor, &Shapes),
+        (name, job): Named<'_>,
+        explain: bool,
+    ) -> Result<Outlook> {
+        let transaction = warehouse::begin(conn, job.extract.zone(), APPLICATION).await?;
+        let (prepared, request) =
+            (prepare::prepare(conn, (name, job), shapes, self.short_cuts, false).await?, RunRequest::default());
+        let resumption = Resumption::new(conn, name, &prepared, &request, (&transaction, APPLICATION), None).await?;
+        let run_id = catalog::runs::next_id(&mut *conn).await?;
+        let mut preview = Preview { conn, source, run_id, explain, members: &resumption.news.members };
+        let (statements, reads_everything) = preview.all(&prepared, resumption.request()).await?;
+        let doubt = resumption.doubt.clone();
+        Ok(Outlook { statements, prepared, doubt, reads_everything })
     }
 }
 
 impl Preview<'_> {
     /// While the target is empty, a later run's statements follow: the first load's say nothing of the merge.
-    async fn all(&mut self, prepared: &Prepared, request: Request<'_>) -> Result<Vec<Statement>> {
+    /// Also says whether the next run reads everything.
+    async fn all(&mut self, prepared: &Prepared, request: Request<'_>) -> Result<(Vec<Statement>, bool)> {
         let (design, due) = (&prepared.design, ddl::due(&prepared.design, &prepared.found));
         // No plan is worth locking a table's readers out for.
         let creation = if design.fit.exists { Vec::new() } else { design.creation()? };
@@ -60,8 +80,9 @@ impl Preview<'_> {
         let plan = self.plan(design, request, &reading)?;
         let mut statements = due.iter().map(Action::statement).collect_vec();
         statements.extend(self.statements(&setting, plan.actions().collect(), read).await?);
+        let reads_everything = reading.batch.complete;
         if design.target_rows > 0 {
-            return Ok(statements);
+            return Ok((statements, reads_everything));
         }
 
         let fit = design.fit.clone().created();
@@ -81,7 +102,7 @@ impl Preview<'_> {
         statements.extend(
             later.into_iter().map(|statement| Statement { name: format!("later_{}", statement.name), ..statement }),
         );
-        Ok(statements)
+        Ok((statements, reads_everything))
     }
 
     fn plan(&self, design: &Design, request: Request, reading: &Reading) -> Result<Plan> {

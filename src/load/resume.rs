@@ -41,7 +41,7 @@ impl<'a> Resumption<'a> {
         own_transaction: (&'a str, &'a str),
         progress: Option<&Progress>,
     ) -> Result<Self> {
-        let (design, reader) = (&prepared.design, catalog::targets::reader(&mut *conn, name).await?);
+        let (design, reader) = (&prepared.design, catalog::jobs::reader(&mut *conn, name).await?);
         let (columns, key, doubt) = (design.read(), design.source_key(), doubt(prepared));
         let (warehouse_version, pending) = (conn.server_version_num().unwrap_or_default(), Vec::new());
         let mut resumption = Self {

@@ -1,40 +1,68 @@
 //! A first job for a table: one that loads every column unchanged, and asks of the source only the right to read it.
 
 mod habits;
+mod owners;
 mod takeover;
 
 use serde_json::json;
 use sqlx::PgConnection;
 
+use self::owners::Owner;
+pub use self::owners::{Owners, job_name};
 use super::loader::Loader;
 use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::shape::{Column, Kind, Shape};
 use crate::spec::{Bookkeeping, Extract, Job, MethodName, OnDelete, Reconcile, Strategy, Target, WAREHOUSE};
-use crate::sql::{Axis, TableName, Zone, derived_name, find_name};
+use crate::sql::{Axis, TableName, Zone, cut_name, derived_name, find_name};
 
 const SCHEMA: &str = "dw";
 const NIGHTLY: &str = "0 3 * * *";
 
+/// Where suggested jobs load.
+#[derive(Clone, Copy)]
+pub struct Placing<'a> {
+    /// This very table, taking over its history if it has one.
+    pub target: Option<&'a TableName>,
+    pub schema: Option<&'a str>,
+    pub prefix: &'a str,
+}
+
 impl Loader {
-    /// A job that loads every column of `table` unchanged, into `target` (taking over its history, if it has one).
-    pub async fn suggest(&self, connection: &str, table: &TableName, target: Option<&TableName>) -> Result<Job> {
+    pub async fn owners(&self) -> Result<Owners> {
+        Owners::read(&mut *self.pool.acquire().await?).await
+    }
+
+    /// A job that loads every column of `table` unchanged, and its name. `owners` then has those too.
+    pub async fn suggest(
+        &self,
+        connection: &str,
+        table: &TableName,
+        placing: Placing<'_>,
+        owners: &mut Owners,
+    ) -> Result<(String, Job)> {
         let source = self.describe(connection, table).await?;
+        let mut asker = Owner::new(connection, source.name.as_ref());
+        if let Some(whole) = source.name.as_ref().filter(|_| owners.may_mean(&asker)) {
+            let found = self.describe(connection, &TableName { schema: None, name: whole.name.clone() }).await;
+            asker.bare = found.is_ok_and(|found| found.name == source.name);
+        }
         let zone = match watermark(&source).is_some_and(|column| column.ty.axis() == Some(Axis::LocalTime)) {
             true => self.own_zone(connection).await?,
             false => None,
         };
         let mut warehouse = self.pool.acquire().await?;
-        let (target, existing) = match target {
+        let (target, existing) = match placing.target {
             Some(target) => (target.clone(), stored(&mut warehouse, target).await?),
-            None => free_target(&mut warehouse, connection, &source).await?,
+            None => free_target(&mut warehouse, (&asker, &source), placing, owners).await?,
         };
         let mut job = job(connection, &source, target, existing.as_ref())?;
         job.extract.timezone = zone.filter(|_| job.extract.method == MethodName::Watermark);
         if let Some(existing) = &existing {
             habits::adopt(&mut warehouse, &mut job.target, &source, existing).await?;
         }
-        job.validate().map(|()| job)
+        job.validate()?;
+        Ok((owners.claim(&job.target.table, asker), job))
     }
 
     async fn own_zone(&self, connection: &str) -> Result<Option<Zone>> {
@@ -87,19 +115,27 @@ fn avoid_collisions(target: &mut Target, source: &Shape) {
     }
 }
 
-/// `dw.TABLE`, numbered if that is the source itself or a table that siltline did not make.
-async fn free_target(conn: &mut PgConnection, connection: &str, source: &Shape) -> Result<(TableName, Option<Shape>)> {
-    let stem = source.name.as_ref().map(|table| table.name.to_lowercase()).unwrap_or_default();
+/// `dw.TABLE`, numbered if that is the source itself, another source's, or a table that siltline did not make.
+async fn free_target(
+    conn: &mut PgConnection,
+    (asker, source): (&Owner, &Shape),
+    Placing { schema, prefix, .. }: Placing<'_>,
+    owners: &Owners,
+) -> Result<(TableName, Option<Shape>)> {
+    let stem = prefix.to_owned() + &source.name.as_ref().map(|table| table.name.to_lowercase()).unwrap_or_default();
     let is_ours = |found: &Shape| {
         let has_run_id = |shape: &Shape| find_name("dw_run_id", &shape.columns, |column| &column.name).is_some();
-        has_run_id(found) && !(connection == WAREHOUSE && found.name == source.name)
+        has_run_id(found) && !(asker.connection == WAREHOUSE && found.name == source.name)
     };
-    let mut table = TableName::new(SCHEMA, &stem[..stem.floor_char_boundary(crate::sql::MAX_NAME_BYTES)]);
+    let mut table = TableName::new(schema.unwrap_or(SCHEMA), cut_name(&stem));
     for number in 2.. {
-        match introspect::table(conn, &table).await? {
-            Some(found) if !is_ours(&found) => table.name = derived_name(&stem, &number.to_string()),
-            existing => return Ok((table, existing)),
+        if owners.allow(&table, asker) {
+            let existing = introspect::table(conn, &table).await?;
+            if existing.as_ref().is_none_or(is_ours) {
+                return Ok((table, existing));
+            }
         }
+        table.name = derived_name(&stem, &number.to_string());
     }
     unreachable!("some number is free")
 }

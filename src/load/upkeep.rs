@@ -27,9 +27,9 @@ fn given_up<'a>(job: &'a Job, successor: Option<&Job>) -> Option<&'a TableName> 
 impl Loader {
     /// Gives up what `job` holds in its source. Call it once the job is deleted, or replaced by `successor`.
     /// If it fails, `release_overdue` makes up for it.
-    pub async fn release(&self, name: &str, job: &Job, successor: Option<&Job>) -> Result<()> {
+    pub async fn release(&self, reader: &str, job: &Job, successor: Option<&Job>) -> Result<()> {
         let Some(table) = given_up(job, successor) else { return Ok(()) };
-        self.release_in(self.database(&job.source.connection).await?, name, table).await
+        self.release_in(self.database(&job.source.connection).await?, reader, table).await
     }
 
     /// Sees to the releases that a busy table, a source out of reach or the daemon's end may have cut short.
@@ -46,11 +46,11 @@ impl Loader {
     }
 
     async fn settle(&self, release: &Release) -> Result<()> {
-        let Release { job, definition, connection, .. } = release;
-        let successor = catalog::jobs::find(&self.pool, job).await?.map(|record| record.definition);
+        let Release { job, reader, definition, connection, .. } = release;
+        let successor = catalog::jobs::find_by_reader(&self.pool, reader).await?.map(|record| record.definition);
         if let Some(table) = given_up(definition, successor.as_ref()) {
             let attempt =
-                async { self.release_in(self.sources.database(connection.as_ref()).await?, job, table).await };
+                async { self.release_in(self.sources.database(connection.as_ref()).await?, reader, table).await };
             match attempt.await {
                 Ok(()) => {}
                 Err(error) if release.is_hopeless => tracing::warn!(job, %error, "the job's triggers are left behind"),
@@ -63,8 +63,8 @@ impl Loader {
         catalog::releases::forget(&self.pool, release.id).await
     }
 
-    async fn release_in(&self, mut source: Database, name: &str, table: &TableName) -> Result<()> {
-        source.release(&catalog::targets::reader(&self.pool, name).await?, table).await?;
+    async fn release_in(&self, mut source: Database, reader: &str, table: &TableName) -> Result<()> {
+        source.release(&catalog::jobs::full_reader(&self.pool, reader).await?, table).await?;
         source.close().await;
         Ok(())
     }

@@ -87,3 +87,18 @@ pub struct RevertEffect {
     pub rows_removed: i64,
     pub rows_restored: i64,
 }
+
+/// Something that a job's next run does besides loading what has changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Cost {
+    /// Such as `reads everything`, `creates the table` or `adds a column`.
+    pub effect: String,
+    /// Why, or to what.
+    pub detail: Option<String>,
+}
+
+impl Cost {
+    pub fn new(effect: &str, detail: impl Into<Option<String>>) -> Self {
+        Self { effect: effect.to_owned(), detail: detail.into() }
+    }
+}

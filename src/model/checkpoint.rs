@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::Seen;
 use super::position::SourceMark;
 use super::shape::Storage;
-use crate::spec::{Check, Extract, Job, OnSchemaChange, Source, Step, Target};
+use crate::spec::{Check, Extract, Job, OnSchemaChange, Renames, Source, Step, Target};
 
 /// A checkpoint belongs to one source table, one target table and one job definition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +60,11 @@ impl Definition {
     pub fn of(job: &Job) -> Self {
         let Job { source, extract, transform, checks, target, .. } = job.clone();
         Self { source, extract, transform, checks, target }
+    }
+
+    /// A dimension's new name is no edit.
+    pub fn follow(&mut self, renames: &Renames) {
+        renames.follow_in_steps(&mut self.transform);
     }
 
     /// The first part whose edit may change what the target should hold.

@@ -12,8 +12,8 @@ use super::access::{Caller, Role};
 use super::page::{Page, Paging};
 use super::runs::{CANCEL_PATIENCE, LOOK_AGAIN};
 use super::state::Service;
-pub use crate::catalog::batches::Batch;
 use crate::catalog::batches::{self, Member, Submission};
+pub use crate::catalog::batches::{Batch, BatchRun};
 use crate::catalog::{self, queue};
 use crate::error::{Code, Error, Result};
 use crate::model::task::{Mode, RunRequest, TimeRange};
@@ -61,7 +61,7 @@ impl Service {
                 format!("batch {id} has nothing to retry: its status is `{status}`"),
             ));
         }
-        let known = catalog::jobs::names(&self.pool).await?;
+        let known: HashSet<_> = catalog::jobs::names(&self.pool).await?.into_iter().collect();
         let jobs = runs.into_iter().filter(|run| run.status != "succeeded").map(|run| run.job);
         let selectors = &jobs.filter(|job| known.contains(job)).collect_vec();
         let (request, requested_by) = (&request, caller.name.as_deref());
@@ -106,7 +106,15 @@ impl Service {
 
     async fn batch(&self, id: i64) -> Result<Batch> {
         let found = batches::list(&self.pool, id, 1).await?.pop().filter(|batch| batch.id == id);
-        found.ok_or_else(|| Error::new(Code::NotFound, format!("there is no batch {id}")))
+        found.ok_or_else(|| no_such_batch(id))
+    }
+
+    /// Each job after those that it needs. The cursor is the number of jobs to pass over.
+    pub async fn batch_runs(&self, _: &Caller, id: i64, paging: &Paging) -> Result<Page<BatchRun>> {
+        batches::has_ended(&self.pool, id).await?.ok_or_else(|| no_such_batch(id))?;
+        let (first, fetch) = (paging.number()?.unwrap_or(0).max(0), paging.fetch()?);
+        let runs = batches::runs(&self.pool, id, first, fetch).await?;
+        Ok(Page::cut(runs, fetch, |_| (first + fetch - 1).to_string()))
     }
 
     /// The batch once it has ended, or as it is after `patience`.
@@ -154,6 +162,10 @@ impl Service {
     }
 }
 
+fn no_such_batch(id: i64) -> Error {
+    Error::new(Code::NotFound, format!("there is no batch {id}"))
+}
+
 /// Runs that write nothing wait for no other.
 fn members<'a>(jobs: Vec<Named<'a>>, request: &RunRequest) -> Vec<Member<'a>> {
     let roster = Roster::new(jobs);
@@ -161,7 +173,7 @@ fn members<'a>(jobs: Vec<Named<'a>>, request: &RunRequest) -> Vec<Member<'a>> {
     for (place, (name, job)) in roster.sorted().into_iter().enumerate() {
         let needs = roster.needs(job).into_iter().filter(|_| request.writes());
         let earlier: Vec<usize> = needs.filter_map(|(needed, _)| places.get(needed).copied()).collect();
-        earlier.iter().for_each(|needed| members[*needed].dependants.push(name));
+        earlier.iter().for_each(|needed| members[*needed].dependants.push(place));
         members.push(Member { job: name, place, dependants: Vec::new(), awaited: earlier.len() });
         places.insert(name, place);
     }

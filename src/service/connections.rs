@@ -1,5 +1,6 @@
 //! Saving connections, and looking through them.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::PgConnection;
@@ -10,6 +11,7 @@ use super::outcome::{Saved, not_found, some_of};
 use super::state::Service;
 use crate::catalog;
 use crate::error::{Code, Error, Result};
+use crate::load::suggest::Placing;
 use crate::model::answers::{Server, SourceTable};
 use crate::spec::{self, Connection, Job, WAREHOUSE};
 use crate::sql::TableName;
@@ -23,6 +25,25 @@ pub struct ConnectionView {
     pub url_file: Option<String>,
     pub max_concurrent_runs: Option<u16>,
     pub built_in: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SuggestionRequest {
+    /// The source's tables.
+    pub tables: Vec<TableName>,
+    /// For one table: the table to load into. If it holds history already, the job takes that over.
+    pub target: Option<TableName>,
+    /// Where the targets go. Default `dw`.
+    pub schema: Option<String>,
+    /// Put before the name of each job and target.
+    pub prefix: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Suggestions {
+    /// By name.
+    pub jobs: IndexMap<String, Job>,
 }
 
 impl ConnectionView {
@@ -45,6 +66,14 @@ pub(super) async fn named(conn: &mut PgConnection, name: &str) -> Result<Connect
     found.ok_or_else(|| not_found("connection", name, known.iter().map(|connection| &*connection.name)))
 }
 
+/// A definition that is sound.
+pub(super) fn read(name: &str, body: &Value) -> Result<Connection> {
+    spec::check_name(name, Code::InvalidConnection)?;
+    refuse_built_in(name)?;
+    let connection: Connection = spec::parse(body, Code::InvalidConnection).map_err(without_urls)?;
+    connection.validate().map(|()| connection)
+}
+
 fn refuse_built_in(name: &str) -> Result<()> {
     if name == WAREHOUSE {
         return Err(Error::new(Code::Conflict, "the connection `warehouse` is built in, and cannot be changed"));
@@ -63,10 +92,7 @@ impl Service {
 
     pub async fn save_connection(&self, caller: &Caller, name: &str, body: &Value) -> Result<(Saved, ConnectionView)> {
         caller.require(Role::Admin)?;
-        spec::check_name(name, Code::InvalidConnection)?;
-        refuse_built_in(name)?;
-        let connection: Connection = spec::parse(body, Code::InvalidConnection).map_err(without_urls)?;
-        connection.validate()?;
+        let connection = read(name, body)?;
         let mut tx = catalog::begin_edit(&self.pool).await?;
         let saved = catalog::connections::find(&mut tx, name).await?.map_or(Saved::Created, |_| Saved::Replaced);
         catalog::connections::save(&mut tx, name, &connection).await?;
@@ -115,7 +141,31 @@ impl Service {
         target: Option<&TableName>,
     ) -> Result<Job> {
         self.connection(caller, name).await?;
-        self.loader.suggest(name, table, target).await.map_err(|error| caller.censor(error))
+        let (placing, mut owners) = (Placing { target, schema: None, prefix: "" }, self.loader.owners().await?);
+        let suggested = self.loader.suggest(name, table, placing, &mut owners).await;
+        suggested.map(|(_, job)| job).map_err(|error| caller.censor(error))
+    }
+
+    pub async fn suggest_all(&self, caller: &Caller, name: &str, wish: SuggestionRequest) -> Result<Suggestions> {
+        self.connection(caller, name).await?;
+        let SuggestionRequest { tables, target, schema, prefix } = wish;
+        if target.is_some() && (tables.len() != 1 || schema.is_some() || prefix.is_some()) {
+            let reason = "goes with exactly one table, and with neither `schema` nor `prefix`";
+            return Err(Error::new(Code::InvalidRequest, reason).at("target"));
+        }
+        if schema.as_ref().is_some_and(String::is_empty) {
+            return Err(Error::new(Code::InvalidRequest, "is empty").at("schema"));
+        }
+        let prefix = prefix.as_deref().unwrap_or_default();
+        let placing = Placing { target: target.as_ref(), schema: schema.as_deref(), prefix };
+        let (mut owners, mut jobs) = (self.loader.owners().await?, IndexMap::new());
+        for table in &tables {
+            let blame = |error: Error| {
+                caller.censor(Error { message: format!("cannot suggest a job for {table}: {error}"), ..error })
+            };
+            jobs.extend([self.loader.suggest(name, table, placing, &mut owners).await.map_err(blame)?]);
+        }
+        Ok(Suggestions { jobs })
     }
 }
 

@@ -1,7 +1,6 @@
 //! Saving, reading, pausing and deleting jobs.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -11,21 +10,20 @@ use utoipa::ToSchema;
 
 use super::access::{Caller, Role};
 use super::connections;
+use super::edits::{self, SOURCE_PATIENCE, plan_ticks};
 use super::outcome::{Saved, not_found, some_of};
 use super::page::{Page, Paging};
 use super::state::Service;
 use crate::catalog::jobs::Record;
 pub use crate::catalog::jobs::Revision;
 use crate::catalog::journal::Needs;
-use crate::catalog::{self, queue, triggers};
+use crate::catalog::{self, queue};
 use crate::error::{Code, Error, Result};
+pub use crate::load::suggest::job_name;
 use crate::model::answers::{Backlog, CheckpointView};
 use crate::model::run::Run;
-use crate::spec::{self, HistoryFidelity, Job, MethodName, Roster};
+use crate::spec::{HistoryFidelity, Job, MethodName, Roster};
 use crate::sql::TableName;
-
-/// How long a request waits for a source whose answer it can do without.
-const SOURCE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobView {
@@ -104,25 +102,32 @@ impl Service {
     pub async fn save_job(&self, caller: &Caller, name: &str, body: &Value) -> Result<(Saved, JobView)> {
         caller.require(Role::Admin)?;
         let job = self.read_job(name, body)?;
+        let saved = match job.renamed_from {
+            // A rename edits other jobs too.
+            Some(_) => self.apply_one(caller, name, job).await?,
+            None => self.save_alone(caller, name, job).await?,
+        };
+        Ok((saved, self.job_in_brief(caller, name).await?))
+    }
+
+    /// Reads only the jobs that this one has to do with.
+    async fn save_alone(&self, caller: &Caller, name: &str, job: Job) -> Result<Saved> {
         let mut tx = catalog::begin_edit(&self.pool).await?;
         check_among_others(&mut tx, name, &job).await?;
         let before = catalog::jobs::lock(&mut tx, name).await?;
-        // Compared as text, since maps that differ only in order are equal, and order names the order of columns.
-        let text = |job: &Job| serde_json::to_string(job).ok();
-        let changed = before.as_ref().is_none_or(|before| text(&before.definition) != text(&job));
+        let changed = before.as_ref().is_none_or(|before| !before.definition.is_written_as(&job));
         if changed {
             catalog::jobs::save(&mut tx, name, &job, caller.name.as_deref()).await?;
+            catalog::jobs::set_after(&mut tx, name, &job.after).await?;
             plan_ticks(&mut tx, name, &job, before.as_ref()).await?;
         }
         tx.commit().await?;
         let saved = if before.is_some() { Saved::Replaced } else { Saved::Created };
         if changed {
             tracing::info!(job = name, by = caller.name, "job saved");
-            if let Some(before) = before {
-                self.release(before, Some(job)).await;
-            }
+            self.release(Vec::from_iter(before.map(|before| (before, Some(job))))).await;
         }
-        Ok((saved, self.job_in_brief(caller, name).await?))
+        Ok(saved)
     }
 
     pub async fn delete_job(&self, caller: &Caller, name: &str) -> Result<()> {
@@ -140,15 +145,13 @@ impl Service {
                 "Take it out of their `after` and their lookups, and give them another method than `upstream`.",
             ));
         }
-        if let Some(run) = queue::running(&mut *tx, name).await? {
-            return Err(Error::new(Code::Conflict, format!("run {run} of `{name}` is in progress"))
-                .hint("Pause the job, then cancel the run or wait for it."));
+        if let Some((run, _)) = queue::any_running(&mut *tx, &[name]).await? {
+            return Err(edits::in_progress(run, name));
         }
-        catalog::jobs::delete(&mut tx, name).await?;
-        queue::cancel_waiting(&mut tx, name, true, "the job was deleted").await?;
+        edits::delete(&mut tx, name).await?;
         tx.commit().await?;
         tracing::info!(job = name, by = caller.name, "job deleted");
-        self.release(record, None).await;
+        self.release(vec![(record, None)]).await;
         Ok(())
     }
 
@@ -166,15 +169,6 @@ impl Service {
         tx.commit().await?;
         tracing::info!(job = name, by = caller.name, "job {}", if paused { "paused" } else { "resumed" });
         self.job_in_brief(caller, name).await
-    }
-
-    /// A definition that is sound by itself.
-    pub(super) fn read_job(&self, name: &str, body: &Value) -> Result<Job> {
-        spec::check_name(name, Code::InvalidJob)?;
-        let job: Job = spec::parse(body, Code::InvalidJob)?;
-        job.validate()?;
-        job.notify.iter().try_for_each(|notify| self.webhook_hosts.check(&notify.url).map(drop))?;
-        Ok(job)
     }
 
     pub(super) async fn job_record(&self, name: &str) -> Result<Record> {
@@ -207,22 +201,6 @@ impl Service {
         });
         Ok(views.collect())
     }
-
-    /// Goes on in the background if the source is slow.
-    async fn release(&self, old: Record, successor: Option<Job>) {
-        let loader = self.loader.clone();
-        let releasing = tokio::spawn(async move {
-            if let Err(error) = loader.release(&old.name, &old.definition, successor.as_ref()).await {
-                tracing::warn!(job = old.name, %error, "what the job held in its source could not be released");
-            }
-        });
-        tokio::time::timeout(SOURCE_PATIENCE, releasing).await.ok();
-    }
-}
-
-/// A name for the job that loads `target`.
-pub fn job_name(target: &TableName) -> String {
-    target.name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_")
 }
 
 pub(super) async fn check_among_others(conn: &mut PgConnection, name: &str, job: &Job) -> Result<()> {
@@ -238,19 +216,6 @@ pub(super) async fn check_among_others(conn: &mut PgConnection, name: &str, job:
         Err(_) => among(catalog::jobs::definitions(conn).await?),
         sound => sound,
     }
-}
-
-/// Counts from now, but a tick of `before` stands if its schedule does.
-async fn plan_ticks(conn: &mut PgConnection, name: &str, job: &Job, before: Option<&Record>) -> Result<()> {
-    let now = catalog::now(&mut *conn).await?;
-    let same_schedule = before.filter(|before| before.definition.schedule == job.schedule);
-    let last = catalog::targets::checkpoint(&mut *conn, name).await?;
-    let is_blind = last.is_some_and(|(last, ..)| last.source.is_blind);
-    let next = |job: &Job| job.next_reconcile(name, is_blind, now);
-    let stands = before.filter(|before| next(&before.definition) == next(job));
-    let load = same_schedule.map_or_else(|| job.schedule.as_ref()?.next(now, now), |before| before.next_load_at);
-    let reconcile = stands.and_then(|before| before.next_reconcile_at).or_else(|| next(job));
-    triggers::set_next_ticks(conn, name, load, reconcile).await
 }
 
 async fn lock(conn: &mut PgConnection, name: &str) -> Result<Record> {

@@ -14,6 +14,9 @@ use crate::sql::TableName;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
+    /// The job's former name. Saving it renames that job, with all that it has loaded; after that it does nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
     pub source: Source,
     #[serde(default, skip_serializing_if = "is_default")]
     pub extract: Extract,
@@ -49,6 +52,16 @@ pub struct Job {
 }
 
 impl Job {
+    /// Compared as text, since maps that differ only in order are equal, and order names the order of columns.
+    pub fn is_written_as(&self, other: &Self) -> bool {
+        serde_json::to_string(self).ok() == serde_json::to_string(other).ok()
+    }
+
+    /// Whether the two load the same rows of the warehouse.
+    pub fn shares_target_with(&self, other: &Self) -> bool {
+        self.target.table.resembles(&other.target.table)
+    }
+
     pub fn retries(&self) -> u16 {
         self.retries.unwrap_or(3)
     }

@@ -8,6 +8,7 @@ mod job;
 mod period;
 mod project_rules;
 mod reconcile;
+mod renames;
 mod require;
 mod roster;
 mod rules;
@@ -25,6 +26,7 @@ pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Recon
 pub use formula::formula;
 pub use job::{Assertion, BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Severity, Source};
 pub use period::{Moment, Period, Unit};
+pub use renames::Renames;
 pub use roster::{Named, Roster, Tie};
 pub use schedule::Schedule;
 pub use step::{Aggregate, Bucket, Join, JoinType, Latest, Lookup, Missing, Pivot, RunningTotal, Sql, Step};

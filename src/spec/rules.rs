@@ -26,6 +26,7 @@ impl Job {
             self.validate_events()?;
         }
         self.validate_rules()?;
+        self.validate_former_name()?;
         for (at, tag) in self.tags.iter().enumerate() {
             check_name(tag, Code::InvalidJob).map_err(|error| error.at(format!("tags[{at}]")))?;
         }

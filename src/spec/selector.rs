@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
-use super::roster::{Named, Roster};
+use super::roster::{Named, Roster, Tie};
 use crate::error::{Code, Error, Result};
 
 const MAX_SELECTORS: usize = 10_000;
@@ -42,17 +42,18 @@ impl<'a> Roster<'a> {
     /// A selector that finds nothing is more likely a slip than a wish.
     fn matching(&self, core: &str) -> Result<Vec<Named<'a>>> {
         let (jobs, tag) = (self.all().iter().copied(), core.strip_prefix("tag:"));
-        let pattern = WildMatch::new(tag.unwrap_or(core));
+        let (pattern, is_pattern) = (WildMatch::new(tag.unwrap_or(core)), core.contains(['*', '?']));
         let found = match tag {
             Some(_) => jobs.clone().filter(|(_, job)| job.tags.iter().any(|tag| pattern.matches(tag))).collect_vec(),
-            None => jobs.clone().filter(|(name, _)| pattern.matches(name)).collect_vec(),
+            None if is_pattern => jobs.clone().filter(|(name, _)| pattern.matches(name)).collect_vec(),
+            None => self.tied([Tie::IsNamed(core)]),
         };
         let missing = |message: String| Error::new(Code::NotFound, message);
         match tag {
             _ if !found.is_empty() => Ok(found),
             Some(tag) => Err(missing(format!("no job has the tag {tag:?}"))
                 .suggest(tag, jobs.flat_map(|(_, job)| &job.tags).map(String::as_str))),
-            None if core.contains(['*', '?']) => Err(missing(format!("no job's name fits {core:?}"))),
+            None if is_pattern => Err(missing(format!("no job's name fits {core:?}"))),
             None => Err(missing(format!("there is no job named {core:?}")).suggest(core, jobs.map(|(name, _)| name))),
         }
     }

@@ -18,7 +18,8 @@ use super::variables::{Use, Variables};
 use super::{defaults, files};
 use crate::cli::output::{hide_passwords, one_line};
 use crate::error::{Code, Error};
-use crate::spec::{self, Connection, Job, Named};
+use crate::service::project::{self, EntryKind};
+use crate::spec::{self, Connection, Job};
 
 #[derive(Default)]
 pub struct Project {
@@ -31,11 +32,11 @@ pub struct Project {
 
 pub struct Entry<T> {
     pub definition: T,
-    pub place: Place,
+    place: Place,
 }
 
 /// Where something is written.
-pub struct Place {
+struct Place {
     file: String,
     line: Option<u64>,
     /// Such as ``job `orders` ``.
@@ -48,7 +49,8 @@ pub struct Place {
 
 #[derive(Serialize)]
 pub struct Mistake {
-    file: String,
+    /// `None` for a saved job that the files leave out.
+    file: Option<String>,
     line: Option<u64>,
     code: Code,
     message: String,
@@ -129,8 +131,16 @@ impl Project {
         Ok(())
     }
 
-    pub fn definitions(&self) -> Vec<Named<'_>> {
-        self.jobs.iter().map(|(name, entry)| (&**name, &entry.definition)).collect()
+    /// Says where what a daemon objects to is written.
+    pub fn locate(&self, mistake: &project::Mistake) -> Mistake {
+        let project::Mistake { kind, name, code, detail, hint, .. } = mistake;
+        let place = match kind {
+            EntryKind::Connection => self.connections.get(name).map(|entry| &entry.place),
+            EntryKind::Job => self.jobs.get(name).map(|entry| &entry.place),
+        };
+        let message = format!("{kind} `{name}`: {detail}");
+        let nowhere = Mistake { file: None, line: None, code: *code, message, hint: hint.clone() };
+        place.map_or(nowhere, |place| place.blame(mistake.error()))
     }
 }
 
@@ -212,7 +222,7 @@ impl Place {
         })
     }
 
-    pub fn blame(&self, error: Error) -> Mistake {
+    fn blame(&self, error: Error) -> Mistake {
         let path = error.field.as_ref().map(|field| format!(".{field}")).unwrap_or_default();
         let (own, inherited) = (self.outline.line(&path), self.inherited.line(&path));
         let inherited = inherited.filter(|(depth, _)| own.is_none_or(|(own, _)| *depth > own));
@@ -221,14 +231,15 @@ impl Place {
         let origins = inherited.map(|_| "from `defaults`").into_iter().chain(used.map(|used| &*used.origin)).join("; ");
         let origins = if origins.is_empty() { origins } else { format!(" ({origins})") };
         let message = hide_passwords(&self.subject.iter().chain([&error.message]).join(": ")) + &origins;
-        Mistake { file: self.file.clone(), line, code: error.code, message, hint: error.hint }
+        Mistake { file: Some(self.file.clone()), line, code: error.code, message, hint: error.hint }
     }
 }
 
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        write!(f, "{}{line}: {}", self.file, one_line(&self.message))?;
+        self.file.iter().try_for_each(|file| write!(f, "{file}{line}: "))?;
+        f.write_str(&one_line(&self.message))?;
         self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {}", one_line(hint)))
     }
 }

@@ -7,4 +7,4 @@ mod outline;
 pub mod schema;
 mod variables;
 
-pub use contents::{Mistake, Place, Project};
+pub use contents::{Mistake, Project};
