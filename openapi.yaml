@@ -86,6 +86,40 @@ paths:
                 $ref: '#/components/schemas/Problem'
       security:
       - {}
+  /v1/apply:
+    post:
+      tags:
+      - jobs
+      summary: Check and save connections and jobs, all or none
+      description: |-
+        Role: admin. Jobs are checked against their sources and targets, and against each other as they will be afterwards.
+        A problem's `mistakes` say what is wrong with each. The body may have up to 32 MiB.
+      operationId: apply_project
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ProjectRequest'
+        required: true
+      responses:
+        '200':
+          description: What changes, and what each job's next run will cost.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Applied'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/batches:
     get:
       tags:
@@ -314,6 +348,54 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/batches/{id}/runs:
+    get:
+      tags:
+      - batches
+      summary: List a batch's jobs
+      description: The batch's `runs`, a page at a time, for following a large one.
+      operationId: list_batch_runs
+      parameters:
+      - name: limit
+        in: query
+        description: How many items to return. Default 100; for jobs, all.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next_cursor` of the page before.
+        required: false
+        schema:
+          type: string
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: integer
+          format: int64
+      responses:
+        '200':
+          description: Each job after those that it needs.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Page_BatchRun'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/connections:
     get:
       tags:
@@ -471,6 +553,44 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Job'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/connections/{name}/suggestions:
+    post:
+      tags:
+      - connections
+      summary: Suggest jobs for several tables, with their names
+      description: Nothing is saved. No name or target is one that another source has, or has had.
+      operationId: suggest_jobs
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/SuggestionRequest'
+        required: true
+      responses:
+        '200':
+          description: A project, ready for `POST /v1/apply`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Suggestions'
         4XX:
           description: Refused; `code` says why.
           content:
@@ -1257,6 +1377,54 @@ components:
           propertyNames:
             type: string
       additionalProperties: false
+    Applied:
+      type: object
+      required:
+      - dry_run
+      - items
+      properties:
+        dry_run:
+          type: boolean
+        items:
+          type: array
+          items:
+            $ref: '#/components/schemas/AppliedEntry'
+          description: The connections; the jobs, each after those that it needs; other jobs that follow a rename; and the deleted.
+    AppliedEntry:
+      type: object
+      required:
+      - kind
+      - name
+      - change
+      - differences
+      - costs
+      properties:
+        kind:
+          $ref: '#/components/schemas/EntryKind'
+        name:
+          type: string
+        change:
+          $ref: '#/components/schemas/Change'
+        renamed_from:
+          type:
+          - string
+          - 'null'
+          description: 'If it is `renamed`: the name that it had.'
+        differences:
+          type: array
+          items:
+            $ref: '#/components/schemas/Difference'
+          description: From what was saved, if anything was.
+        costs:
+          type: array
+          items:
+            $ref: '#/components/schemas/Cost'
+          description: Of the job's next run.
+        note:
+          type:
+          - string
+          - 'null'
+          description: What could not be checked.
     Assertion:
       type: object
       description: A SELECT over `target` as the load would leave it, which must return no row.
@@ -1405,6 +1573,14 @@ components:
             type: number
             format: double
       additionalProperties: false
+    Change:
+      type: string
+      enum:
+      - created
+      - updated
+      - renamed
+      - unchanged
+      - deleted
     Check:
       type: object
       description: A row passes where `sql` is true.
@@ -1552,6 +1728,20 @@ components:
           minimum: 0
         built_in:
           type: boolean
+    Cost:
+      type: object
+      description: Something that a job's next run does besides loading what has changed.
+      required:
+      - effect
+      properties:
+        effect:
+          type: string
+          description: Such as `reads everything`, `creates the table` or `adds a column`.
+        detail:
+          type:
+          - string
+          - 'null'
+          description: Why, or to what.
     Counts:
       type: object
       description: '`read` counts rows received, `rejected` rows set aside. The others count keys, or for `replace` rows.'
@@ -1585,6 +1775,19 @@ components:
       type: string
       description: 'A cron expression: five fields, or six with the seconds first.'
       example: '*/5 * * * *'
+    Difference:
+      type: object
+      description: A field's value before and after, with null for none. A password or `notify.url` shows as `***`.
+      required:
+      - field
+      - from
+      - to
+      properties:
+        field:
+          type: string
+          description: Such as `target.track`.
+        from: {}
+        to: {}
     Draft:
       type: object
       required:
@@ -1596,6 +1799,11 @@ components:
         job:
           $ref: '#/components/schemas/Job'
       additionalProperties: false
+    EntryKind:
+      type: string
+      enum:
+      - connection
+      - job
     Extract:
       type: object
       description: Every method's fields side by side, as a job file has them. `method` picks those that apply.
@@ -1738,6 +1946,11 @@ components:
       - source
       - target
       properties:
+        renamed_from:
+          type:
+          - string
+          - 'null'
+          description: The job's former name. Saving it renames that job, with all that it has loaded; after that it does nothing.
         source:
           $ref: '#/components/schemas/Source'
         extract:
@@ -1977,6 +2190,32 @@ components:
       - fail
       - reject
       - infer
+    Mistake:
+      type: object
+      description: What is wrong with one connection or job.
+      required:
+      - kind
+      - name
+      - code
+      - detail
+      properties:
+        kind:
+          $ref: '#/components/schemas/EntryKind'
+        name:
+          type: string
+        code:
+          $ref: '#/components/schemas/Code'
+        detail:
+          type: string
+        hint:
+          type:
+          - string
+          - 'null'
+        field:
+          type:
+          - string
+          - 'null'
+          description: Counted from the connection or job.
     Mode:
       type: string
       enum:
@@ -2089,6 +2328,39 @@ components:
                 items:
                   $ref: '#/components/schemas/BatchRun'
                 description: Each job after those that it needs.
+        next_cursor:
+          type:
+          - string
+          - 'null'
+          description: Pass it as `cursor` for the next page. NULL on the last.
+    Page_BatchRun:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - job
+            - status
+            properties:
+              job:
+                type: string
+              status:
+                type: string
+                description: '`waiting` for a job that it needs, `skipped`, or its run''s.'
+              run_id:
+                type:
+                - integer
+                - 'null'
+                format: int64
+              because_of:
+                type:
+                - string
+                - 'null'
+                description: The job whose run did not succeed, or was skipped too.
         next_cursor:
           type:
           - string
@@ -2554,6 +2826,43 @@ components:
           - string
           - 'null'
           description: The field or parameter at fault, such as `target.track[1]`.
+        mistakes:
+          type: array
+          items:
+            $ref: '#/components/schemas/Mistake'
+          description: 'From `POST /v1/apply`: all that is wrong, of which the rest of this document tells the first.'
+    ProjectRequest:
+      type: object
+      properties:
+        connections:
+          type: object
+          description: By name.
+          additionalProperties:
+            $ref: '#/components/schemas/Connection'
+          propertyNames:
+            type: string
+        jobs:
+          type: object
+          description: By name.
+          additionalProperties:
+            $ref: '#/components/schemas/Job'
+          propertyNames:
+            type: string
+        delete:
+          type: array
+          items:
+            type: string
+          description: Jobs to delete, if they exist.
+        prune:
+          type: boolean
+          description: Delete every job that `jobs` leaves out.
+        dry_run:
+          type: boolean
+          description: Check and report, but save nothing.
+        no_check:
+          type: boolean
+          description: Ask no source. Costs are then only those that the catalog shows.
+      additionalProperties: false
     Reconcile:
       type: string
       description: A cron expression, or `never`.
@@ -3077,6 +3386,44 @@ components:
       - scd3
       - replace
       - append
+    SuggestionRequest:
+      type: object
+      required:
+      - tables
+      properties:
+        tables:
+          type: array
+          items:
+            $ref: '#/components/schemas/TableName'
+          description: The source's tables.
+        target:
+          oneOf:
+          - $ref: '#/components/schemas/TableName'
+            description: 'For one table: the table to load into. If it holds history already, the job takes that over.'
+          - type: 'null'
+        schema:
+          type:
+          - string
+          - 'null'
+          description: Where the targets go. Default `dw`.
+        prefix:
+          type:
+          - string
+          - 'null'
+          description: Put before the name of each job and target.
+      additionalProperties: false
+    Suggestions:
+      type: object
+      required:
+      - jobs
+      properties:
+        jobs:
+          type: object
+          description: By name.
+          additionalProperties:
+            $ref: '#/components/schemas/Job'
+          propertyNames:
+            type: string
     TableName:
       type: string
       description: '`table` or `schema.table`; double quotes protect a dot.'

@@ -7,6 +7,7 @@ mod facts;
 mod mysql;
 mod polling;
 mod profile;
+mod project;
 mod recovery;
 mod report;
 mod shapes;
@@ -83,6 +84,8 @@ enum Case {
     WorkMem,
     /// Up to 500 small jobs at once
     Jobs,
+    /// `init` on 200 tables and their first batch; idle batches of 200 and 2,000 jobs
+    Project,
     /// Run status for 100 pollers during a load, and the dashboard, with as many past runs as rows
     Polling,
     /// How soon a cancel stops its query, and a dead daemon's run is taken over
@@ -123,6 +126,7 @@ fn main() {
             Case::Versions => shapes::many_versions(&bench),
             Case::WorkMem => shapes::default_work_mem(&bench),
             Case::Jobs => shapes::small_jobs(&bench),
+            Case::Project => project::many_tables(&bench),
             Case::Recovery => recovery::delays(&bench),
             Case::Polling => polling::status_under_load(&bench),
             Case::Mysql => mysql::loads(&bench),

@@ -39,6 +39,8 @@ pub struct Candidate {
     pub name: String,
     pub job: Job,
     pub depth: Depth,
+    /// Its whole plan is worth trying for its costs, though a failure may be mended by a load that is still to come.
+    pub is_worth_trying: bool,
 }
 
 impl Loader {
@@ -47,7 +49,7 @@ impl Loader {
     pub async fn forecast(&self, connection: Option<&Connection>, jobs: &[Candidate]) -> Vec<Result<Vec<Cost>>> {
         let mut answers = Vec::new();
         let asking = async {
-            let _turn = match jobs.iter().any(|job| job.depth != Depth::Nothing) {
+            let _turn = match jobs.iter().any(|job| job.is_worth_trying || job.depth != Depth::Nothing) {
                 true => Some(self.sources.turn(connection).await?),
                 false => None,
             };
@@ -85,6 +87,13 @@ impl Loader {
     }
 
     async fn answer(&self, conn: &mut PgConnection, source: Option<&Connection>, it: &Candidate) -> Result<Vec<Cost>> {
+        if it.is_worth_trying {
+            match self.look(conn, source, (&it.name, &it.job)).await {
+                Ok(outlook) => return Ok(costs(&outlook)),
+                Err(error) if is_hopeless(&error) => return Err(error),
+                Err(_) => *conn = self.connect().await?,
+            }
+        }
         match it.depth {
             Depth::Whole => return Ok(costs(&self.look(conn, source, (&it.name, &it.job)).await?)),
             Depth::Source => drop(self.look(conn, source, (&it.name, &plain_copy(&it.job))).await?),

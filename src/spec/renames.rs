@@ -24,8 +24,12 @@ impl Renames {
     /// What saving `wanted` over `saved` renames, and the wanted jobs whose `renamed_from` cannot be followed.
     ///
     /// The field stays in a file long after it has done its work, and by then the old name may be another job's. So
-    /// where both names are in use, a job is told by its target.
-    pub fn among<'a>(wanted: &Roster<'a>, saved: &Roster) -> (Self, Vec<(&'a str, Error)>) {
+    /// a job is told by its target. `has_had` says whether a job of that name has ever been saved with that target.
+    pub fn among<'a>(
+        wanted: &Roster<'a>,
+        saved: &Roster,
+        has_had: impl Fn(&str, &Job) -> bool,
+    ) -> (Self, Vec<(&'a str, Error)>) {
         let (mut renames, mut refused) = (BTreeMap::<&str, &'a str>::new(), Vec::new());
         let mut refuse = |name, message: String| refused.push((name, Error::invalid_job(FIELD, message)));
         let is_settled =
@@ -35,7 +39,11 @@ impl Renames {
                 Some(old) if old == name => refuse(name, "is the job's own name".to_owned()),
                 Some(old) if !is_settled(name) => {
                     let Some(former) = saved.get(old) else { continue };
-                    let is_done = saved.get(name).is_some_and(|own| own.renamed_from == job.renamed_from);
+                    let is_done = match saved.get(name) {
+                        Some(own) => own.renamed_from == job.renamed_from,
+                        // It has been deleted since, unless this is the way back.
+                        None => has_had(name, job) && former.renamed_from.as_deref() != Some(name),
+                    };
                     if !job.shares_target_with(former) && (is_done || is_settled(old)) {
                         continue;
                     }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{cli, piped};
-use crate::support::Rig;
+use crate::support::{Link, Rig};
 
 const PROJECT: &str = "\
 jobs:
@@ -117,4 +117,102 @@ jobs:
     let values = "select zip, release, flag, fee from dim where dw_key < 2 order by dw_key";
     rig.warehouse.expect(values, &["00501|1e3|~|7", "00501|1.10|TRUE|12345678901234567.89"]);
     rig.warehouse.expect("select bond, tenth from codes", &["1|2"]);
+}
+
+const CAPTURED: &str = "\
+jobs:
+  dim:
+    source: {connection: src, table: t, columns: [id]}
+    extract: {method: trigger}
+    target: {table: dim, strategy: scd1, key: [id]}
+";
+
+#[test]
+fn each_difference_is_shown_with_its_cost_and_without_its_secrets() {
+    let rig = Rig::with(|launch| launch.args(&["--webhook-hosts", "127.0.0.1", "--webhook-secret", "key"]));
+    rig.source.exec("create table t (id int primary key, city text); insert into t values (1, 'Oslo')");
+    piped(&rig, "apply - --run", CAPTURED).ok().says("cost: creates the table (public.dim)").says("needs triggers");
+    let plan = |project: &str| {
+        piped(&rig, "apply - --dry-run", project).ok().out.replace("This was a dry run: nothing was saved.\n", "")
+    };
+    assert_eq!(plan(CAPTURED), "job dim: unchanged\n");
+    assert_eq!(
+        plan(&format!("{CAPTURED}    priority: 2")),
+        "job dim: updated\n  priority: (unset) -> 2\n  cost: nothing\n"
+    );
+    assert_eq!(
+        plan(&CAPTURED.replace("  dim:", "  d:\n    renamed_from: dim")),
+        "job d: renamed from dim\n  cost: nothing\n"
+    );
+    let indexed = plan(&CAPTURED.replace("key: [id]", "key: [id], indexes: [columns: [id]]"));
+    assert!(indexed.ends_with("\n  cost: builds an index (on (id))\n"), "{indexed}");
+    let wider = CAPTURED.replace("columns: [id]", "columns: [id, city]");
+    piped(&rig, "apply - --dry-run --no-check", &wider).ok().says("reads everything");
+    piped(&rig, "apply -", &wider)
+        .ok()
+        .says(r#"source.columns: ["id"] -> ["id","city"]"#)
+        .says("cost: adds a column (city text)")
+        .says("cost: reads everything (the job's `source` was edited)");
+
+    for secret in ["s3cret1", "s3cret2"] {
+        let connection = format!("connections: {{idle: {{url: '{}'}}}}", rig.source.url_as(&format!("me:{secret}")));
+        let project = format!("{wider}    notify: {{url: 'http://127.0.0.1/{secret}'}}\n{connection}");
+        let shown = piped(&rig, "apply -", &project).ok().says("notify").says("***").out;
+        assert!(!shown.contains("s3cret") && !shown.contains("unchanged"), "{shown}");
+    }
+}
+
+#[test]
+fn a_project_is_saved_whole_or_not_at_all() {
+    let rig = rig();
+    piped(&rig, "apply - --run", PROJECT).ok();
+    // Neither job could be saved before the other.
+    let project = PROJECT
+        .replace("table: fact", "table: tmp")
+        .replace("table: dim", "table: fact")
+        .replace("table: tmp", "table: dim");
+    let project = format!("{project}connections: {{twin: {{url: '{}'}}}}\n", rig.source.url());
+    let faulty = project.replace("  dim:\n", "  dim:\n    notify: {url: 'http://127.0.0.1/hook'}\n");
+    piped(&rig, "apply - --no-check", &faulty).failed().says("-:8: job `dim`: notify.url: the daemon's settings");
+    rig.warehouse.exec("alter table siltline.revisions add check (job <> 'fact' or revision = 1)");
+    piped(&rig, "apply - --no-check", &project).failed().says("the warehouse refused");
+    let saved = "select count(*), (select count(*) from siltline.connections) from siltline.revisions";
+    rig.warehouse.expect(saved, &["2|1"]);
+    rig.warehouse.exec("alter table siltline.revisions drop constraint revisions_check");
+    piped(&rig, "apply - --no-check", &project).ok();
+    rig.warehouse.expect(saved, &["4|2"]);
+}
+
+#[test]
+fn prune_lists_the_jobs_that_are_left_out_and_deletes_them_only_on_a_yes() {
+    let rig = rig();
+    piped(&rig, "apply - --run", PROJECT).ok();
+    let project = CAPTURED.replace("  dim:", "  other:").replace("scd1", "scd2");
+    piped(&rig, "apply - --prune --dry-run", &project).ok().says("job dim: deleted\njob fact: deleted");
+    piped(&rig, "apply - --prune", &project).failed().says("would delete `dim`, `fact`").says("--yes");
+    piped(&rig, "apply - --prune --yes", "connections: {a: {url_env: A}}").failed().says("would delete every job");
+    let needy = PROJECT.split("  dim:").next().unwrap();
+    piped(&rig, "apply - --prune --yes", needy).failed().says("-:5: job `fact`").says("`dim` is to be deleted");
+    rig.post("/v1/apply", &serde_json::json!({"delete": ["dim"]})).problem(409, "conflict");
+    rig.warehouse.expect("select name from siltline.jobs order by 1", &["dim", "fact"]);
+    piped(&rig, "apply - --prune --yes", &project).ok().says("job fact: deleted");
+    rig.warehouse.expect("select name, (select count(*) from fact) from siltline.jobs", &["other|2"]);
+}
+
+#[test]
+fn a_silent_source_is_given_up_on_once() {
+    let rig = rig();
+    let link = Link::to(&rig.source);
+    link.fall_silent();
+    let job = |number| {
+        format!(
+            "  j{number}: {{source: {{connection: far, table: t}}, target: {{table: j{number}, strategy: replace}}}}\n"
+        )
+    };
+    let project =
+        format!("connections: {{far: {{url: '{}'}}}}\njobs:\n{}", link.url, (0..200).map(job).collect::<String>());
+    let start = std::time::Instant::now();
+    let said = piped(&rig, "apply -", &project).failed().says("--no-check").err;
+    assert!(said.matches("job `").count() == 1 && start.elapsed().as_secs() < 40, "{said}");
+    rig.get("/v1/connections/far").problem(404, "not_found");
 }

@@ -120,14 +120,20 @@ fn the_job_reference() {
 
 #[test]
 fn the_projects_page() {
-    let (rig, folder) = (rig(), folder());
-    rig.connection("shop", rig.source.url());
-    rig.source.exec("create table rates (id int)");
-    fs::write(folder.path().join("shop.yaml"), code_blocks("docs/projects.md", "yaml").concat()).unwrap();
+    let (development, production, folder) = (rig(), rig(), folder());
+    [&development, &production].iter().for_each(|rig| rig.source.exec("create table rates (id int)"));
+    production.job("forgotten", "source: {table: rates}, target: {strategy: replace}");
+    let [project, renamed] = &code_blocks("docs/projects.md", "yaml")[..] else { panic!("two examples") };
+    fs::write(folder.path().join("shop.yaml"), project).unwrap();
     let mut shell = shell(&code_blocks("docs/projects.md", "sh").concat(), folder.path());
-    shell.env("SILTLINE_URL", rig.url());
-    execute(shell, "").ok();
-    rig.same(CUSTOMERS, "table customers");
+    shell.env("SILTLINE_URL", development.url()).env("PRODUCTION", production.url());
+    execute(shell, "").ok().says("job forgotten: deleted");
+    development.same(&CUSTOMERS.replace("dw.", "dev."), "table customers");
+    production.same(CUSTOMERS, "table customers");
+
+    let project = format!("{}{renamed}", project.split("jobs:").next().unwrap());
+    development.source.exec("alter table customers add email text");
+    piped(&development, "apply -", &project).ok().says(&code_blocks("docs/projects.md", "text")[0]);
 }
 
 #[test]

@@ -80,3 +80,28 @@ fn a_connection_is_kept_only_if_it_works_and_can_be_listed_tested_and_deleted() 
     cli(&rig, "connections shop --delete").ok();
     cli(&rig, "connections shop").failed().says("no connection named");
 }
+
+#[test]
+fn no_name_or_table_is_proposed_that_another_source_has_had() {
+    let rig = Rig::new();
+    rig.source.exec("create table t (id int primary key); create table u (like t including all)");
+    rig.connection("twin", rig.source.url());
+    let proposed = |options: &str| {
+        let jobs = cli(&rig, &format!("init {options} --json")).ok().documents()[0]["jobs"].take();
+        jobs.as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, job)| format!("{name} {}", job["target"]["table"].as_str().unwrap()))
+            .join(", ")
+    };
+    piped(&rig, "apply - --run", &cli(&rig, "init src t").ok().out).ok();
+    rig.job("u", "source: {table: u}, target: {table: elsewhere, strategy: replace}");
+    assert_eq!(proposed("twin t --target raw.t"), "t_2 raw.t");
+    rig.job("renamed", "renamed_from: t, target: {table: dw.t, strategy: scd2, key: [id]}");
+    assert_eq!(proposed("src"), "renamed dw.t, u dw.u");
+    cli(&rig, "delete renamed u").ok();
+    assert_eq!(proposed("twin"), "t_2 dw.t_2, u_2 dw.u_2");
+    assert_eq!(proposed("src"), "t dw.t, u dw.u");
+    rig.warehouse.exec("create schema raw; create table raw.x_t (id int)");
+    assert_eq!(proposed("twin t --schema raw --prefix x_"), "x_t_2 raw.x_t_2");
+}

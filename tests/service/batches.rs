@@ -113,3 +113,35 @@ fn two_daemons_share_a_batch_and_each_job_runs_once_after_its_needs_though_one_i
                   where run.started_at < needed.finished_at";
     rig.warehouse.expect(early, &[]);
 }
+
+#[test]
+fn a_claim_and_a_step_of_a_batch_read_few_rows_however_many_runs_wait() {
+    let rig = Rig::with(|launch| launch.args(&["--workers", "0"]));
+    rig.warehouse.exec("analyze");
+    let job = |number: i32| {
+        let (connection, after) =
+            (if number < 200 { "narrow" } else { "src" }, (number >= 400).then(|| format!("j{}", number - 200)));
+        let (source, target) = (
+            json!({"connection": connection, "table": "t"}),
+            json!({"table": format!("t{number}"), "strategy": "replace"}),
+        );
+        (format!("j{number}"), json!({"source": source, "target": target, "after": Vec::from_iter(after)}))
+    };
+    let connections = json!({"narrow": {"url": rig.source.url(), "max_concurrent_runs": 1}});
+    let jobs: Value = (0..600).map(job).collect();
+    rig.post("/v1/apply", &json!({"connections": connections, "jobs": jobs, "no_check": true})).ok();
+    rig.post("/v1/batches", &json!({"select": ["*"]})).ok();
+
+    let worker = rig.warehouse.session();
+    worker.exec("begin");
+    let claim = || worker.value("select job from siltline.claim_run('{}')");
+    assert_eq!([claim(), claim()], ["j0", "j200"]);
+    worker.exec(
+        "update siltline.runs set status = 'succeeded', finished_at = now() where job = 'j200' and status = 'running'",
+    );
+    let read = worker.value("select sum(seq_tup_read + idx_tup_fetch) from pg_stat_xact_user_tables");
+    assert!(read.parse::<i32>().unwrap() < 150, "{read}");
+    worker.exec("commit");
+    let page = rig.get("/v1/batches/1/runs?limit=1&cursor=1").ok();
+    assert_eq!((&page["items"][0]["job"], &page["next_cursor"]), (&json!("j1"), &json!("2")));
+}

@@ -6,6 +6,7 @@ mod definitions;
 mod faults;
 mod observing;
 mod queue;
+mod renames;
 mod repairs;
 mod requests;
 mod schedules;

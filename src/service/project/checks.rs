@@ -69,7 +69,7 @@ fn groups(edit: &Edit, asks_sources: bool) -> Vec<Group> {
     let mut groups = Vec::<Group>::new();
     for (name, job) in edit.project.jobs.iter().sorted_by_key(|(_, job)| &job.source.connection) {
         let connection = &job.source.connection;
-        // The order of `after` alone says nothing of tables, but a query or a `sql` step may read theirs.
+        // Those in `after` count too, since a query or a `sql` step may read their tables.
         let awaited =
             afterwards.needs(job).into_iter().map(|(other, _)| other).find(|other| !is_loaded(&edit.jobs[*other]));
         let depth = match awaited {
@@ -80,12 +80,19 @@ fn groups(edit: &Edit, asks_sources: bool) -> Vec<Group> {
         };
         let note = awaited.filter(|_| asks_sources);
         let note = note.map(|other| format!("checked in full when it runs, since it needs `{other}` loaded"));
+        let has_loaded = edit.before(&edit.jobs[name]).is_some_and(|before| before.last_success_at.is_some());
+        let is_worth_trying = note.is_some() && has_loaded;
         if groups.last().is_none_or(|last| last.connection != *connection || last.names.len() == JOBS_IN_A_GROUP) {
             groups.push(Group { connection: connection.clone(), ..Group::default() });
         }
         let group = groups.last_mut().expect("there is one by now");
         group.names.push((name.clone(), note));
-        group.candidates.push(Candidate { name: back.name(name).to_owned(), job: back.job(job), depth });
+        group.candidates.push(Candidate {
+            name: back.name(name).to_owned(),
+            job: back.job(job),
+            depth,
+            is_worth_trying,
+        });
     }
     groups
 }

@@ -1,6 +1,6 @@
 //! What a project changes in the catalog, and whether the jobs can stand side by side afterwards.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -27,6 +27,8 @@ pub struct Saved {
     pub edition: Vec<u8>,
     pub connections: BTreeMap<String, Connection>,
     pub jobs: BTreeMap<String, Record>,
+    /// Each name that a job has had, with its target's folded name.
+    origins: HashSet<(String, String)>,
 }
 
 impl Saved {
@@ -34,8 +36,10 @@ impl Saved {
         // First, so that an edit in the meantime shows as another edition later.
         let edition = catalog::jobs::edition(&mut *conn).await?;
         let connections = catalog::connections::all(&mut *conn).await?.into_iter().collect();
+        let origins = catalog::origins::all(&mut *conn).await?.into_iter();
+        let origins = origins.filter_map(|origin| Some((origin.job, origin.target?.folded()))).collect();
         let jobs = catalog::jobs::list(conn, None, None).await?;
-        Ok(Self { edition, connections, jobs: jobs.into_iter().map(|job| (job.name.clone(), job)).collect() })
+        Ok(Self { edition, connections, origins, jobs: jobs.into_iter().map(|job| (job.name.clone(), job)).collect() })
     }
 }
 
@@ -61,7 +65,8 @@ impl<'a> Edit<'a> {
     pub fn new(project: &'a Project, saved: Saved) -> Result<Self, Refusal> {
         let wanted = Roster::new(project.jobs.iter().map(|(name, job)| (&**name, job)));
         let before = Roster::new(saved.jobs.iter().map(|(name, job)| (&**name, &job.definition)));
-        let (renames, refused) = Renames::among(&wanted, &before);
+        let has_had = |name: &str, job: &Job| saved.origins.contains(&(name.to_owned(), job.target.table.folded()));
+        let (renames, refused) = Renames::among(&wanted, &before, has_had);
         Refusal::unless_empty(refused.into_iter().map(|(name, error)| Mistake::in_job(name, error)).collect())?;
 
         let is_left_out = |name: &&String| !project.jobs.contains_key(renames.name(name));
