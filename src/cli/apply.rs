@@ -77,19 +77,23 @@ pub async fn save(client: &Client, project: &Project, manner: Manner) -> Result<
         no_check,
     };
     let mut applied = send(client, project, &request).await?;
+    let mut is_confirmed = false;
     if asks {
         let doomed = applied.items.iter().filter(|item| item.change == Change::Deleted);
         let delete = doomed.map(|item| item.name.clone()).collect_vec();
         if !delete.is_empty() {
             confirm(&applied, &delete)?;
+            is_confirmed = true;
         }
         // Only those that were listed go, whatever has been saved since. The checks have just been made.
-        send(client, project, &ProjectRequest { delete, prune: false, dry_run: false, no_check: true, ..request })
-            .await?;
+        let request = ProjectRequest { delete, prune: false, dry_run: false, no_check: true, ..request };
+        send(client, project, &request).await?;
         applied.dry_run = false;
     }
-    client.output.show(&applied, |applied| {
-        describe(applied) + if dry_run { "\nThis was a dry run: nothing was saved." } else { "" }
+    client.output.show(&applied, |applied| match () {
+        () if is_confirmed => "Saved.".to_owned(),
+        () if dry_run => describe(applied) + "\nThis was a dry run: nothing was saved.",
+        () => describe(applied),
     })?;
     Ok(project.jobs.keys().cloned().collect())
 }
@@ -116,14 +120,15 @@ fn stop_at(client: &Client, mistakes: &[Mistake], consequence: &str) -> anyhow::
 }
 
 fn confirm(plan: &Applied, doomed: &[String]) -> Result<()> {
-    let list = doomed.iter().map(|name| format!("`{name}`")).join(", ");
     if !io::stdin().is_terminal() {
+        let list = doomed.iter().map(|name| format!("`{name}`")).join(", ");
         bail!("--prune would delete {list}, and there is no terminal to ask on. {NOTHING_SAVED} Add --yes to go ahead");
     }
-    note(&format!("This is the plan:\n{}\nDelete {list}? Tables and runs stay. [y/N]", describe(plan)));
+    let count = if let [only] = doomed { format!("`{only}`") } else { format!("those {} jobs", doomed.len()) };
+    note(&format!("This is the plan:\n{}\nDelete {count}? Tables and runs stay. [y/N]", describe(plan)));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "that was no yes. {NOTHING_SAVED}");
+    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "the answer was not yes. {NOTHING_SAVED}");
     Ok(())
 }
 
