@@ -56,13 +56,15 @@ impl Loader {
             Some(target) => (target.clone(), stored(&mut warehouse, target).await?),
             None => free_target(&mut warehouse, (&asker, &source), placing, owners).await?,
         };
+        // A takeover may find the rows in another table than the one that was named.
+        let stem = job_name(&target);
         let mut job = job(connection, &source, target, existing.as_ref())?;
         job.extract.timezone = zone.filter(|_| job.extract.method == MethodName::Watermark);
         if let Some(existing) = &existing {
             habits::adopt(&mut warehouse, &mut job.target, &source, existing).await?;
         }
         job.validate()?;
-        Ok((owners.claim(&job.target.table, asker), job))
+        Ok((owners.claim(stem, &job.target.table, asker), job))
     }
 
     async fn own_zone(&self, connection: &str) -> Result<Option<Zone>> {

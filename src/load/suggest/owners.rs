@@ -86,9 +86,8 @@ impl Owners {
             || is_free(self.targets.get(&target.folded())) && is_free(self.names.get(&job_name(target)))
     }
 
-    /// Gives `asker` the target, and returns a name for its job.
-    pub(super) fn claim(&mut self, target: &TableName, asker: Owner) -> String {
-        let stem = job_name(target);
+    /// Gives `asker` the target, and returns a name for its job: `stem`, numbered if need be.
+    pub(super) fn claim(&mut self, stem: String, target: &TableName, asker: Owner) -> String {
         let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
         let free = || names.find(|name| is_only(self.names.get(name), &asker)).expect("some number is free");
         let name = self.present(target, &asker).cloned().unwrap_or_else(free);
