@@ -3445,6 +3445,9 @@ components:
           items:
             type: string
           description: The business key. Required, except for `replace`.
+        slice:
+          type: object
+          description: Constant columns, which join the rows and the key. Jobs whose slices differ may share a table.
         track:
           type:
           - array

@@ -59,7 +59,7 @@ impl Job {
 
     /// Whether the two load the same rows of the warehouse.
     pub fn shares_target_with(&self, other: &Self) -> bool {
-        self.target.table.resembles(&other.target.table)
+        self.target.table.resembles(&other.target.table) && self.target.slice.overlaps(&other.target.slice)
     }
 
     pub fn retries(&self) -> u16 {

@@ -51,6 +51,11 @@ impl Slice {
         self.constants().map(|constant| (constant.name.to_lowercase(), constant.text)).collect()
     }
 
+    /// Whether a row can be in both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.constants().all(|own| other.get(own.name).is_none_or(|theirs| theirs.text == own.text))
+    }
+
     fn columns(&self) -> BTreeMap<String, String> {
         self.constants().map(|constant| (constant.name.to_lowercase(), constant.ty.to_string())).collect()
     }

@@ -32,6 +32,7 @@ const COVERED: &[(&str, &[&str])] = &[
     // The SQL is in `service::access`.
     ("docs/operations.md", &["ini", "sh", "sql", "yaml"]),
     ("docs/projects.md", &["sh", "yaml"]),
+    ("docs/slices.md", &["yaml"]),
     ("docs/star.md", &["yaml"]),
 ];
 
@@ -134,6 +135,33 @@ fn the_projects_page() {
     let project = format!("{}{renamed}", project.split("jobs:").next().unwrap());
     development.source.exec("alter table customers add email text");
     piped(&development, "apply -", &project).ok().says(&code_blocks("docs/projects.md", "text")[0]);
+}
+
+#[test]
+fn the_slices_page() {
+    let (rig, south) = (rig(), Cluster::shared().database());
+    south.exec(&SHOP.replace("Ada", "Cy"));
+    rig.connection("north", rig.source.url());
+    rig.connection("south", south.url());
+    rig.source.exec("create table t as select 1 as n, 'south' as shop, 7 as customer_id, now() as sold_at");
+    let [project, step] = &code_blocks("docs/slices.md", "yaml")[..] else { panic!("two examples") };
+    piped(&rig, "apply - --run", project).ok();
+    rig.job(
+        "sales",
+        &format!(
+            "transform: {}, target: {{strategy: append, key: [n]}}",
+            yaml(&format!("steps: [{}]", &step[2..]))["steps"]
+        ),
+    );
+    rig.run("sales").succeeded();
+    rig.warehouse.expect("select name from sales join dw.customers on dw_key = customer_key", &["Cy"]);
+
+    let coded = project
+        .replace("dw.customers", "dw.coded")
+        .replace("site: north", "site: 007")
+        .replace("site: south", "site: '7'");
+    piped(&rig, "apply - --run", &coded).ok();
+    rig.warehouse.expect("select distinct site from dw.coded order by 1", &["007", "7"]);
 }
 
 #[test]

@@ -193,6 +193,7 @@ fn upheaval() -> impl Generator<Value = Upheaval> {
         3 => one_of(&[Add, Drop, Rename, RenameExcluded, Widen, Narrow, Rebuild, Rebuild]).prop_map(Upheaval::Alter),
         4 => edit.prop_map(Upheaval::Edit),
         1 => (1..=3_u8).prop_map(Upheaval::Joined),
+        1 => Just(Upheaval::Rename),
     ]
 }
 

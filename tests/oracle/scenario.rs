@@ -82,6 +82,8 @@ pub enum Upheaval {
     Edit(Edit),
     /// The joined table gains or loses this row, and the others get new labels.
     Joined(u8),
+    /// The job gets another name.
+    Rename,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

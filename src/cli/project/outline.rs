@@ -29,7 +29,7 @@ impl Outline {
         for (step, child) in children {
             let Some((_, _, outline)) = self.0.iter().find(|(own, ..)| *own == step) else { continue };
             match child {
-                Value::Object(values) if step == ".defaults" || step == ".unknown_member" => {
+                Value::Object(values) if [".defaults", ".unknown_member", ".slice"].contains(&step.as_str()) => {
                     outline.respell_each(values, text)
                 }
                 _ => outline.respell(child, text),

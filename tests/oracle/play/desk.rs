@@ -10,7 +10,9 @@ use crate::oracle::table::Table;
 use crate::support::{Db, Reply, Run};
 
 pub struct Desk<'a> {
+    /// Of the schemas, the twin, and the job until it is renamed.
     pub name: String,
+    job: String,
     stage: &'a mut Stage,
     eager: bool,
     transcript: Vec<String>,
@@ -20,7 +22,8 @@ pub struct Desk<'a> {
 impl<'a> Desk<'a> {
     pub fn new(stage: &'a mut Stage, eager: bool) -> Self {
         let transcript = vec![format!("short cuts: {}", if eager { "eager" } else { "usual" })];
-        Self { name: stage.next_name(), stage, eager, transcript, runs: 0 }
+        let name = stage.next_name();
+        Self { job: name.clone(), name, stage, eager, transcript, runs: 0 }
     }
 
     pub fn note(&mut self, line: String) {
@@ -64,10 +67,10 @@ impl<'a> Desk<'a> {
     /// Its job then goes, so that it need not follow the edits of ours. Its run may fail, as ours may.
     pub fn load_neighbour(&mut self, recipe: &Recipe) -> Verdict {
         let (name, daemon) = (format!("{}_beside", self.name), self.warehouse());
-        let reply = daemon.put(&format!("/v1/jobs/{name}"), &definition::neighbour(&self.name, recipe));
+        let reply = daemon.put(&path(&name), &definition::neighbour(&self.name, recipe));
         require(reply.status < 300, "the neighbour was refused", || reply.text)?;
         let run = daemon.run(&name);
-        daemon.delete(&format!("/v1/jobs/{name}"));
+        daemon.delete(&path(&name));
         let code = self.record("the neighbour's run", run)["error"]["code"].clone();
         require(code.is_null() || code == "null_key" || code == "duplicate_key", "the neighbour failed", || {
             code.to_string()
@@ -76,19 +79,29 @@ impl<'a> Desk<'a> {
 
     pub fn try_save(&mut self, job: &Value) -> Reply {
         self.note(format!("job: {job}"));
-        self.warehouse().put(&self.path(), job)
+        self.warehouse().put(&path(&self.job), job)
     }
 
     pub fn save(&mut self, recipe: &Recipe) -> Verdict {
         let ours = self.try_save(&definition::job(&self.name, recipe));
-        let twins = self.stage.twin.put(&self.path(), &definition::twin(&self.name, recipe));
+        let twins = self.stage.twin.put(&path(&self.name), &definition::twin(&self.name, recipe));
         [ours, twins]
             .into_iter()
             .try_for_each(|reply| require(reply.status < 300, "the job was refused", || reply.text))
     }
 
+    /// The twin keeps its name.
+    pub fn rename(&mut self, recipe: &Recipe) -> Verdict {
+        let (mut job, old) = (definition::job(&self.name, recipe), self.job.clone());
+        job["renamed_from"] = old.clone().into();
+        self.job += "_r";
+        let reply = self.try_save(&job);
+        require(reply.status < 300, "the rename was refused", || reply.text)?;
+        require(self.warehouse().get(&path(&old)).status == 404, "the old name stayed", || old)
+    }
+
     pub fn run(&mut self, request: &str) -> Run {
-        let run = self.warehouse().run_with(&self.name, request);
+        let run = self.warehouse().run_with(&self.job, request);
         self.record(&format!("run {{{request}}}"), run)
     }
 
@@ -100,7 +113,7 @@ impl<'a> Desk<'a> {
     /// Asking how the run is doing passes the time, in steps that keep pace with the machine.
     pub fn run_and_kill(&mut self, request: &str, looks: u8) -> Run {
         let daemon = self.warehouse();
-        let id = daemon.queue(&self.name, request);
+        let id = daemon.queue(&self.job, request);
         for _ in 0..looks {
             daemon.get(&format!("/v1/runs/{id}"));
         }
@@ -128,8 +141,8 @@ impl<'a> Desk<'a> {
     /// Removes the job from the stage, and gives the transcript and the number of runs.
     pub fn clear(self) -> (Vec<String>, u64) {
         let drop_schema = format!("drop schema {} cascade", self.name);
-        for warehouse in [self.warehouse(), &self.stage.twin] {
-            warehouse.delete(&self.path());
+        for (warehouse, job) in [(self.warehouse(), &self.job), (&self.stage.twin, &self.name)] {
+            warehouse.delete(&path(job));
             warehouse.db.exec(&drop_schema);
         }
         self.source().exec(&drop_schema);
@@ -142,8 +155,8 @@ impl<'a> Desk<'a> {
         self.runs += 1;
         run
     }
+}
 
-    fn path(&self) -> String {
-        format!("/v1/jobs/{}", self.name)
-    }
+fn path(job: &str) -> String {
+    format!("/v1/jobs/{job}")
 }

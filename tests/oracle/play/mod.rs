@@ -177,6 +177,7 @@ impl<'a> Play<'a> {
                 (self.pending.needs_full, self.pending.may_version, self.pending.trail) = (true, true, None);
             }
             Upheaval::Joined(_) => {}
+            Upheaval::Rename => self.desk.rename(&self.recipe)?,
         }
         let tracked = self.columns.tracked(&self.recipe);
         self.always_tracked.retain(|column| tracked.contains(column));
