@@ -15,6 +15,7 @@ mod rules;
 mod schedule;
 mod selector;
 mod slice;
+mod slice_rules;
 mod step;
 mod step_rules;
 mod target;
