@@ -76,8 +76,8 @@ pub struct Captured {
     pub snapshot: Snapshot,
     /// `None` while nothing is installed that serves the job.
     pub mark: Option<CaptureMark>,
-    /// What would install or mend the triggers, where that is still to be done.
-    pub script: Option<String>,
+    /// What would install or mend the triggers, where that is still to be done. Each has a name.
+    pub scripts: Vec<(&'static str, String)>,
     /// Why the changes do not tell the whole story.
     pub gap: Option<String>,
     /// The unread row images, if they can be had.
@@ -88,7 +88,7 @@ pub struct Captured {
 
 impl Captured {
     pub fn nothing(snapshot: Snapshot) -> Self {
-        Self { snapshot, mark: None, script: None, gap: None, images: None, is_blind: false }
+        Self { snapshot, mark: None, scripts: Vec::new(), gap: None, images: None, is_blind: false }
     }
 }
 

@@ -45,7 +45,7 @@ struct OpenRead {
     cleanup: Option<LogCleanup>,
     /// The clean-up needs it, once the rows have been read.
     holds_snapshot: bool,
-    script: Option<String>,
+    scripts: Vec<(&'static str, String)>,
     /// The reader of captured changes, if the run will commit its position.
     reader: Option<(String, Trigger)>,
 }
@@ -131,7 +131,7 @@ impl Database {
     async fn open(&mut self, request: Request<'_>, runs: bool, progress: &Progress) -> Result<(OpenRead, Reading)> {
         let scan = Scan::new(request, self.session.syntax())?;
         let extraction = method::extract(&mut *self.session, &ReadContext { scan: &scan, runs, progress }).await?;
-        let Extraction { select, changes, scope, complete, read_at, next, history, cleanup, script } = extraction;
+        let Extraction { select, changes, scope, complete, read_at, next, history, cleanup, scripts } = extraction;
 
         let (by, frame) = (scan.by.iter().copied().cloned().collect_vec(), frame(request, select.marks(), progress));
         let changes = changes.map(|changes| {
@@ -166,7 +166,7 @@ impl Database {
                 next,
                 cleanup,
                 holds_snapshot: false,
-                script,
+                scripts,
                 reader,
             },
             reading,
@@ -184,7 +184,7 @@ impl Extractor for Database {
         let (read, reading) = self.open(request, false, &Progress::default()).await?;
         // A plan quotes its constants, so the pending units are blanked.
         let blanks = vec![vec![None; read.by.len()]; read.pending.len()];
-        let mut statements = Vec::from_iter(read.script.clone().map(|script| statement("install_capture", script)));
+        let mut statements = read.scripts.iter().map(|(name, script)| statement(name, script.clone())).collect_vec();
         for export in read.changes.iter().chain([&read.rows]) {
             let select = read.fill(&export.select, &blanks, self.session.syntax());
             let plan = self.session.explain(&select).await?;

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::{Cluster, Daemon, Db, Launch, siltline};
+use super::{Cluster, Daemon, Db, Launch, Run, siltline};
 
 /// A fresh source, known to the daemon as `src`, and a fresh warehouse. Dereferences to the daemon and its API.
 pub struct Rig {
@@ -50,9 +50,25 @@ impl Rig {
     /// What a DBA would run to install the job's triggers.
     #[track_caller]
     pub fn capture_script(&self, job: &str) -> String {
+        self.statement(job, "install_capture")
+    }
+
+    /// The SQL of one of the next run's statements.
+    #[track_caller]
+    pub fn statement(&self, job: &str, name: &str) -> String {
         let statements = self.get(&format!("/v1/jobs/{job}/sql")).ok()["statements"].take();
-        let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == "install_capture");
+        let script = statements.as_array().unwrap().iter().find(|statement| statement["name"] == name);
         script.unwrap()["sql"].as_str().unwrap().to_owned()
+    }
+
+    /// One column of the rows that a run has rejected.
+    #[track_caller]
+    pub fn rejected(&self, run: &Run, column: &str) -> Vec<String> {
+        let rejects = self.get(&format!("/v1/runs/{}/rejects", run.id())).items();
+        let mut values: Vec<_> =
+            rejects.iter().map(|reject| reject["row"][column].as_str().unwrap().to_owned()).collect();
+        values.sort();
+        values
     }
 
     /// Asserts that the two queries give the same rows, in any order, and at least one.

@@ -40,8 +40,8 @@ pub struct Extraction {
     pub history: History,
     /// What to do to the application's log once the load has committed.
     pub cleanup: Option<LogCleanup>,
-    /// The capture script, while it has yet to be run.
-    pub script: Option<String>,
+    /// The capture scripts by name, while they have yet to be run.
+    pub scripts: Vec<(&'static str, String)>,
 }
 
 /// What a load must know of the captured states among the rows. `Batch` and `Reading` explain the fields.
@@ -55,7 +55,7 @@ pub struct History {
 impl Extraction {
     /// For a method whose position is fenced.
     pub fn resting_on(mut self, footing: Footing, is_blind: bool) -> Self {
-        (self.next.uptime, self.next.is_blind) = (footing.uptime, is_blind || footing.cascades);
+        (self.next.uptime, self.next.is_blind) = (footing.uptime, is_blind);
         self
     }
 
@@ -73,7 +73,7 @@ impl Extraction {
             next,
             history: History::default(),
             cleanup: None,
-            script: None,
+            scripts: Vec::new(),
         }
     }
 }

@@ -64,7 +64,7 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>, trigge
     let position = captured.mark.map_or(Position::None, Position::Capture);
     let mut extraction = Extraction::new(selection, captured.snapshot, position);
     extraction.next.is_blind = captured.is_blind;
-    Ok(Extraction { history, script: captured.script, ..extraction })
+    Ok(Extraction { history, scripts: captured.scripts, ..extraction })
 }
 
 /// The rows, as they are now, of each unit that an image lies in.

@@ -132,8 +132,8 @@ impl Capture for MySql {
         }
         let snapshot = scan.snapshot(self, None).await?;
         let survey = upkeep.survey(&mut self.link).await?;
-        let mut captured =
-            Captured { script: upkeep.script(&mut self.link, &survey).await?, ..Captured::nothing(snapshot) };
+        let script = upkeep.script(&mut self.link, &survey).await?.map(|script| ("install_capture", script));
+        let mut captured = Captured { scripts: Vec::from_iter(script), ..Captured::nothing(snapshot) };
         if !survey.installation.sound || (!survey.serves && (writes || trigger.install == Install::Manual)) {
             return Ok(Captured {
                 gap: Some("the capture triggers are missing or out of date".to_owned()),

@@ -140,6 +140,12 @@ impl Functions<'_> {
                 old_image text;
                 new_image text;
             BEGIN
+                -- A copy of a publisher's schema has this trigger too, and is sent the publisher's changes.
+                IF current_setting('session_replication_role') = 'replica' THEN
+                    IF EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = {changes_name}::regclass) THEN
+                        RETURN NULL;
+                    END IF;
+                END IF;
                 {first_tries}
                 {old_again}
                 {new_again}
@@ -151,6 +157,7 @@ impl Functions<'_> {
                 RETURN NULL;
             END",
             label = format!("{LABEL}{}", json!(self.label)),
+            changes_name = literal(self.changes),
             first_tries,
             old_again = second_try("OLD", "old_image", "INSERT", NO_OLD_IMAGE),
             new_again = second_try("NEW", "new_image", "DELETE", NO_NEW_IMAGE),

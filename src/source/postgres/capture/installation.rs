@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::functions::{Functions, LABEL, Label, dollar_quoted};
 use super::locking::IMPATIENCE;
-use super::publications::Publications;
+use super::publications::{self, IS_PUBLISHED};
 use crate::error::Result;
 use crate::model::shape::Shape;
 use crate::source::capture::{Reads, STALE_SCRIPT};
@@ -33,7 +33,11 @@ pub struct Installation {
     /// The login can read who reads each capture, and which columns.
     pub has_readers: bool,
     pub has_columns: bool,
-    pub publications: Publications,
+    /// All those of the schema.
+    tables: Vec<String>,
+    is_published: bool,
+    /// The change table is a subscriber's copy of a publisher's.
+    pub is_subscribed: bool,
     /// A digest of their versions.
     triggers: Option<String>,
     function: Option<Function>,
@@ -69,7 +73,7 @@ impl Installation {
             include_str!("installation.sql"),
             table = format!("{}::oid", literal(&table.storage.id)),
             label = LABEL,
-            publications = Publications::query(),
+            is_published = render!(IS_PUBLISHED),
         );
         let found: String = field(&only(link.run(&sql).await?)?, 0)?;
         serde_json::from_str(&found).map_err(|_| unexpected("the description of the capture"))
@@ -104,10 +108,26 @@ impl Installation {
         })
     }
 
+    /// Whether `statements` would create a table that subscribers are sent, and do not have.
+    pub fn would_stop_subscribers(&self, table: &Shape) -> bool {
+        let is_missing = |name: &str| !self.tables.iter().any(|there| there == name);
+        self.is_published && ["readers", "columns", &self.changes(table)].into_iter().any(is_missing)
+    }
+
+    /// What a subscriber needs.
+    pub fn subscribers_script(&self, table: &Shape) -> String {
+        let tables = tables(&format!("{SCHEMA}.{}", ident(&self.changes(table))));
+        format!(
+            "-- Run this on each subscriber, as the subscription's owner, before `install_capture` on the source.\n\
+             CREATE SCHEMA IF NOT EXISTS {SCHEMA};\n{tables}"
+        )
+    }
+
     /// `statements` as a transaction.
     pub fn script(&self, table: &Shape, copies: &Reads, install: Install) -> String {
         let (title, statements) = (comment(&table.title()), self.statements(table, copies, install));
-        let guard = if *copies == Reads::EVERYTHING { String::new() } else { self.guard(table, copies) };
+        let mut guard = if *copies == Reads::EVERYTHING { String::new() } else { self.guard(table, copies) };
+        guard.extend(self.would_stop_subscribers(table).then(publications::guard));
         format!("-- Capture each change to {title}.\nBEGIN READ WRITE;\n{IMPATIENCE};\n{guard}{statements}\nCOMMIT")
     }
 
@@ -154,43 +174,14 @@ impl Installation {
         render!(
             "
             {create_schema}
-            CREATE TABLE IF NOT EXISTS {schema}.readers (
-                changes    text,
-                reader     text,
-                read_to    pg_snapshot,
-                kept_from  pg_snapshot,
-                kept_until timestamptz,
-                retain     interval NOT NULL,
-                seen_at    timestamptz NOT NULL DEFAULT now(),
-                PRIMARY KEY (changes, reader)
-            );
-            -- A reader that is not here reads every column.
-            CREATE TABLE IF NOT EXISTS {schema}.columns (
-                changes text,
-                reader  text,
-                reads   json NOT NULL,
-                PRIMARY KEY (changes, reader)
-            );
-            -- A row with neither image stands for a TRUNCATE.
-            CREATE TABLE IF NOT EXISTS {changes} (
-                xid     xid8 DEFAULT pg_current_xact_id(),
-                id      bigint GENERATED ALWAYS AS IDENTITY,
-                at      timestamptz DEFAULT clock_timestamp(),
-                part    oid,
-                old_row text,
-                new_row text,
-                PRIMARY KEY (xid, id)
-            );
+            {tables};
             {functions}
             {handover}
-            {publications}
             {triggers}",
             create_schema =
                 if self.has_schema { String::new() } else { format!("CREATE SCHEMA IF NOT EXISTS {SCHEMA};") },
-            schema = SCHEMA,
+            tables = tables(&changes),
             functions = Functions { changes: &changes, table, label }.statements(),
-            publications = self.publications.statements(),
-            changes,
             handover,
             triggers,
         )
@@ -220,4 +211,40 @@ impl Installation {
             table,
         )
     }
+}
+
+/// Each has a primary key, without which a publication would fail its updates and deletes.
+fn tables(changes: &str) -> String {
+    render!(
+        "
+        CREATE TABLE IF NOT EXISTS {schema}.readers (
+            changes    text,
+            reader     text,
+            read_to    pg_snapshot,
+            kept_from  pg_snapshot,
+            kept_until timestamptz,
+            retain     interval NOT NULL,
+            seen_at    timestamptz NOT NULL DEFAULT now(),
+            PRIMARY KEY (changes, reader)
+        );
+        -- A reader that is not here reads every column.
+        CREATE TABLE IF NOT EXISTS {schema}.columns (
+            changes text,
+            reader  text,
+            reads   json NOT NULL,
+            PRIMARY KEY (changes, reader)
+        );
+        -- A row with neither image stands for a TRUNCATE.
+        CREATE TABLE IF NOT EXISTS {changes} (
+            xid     xid8 DEFAULT pg_current_xact_id(),
+            id      bigint GENERATED ALWAYS AS IDENTITY,
+            at      timestamptz DEFAULT clock_timestamp(),
+            part    oid,
+            old_row text,
+            new_row text,
+            PRIMARY KEY (xid, id)
+        )",
+        schema = SCHEMA,
+        changes,
+    )
 }

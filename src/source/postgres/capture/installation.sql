@@ -37,7 +37,11 @@ SELECT json_build_object(
                     AND EXISTS (SELECT FROM records WHERE relname = 'readers'),
            'has_readers', EXISTS (SELECT FROM records WHERE relname = 'readers' AND readable),
            'has_columns', EXISTS (SELECT FROM records WHERE relname = 'columns' AND readable),
-           'publications', {publications},
+           'tables', ARRAY(SELECT relname FROM pg_class
+                            WHERE relnamespace = to_regnamespace('siltline_capture') AND relkind = 'r'),
+           'is_published', {is_published},
+           'is_subscribed', EXISTS (SELECT FROM capture, pg_subscription_rel JOIN pg_class AS own ON own.oid = srrelid
+                                     WHERE own.relname = proname AND own.relnamespace = to_regnamespace('siltline_capture')),
            'has_schema', to_regnamespace('siltline_capture') IS NOT NULL,
            'owner', pg_get_userbyid(relowner),
            'login', current_user,

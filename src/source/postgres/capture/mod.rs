@@ -19,13 +19,12 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use self::images::{Decoded, Unread};
-use self::installation::Installation;
+use self::installation::{Installation, SCHEMA};
 use self::installed::Installed;
 use self::layout::Layout;
-use self::locking::exclusively;
 use self::offers::Offer;
 use self::readers::Registration;
-use self::upkeep::Survey;
+use self::upkeep::{OUT_OF_DATE, Survey};
 use super::session::Postgres;
 use super::snapshot::Visibility;
 use crate::error::{Error, Result, state_of};
@@ -40,7 +39,6 @@ use crate::spec::{Install, Trigger};
 use crate::sql::literal;
 
 const OLDEST_VERSION: u32 = 140_000;
-const EMPTIED: &str = "a crash or a restore emptied the change table, which is unlogged to stay out of a publication";
 const UNFIT: &str = "some captured rows were too large, or no longer fit the table";
 
 /// The capture as one snapshot sees it.
@@ -77,6 +75,9 @@ impl Capture for Postgres {
         }
         let table = scan.request.shape;
         let (mut snapshot, mut state) = self.look(scan, trigger).await?;
+        if state.survey.installation.is_subscribed {
+            return Err(publications::subscribed(&format!("{SCHEMA}.{}", state.survey.installation.changes(table))));
+        }
         if writes && state.survey.needs_attention(state.retained.is_some()) {
             self.finish().await?;
             upkeep::attend(&mut self.link, scan, trigger, (&state.survey, snapshot.read_at), progress).await?;
@@ -89,15 +90,14 @@ impl Capture for Postgres {
             }
         }
         let (survey, installation) = (&state.survey, &state.survey.installation);
-        let script = (!survey.is_up_to_date()).then(|| survey.script());
-        let mut captured = Captured { script, ..Captured::nothing(snapshot) };
+        let mut captured = Captured { scripts: survey.scripts(), ..Captured::nothing(snapshot) };
         let is_manual = trigger.install == Install::Manual;
         if !installation.sound || (is_manual && !survey.serves()) {
             let gap = Some("the capture triggers are missing, disabled or out of date".to_owned());
             return Ok(Captured { gap, ..captured });
         }
-        if is_manual && captured.script.is_some() {
-            progress.warn(format!("{}; have a DBA run `install_capture` from `siltline sql`", survey.shortcoming()));
+        if is_manual && !captured.scripts.is_empty() {
+            progress.warn(format!("{OUT_OF_DATE}; have a DBA run `install_capture` from `siltline sql`"));
         }
         let (changes, layout) = (installation.changes(table), Layout::of(table, installation));
         let read_at = captured.snapshot.read_at;
@@ -183,8 +183,7 @@ impl Capture for Postgres {
         if !readers::are_writable(&mut self.link).await? {
             return Ok(());
         }
-        let swept = removal::sweep(&mut self.link).await;
-        swept.and(exclusively(&mut self.link, removal::Placing).await)
+        removal::sweep(&mut self.link).await
     }
 }
 
@@ -233,7 +232,6 @@ impl Postgres {
         let gained = state.survey.reads.gained_since(table, earlier.read_at);
         let gaps = [
             (!is_known && state.offer.is_some(), RESTORED),
-            (!is_known && state.survey.installation.publications.published, EMPTIED),
             (!is_known || !is_retained, PRUNED),
             (!now.layout.has_columns_of(&earlier.layout), "the table's columns changed"),
             (now.stamp != earlier.stamp, "the table's triggers or partitions changed"),

@@ -2,7 +2,6 @@
 
 use super::installation::{REMOVABLE, SCHEMA};
 use super::locking::{Exclusively, exclusively};
-use super::publications::{self, GUARD};
 use super::readers::{are_writable, forgetting, prune};
 use crate::error::Result;
 use crate::source::postgres::link::Link;
@@ -67,26 +66,10 @@ impl Exclusively for Removal {
                 AND NOT EXISTS (
                     SELECT FROM pg_depend
                      WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_namespace.oid
-                       AND (objid IN (to_regclass('{SCHEMA}.readers'), to_regclass('{SCHEMA}.columns'),
-                                      to_regprocedure('{GUARD}'))) IS NOT TRUE)"
+                       AND (objid IN (to_regclass('{SCHEMA}.readers'), to_regclass('{SCHEMA}.columns'))) IS NOT TRUE)"
         );
         if !link.run(&ours).await?.is_empty() {
             link.run(&format!("DROP SCHEMA {SCHEMA} CASCADE")).await?;
-        }
-        Ok(())
-    }
-}
-
-/// Follows a publication that has come or gone since the last run, where the login owns the tables.
-pub struct Placing;
-
-impl Exclusively for Placing {
-    async fn run(&self, link: &mut Link) -> Result<()> {
-        let foreign = format!(
-            "SELECT FROM pg_class WHERE relnamespace = to_regnamespace('{SCHEMA}') AND NOT pg_has_role(relowner, 'USAGE')"
-        );
-        if link.run(&foreign).await?.is_empty() {
-            link.run(&publications::place()).await?;
         }
         Ok(())
     }

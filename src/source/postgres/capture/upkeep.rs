@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::installation::Installation;
 use super::locking::{Exclusively, exclusively};
+use super::publications;
 use super::readers::{Readers, Registration};
 use crate::error::Result;
 use crate::model::report::Progress;
@@ -15,6 +16,9 @@ use crate::source::postgres::link::Link;
 use crate::source::scan::Scan;
 use crate::source::session::record;
 use crate::spec::{Install, Trigger};
+
+pub const OUT_OF_DATE: &str =
+    "the capture triggers are out of date, and may cost the application more than they need to";
 
 /// What a capture is, and what it should be for one job.
 pub struct Survey<'a> {
@@ -49,8 +53,8 @@ impl<'a> Survey<'a> {
         self.installation.sound && self.installation.copies().covers(self.table, &self.reads)
     }
 
-    pub fn is_up_to_date(&self) -> bool {
-        self.installation.is_written_for(self.table, &self.wanted) && !self.installation.publications.need_attention()
+    fn is_up_to_date(&self) -> bool {
+        self.installation.is_written_for(self.table, &self.wanted)
     }
 
     /// Whether `attend` has anything to do.
@@ -59,18 +63,18 @@ impl<'a> Survey<'a> {
             || (self.serves() && !(is_registered && self.is_recorded))
     }
 
-    pub fn script(&self) -> String {
+    fn script(&self) -> String {
         self.installation.script(self.table, &self.wanted, self.install)
     }
 
-    /// What leaving the capture as it is costs.
-    pub fn shortcoming(&self) -> &'static str {
-        match &self.installation.publications {
-            found if found.published && found.misplaced => {
-                "a publication takes in the capture's tables, which stops any subscriber that lacks them"
-            }
-            _ => "the capture triggers are out of date, and may cost the application more than they need to",
+    /// What would install or mend the capture, by name and in order.
+    pub fn scripts(&self) -> Vec<(&'static str, String)> {
+        if self.is_up_to_date() {
+            return Vec::new();
         }
+        let preparation = (self.installation.would_stop_subscribers(self.table))
+            .then(|| ("prepare_subscribers", self.installation.subscribers_script(self.table)));
+        preparation.into_iter().chain([("install_capture", self.script())]).collect()
     }
 }
 
@@ -85,7 +89,8 @@ pub async fn attend(
     if trigger.install == Install::Auto {
         match exclusively(link, Attending { scan, trigger, now, mends: Some(progress) }).await {
             Ok(()) => return Ok(()),
-            Err(error) if found.serves() => progress.warn(format!("{}: {}", found.shortcoming(), error.message)),
+            Err(error) if found.serves() => progress.warn(format!("{OUT_OF_DATE}: {}", error.message)),
+            Err(error) if found.installation.would_stop_subscribers(found.table) => return Err(error),
             Err(error) if error.passing => {
                 return Err(error.hint("The triggers can be installed only between the table's writing transactions."));
             }
@@ -114,6 +119,9 @@ impl Exclusively for Attending<'_> {
         let Survey { installation, table, wanted, install, reads, .. } = &survey;
         let mends = self.mends.filter(|_| !survey.is_up_to_date());
         if let Some(progress) = mends {
+            if installation.would_stop_subscribers(table) {
+                return Err(publications::refusal());
+            }
             link.run(&installation.statements(table, wanted, *install)).await?;
             record(progress, "install_capture", survey.script(), start);
         }
