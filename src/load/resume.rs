@@ -13,8 +13,8 @@ use crate::model::shape::Column;
 use crate::model::task::{Mode, RunRequest};
 use crate::model::unit::Pending;
 use crate::plan::target::Field;
-use crate::source::Request;
-use crate::spec::{HistoryFidelity, MethodName, OnDelete, Strategy};
+use crate::source::{Purged, Request};
+use crate::spec::{HistoryFidelity, MethodName, OnDelete, Rows, Strategy};
 
 /// What a run asks of its source.
 pub struct Resumption<'a> {
@@ -108,12 +108,24 @@ impl<'a> Resumption<'a> {
     pub fn request(&self) -> Request<'_> {
         let (design, job) = (&self.prepared.design, &self.prepared.design.job);
         // Windows alone would never speak for a key that a table which is taken over has, and the source lacks.
-        let takes_over = self.last().is_none() && design.target_rows > 0 && job.target.on_delete != OnDelete::Ignore;
-        let is_first_window = takes_over && job.extract.method == MethodName::Window && job.extract.start.is_none();
+        let takes_over = self.last().is_none() && design.target_rows > 0 && job.extract.method == MethodName::Window;
+        let deletes = job.target.on_delete != OnDelete::Ignore && job.extract.start.is_none();
+        let is_first_window = takes_over && (deletes || job.target.strategy == Strategy::Replace);
         let everything =
             !self.is_backfill() && (self.run.mode != Mode::Load || self.doubt.is_some() || is_first_window);
         let is_edited =
             self.last().is_none_or(|last| self.prepared.definition.edited_since(last.definition.as_ref()).is_some());
+        let may_lose_keys = takes_over || design.fit.is_rekeying() || (is_edited && self.key.is_empty());
+        let is_held = |name: &String| match (design.source.column(name, ""), design.copy_of(name, "")) {
+            (Ok(read), Ok(copy)) => read.ty == copy.ty,
+            _ => false,
+        };
+        let purged = match () {
+            // An event that vanishes changes nothing.
+            () if self.run.mode != Mode::Load || job.source.rows == Rows::Events => Purged::Deleted,
+            () if may_lose_keys && job.extract.column.as_ref().is_some_and(is_held) => Purged::KeptByColumn,
+            () => Purged::Kept,
+        };
         Request {
             reader: &self.reader,
             source: &job.source,
@@ -126,7 +138,7 @@ impl<'a> Resumption<'a> {
             written: self.news.written.as_deref(),
             previous: self.last().map(|last| &last.source),
             everything,
-            spares_purged: self.run.mode == Mode::Load && !is_edited && !design.fit.is_rekeying(),
+            purged,
             backfill: self.run.window,
             writes: self.run.writes(),
             every_state: job.history_fidelity() == HistoryFidelity::EveryChange,

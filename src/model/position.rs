@@ -59,6 +59,10 @@ pub struct Fence {
     pub on: String,
     pub safe: Option<String>,
     pub pending: Option<PendingPosition>,
+    /// Since everything was last read, `safe` has passed sessions that may have been in one query all along. These are
+    /// the ones that still may be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overtaken: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -57,7 +57,7 @@ impl Design {
     }
 
     /// The target's column that copies this one of the source.
-    pub(super) fn copy_of(&self, source_column: &str, field: &str) -> Result<&Column> {
+    pub fn copy_of(&self, source_column: &str, field: &str) -> Result<&Column> {
         let name = &self.source.column(source_column, field)?.name;
         let at = self.outputs.iter().position(|output| output.source() == Some(name));
         at.map(|at| &self.fit.table.fields[at].column).ok_or_else(|| {

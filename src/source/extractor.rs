@@ -69,8 +69,8 @@ pub struct Request<'a> {
     pub previous: Option<&'a SourceMark>,
     /// Read everything, whatever `previous` says. Captured history since `previous` is still wanted.
     pub everything: bool,
-    /// Neither the request nor an edit asks for that, so rows that the source no longer keeps are to be left alone.
-    pub spares_purged: bool,
+    /// What a read of all windows makes of rows that the source no longer keeps.
+    pub purged: Purged,
     /// Read this range of the window's column, and leave the position alone.
     pub backfill: Option<TimeRange>,
     /// The run commits what it reads, so the source may be written to as well.
@@ -90,6 +90,15 @@ pub struct Request<'a> {
     pub warehouse_version: u32,
     /// The warehouse's transaction, as `virtualxid`, and its backend's `application_name`. No fence waits for it.
     pub own_transaction: (&'a str, &'a str),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purged {
+    Deleted,
+    /// The read speaks only for the units that it brings.
+    Kept,
+    /// The target may have keys that no row yields any more, so the read speaks for all from the source's oldest row on.
+    KeptByColumn,
 }
 
 impl Request<'_> {

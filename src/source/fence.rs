@@ -17,8 +17,9 @@ use crate::model::report::Progress;
 /// Waiting this long for short transactions is cheaper than reading their rows again.
 const PAUSES_MS: [u64; 5] = [1, 3, 6, 15, 35];
 
-/// How many transactions a session whose statements are hidden is taken to run in one go, at most.
-const LONGEST_SCRIPT: u64 = 20;
+/// A session whose queries are hidden is waited for until it is seen between two, or has run this many transactions.
+/// One that is never idle would otherwise hold the checkpoint for good.
+const LONGEST_WAIT: u64 = 20;
 
 /// A position that may become the checkpoint, and the open transactions that stand in its way.
 pub struct FenceProbe {
@@ -27,6 +28,8 @@ pub struct FenceProbe {
     blockers: Option<Vec<String>>,
     /// What the earlier pending position still waits for.
     earlier_blockers: Option<Vec<String>>,
+    /// What becomes of `Fence::overtaken`.
+    overtaken: Option<Vec<String>>,
     at: DateTime<Utc>,
     /// Why no open transaction shows, if none does.
     pub unfenced: Option<&'static str>,
@@ -37,7 +40,15 @@ pub struct FenceProbe {
 impl FenceProbe {
     /// Leaves a fence where it is.
     pub fn skipped(at: DateTime<Utc>) -> Self {
-        Self { candidate: None, blockers: None, earlier_blockers: None, at, unfenced: None, wait: Duration::ZERO }
+        Self {
+            candidate: None,
+            blockers: None,
+            earlier_blockers: None,
+            overtaken: None,
+            at,
+            unfenced: None,
+            wait: Duration::ZERO,
+        }
     }
 
     pub async fn take(
@@ -53,30 +64,59 @@ impl FenceProbe {
             Open::Hidden(why) => (Vec::new(), Some(why)),
             Open::Unknown => return Ok(probe),
         };
-        let pending = earlier.and_then(|fence| fence.pending.as_ref());
-        let earlier_blockers = pending.map(|pending| {
-            let going_on = pending.transactions.iter().filter(|name| blockers.iter().any(|now| may_follow(name, now)));
-            still_open(&pending.transactions, &blockers).into_iter().chain(going_on.cloned()).collect_vec()
-        });
-        let is_blocked = earlier_blockers.as_ref().is_some_and(|open| !open.is_empty());
-        if !is_blocked && candidate > Point::stored(earlier.and_then(|fence| fence.safe.as_ref())) {
-            for pause in PAUSES_MS {
-                if blockers.is_empty() {
-                    break;
-                }
-                tokio::time::sleep(Duration::from_millis(pause)).await;
-                if let Open::Listed(open) = session.open_transactions(request.own_transaction).await? {
-                    blockers = still_open(&blockers, &open);
-                }
+        // Only a time is shared by the transactions of one query.
+        let follows = !matches!(candidate, Some(Point::Integer(_)));
+        let left = |listed: &[String], now: &[String]| {
+            let going_on = listed.iter().filter(|name| follows && transactions_since(name, now) > 0);
+            still_open(listed, now).into_iter().chain(going_on.cloned()).unique().collect_vec()
+        };
+        let (pending, mut open) = (earlier.and_then(|fence| fence.pending.as_ref()), blockers.clone());
+        let mut waiting = pending.map(|pending| left(&pending.transactions, &open)).unwrap_or_default();
+        let is_new = candidate > Point::stored(earlier.and_then(|fence| fence.safe.as_ref()));
+        for pause in PAUSES_MS {
+            let may_rest = waiting.iter().any(|name| transactions_since(name, &open) > 0);
+            if !(may_rest || (waiting.is_empty() && is_new && !blockers.is_empty())) {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            if let Open::Listed(now) = session.open_transactions(request.own_transaction).await? {
+                (blockers, waiting, open) = (left(&blockers, &now), left(&waiting, &now), now);
             }
         }
-        Ok(Self { blockers: Some(blockers), earlier_blockers, unfenced, ..probe })
+        let (restless, waiting): (Vec<_>, Vec<_>) =
+            waiting.into_iter().partition(|name| transactions_since(name, &open) >= LONGEST_WAIT);
+        let mut overtaken = earlier.and_then(|fence| fence.overtaken.as_ref()).map(|names| left(names, &open));
+        if !restless.is_empty() {
+            let names = restless.into_iter().chain(overtaken.unwrap_or_default());
+            overtaken =
+                Some(names.unique_by(|name| hidden(name).map_or(&**name, |(session, _)| session).to_owned()).collect());
+        }
+        // A read of everything finds what those queries wrote, once they have ended.
+        let overtaken = overtaken.filter(|names| !(request.everything && names.is_empty()));
+        Ok(Self { blockers: Some(blockers), earlier_blockers: pending.map(|_| waiting), overtaken, unfenced, ..probe })
+    }
+
+    /// Whether a row may have been committed behind `fence`, as `advance` has left it.
+    pub fn may_leak(&self, fence: &Fence) -> bool {
+        self.unfenced.is_some() || fence.overtaken.is_some()
     }
 
     /// The fence that holds once the rows of the snapshot that followed this probe are loaded.
     pub fn advance(&self, mut fence: Fence, progress: &Progress) -> Fence {
         if let Some(why) = self.unfenced {
-            progress.warn(format!("{why}, so only `extract.lookback` covers a transaction that commits late"));
+            progress.warn(format!(
+                "{why}, so a transaction that commits later than `extract.lookback` covers is loaded only when the job \
+                 is reconciled"
+            ));
+        }
+        if self.blockers.is_some() {
+            if fence.overtaken.is_none() && self.overtaken.is_some() {
+                progress.warn(
+                    "a session of the source is never idle, and the login cannot see whether it is running one long \
+                     query, so the job needs reconciling; a login in `pg_read_all_stats` would not",
+                );
+            }
+            fence.overtaken.clone_from(&self.overtaken);
         }
         if let (Some(pending), Some(open)) = (&mut fence.pending, &self.earlier_blockers) {
             pending.transactions.clone_from(open);
@@ -104,16 +144,18 @@ impl FenceProbe {
     }
 }
 
-/// Each transaction of a query with several has the `now()` of the first. Where a session's query is hidden, its name
-/// ends in `/` and a count of its transactions, and those that follow closely may be of the same query.
-fn may_follow(listed: &str, now: &str) -> bool {
-    let [listed, now] = [listed, now].map(|name| {
-        let (session, count) = name.rsplit_once('/').filter(|_| name.starts_with(SESSION))?;
-        Some((session, count.parse::<u64>().ok()?))
-    });
-    listed
-        .zip(now)
-        .is_some_and(|((was, first), (is, count))| was == is && (first + 1..first + LONGEST_SCRIPT).contains(&count))
+/// Where a session's query is hidden, its name ends in `/` and a count of its transactions.
+fn hidden(name: &str) -> Option<(&str, u64)> {
+    let (session, count) = name.rsplit_once('/').filter(|_| name.starts_with(SESSION))?;
+    Some((session, count.parse().ok()?))
+}
+
+/// How far such a session has gone on, if it is `now` in a later transaction. That may be of the same query, and so have
+/// the same `now()`.
+fn transactions_since(listed: &str, now: &[String]) -> u64 {
+    let Some((session, first)) = hidden(listed) else { return 0 };
+    let counts = now.iter().filter_map(|name| hidden(name)).filter(|(other, _)| *other == session);
+    counts.map(|(_, count)| count.saturating_sub(first)).max().unwrap_or(0)
 }
 
 /// What is left of `listed`, given what is open `now`.

@@ -19,5 +19,5 @@ mod syntax;
 mod wanted;
 
 pub use self::database::Database;
-pub use self::extractor::{Extractor, Format, Reading, Request, RowStream};
+pub use self::extractor::{Extractor, Format, Purged, Reading, Request, RowStream};
 pub use self::sources::Sources;

@@ -165,6 +165,8 @@ pub struct Footing {
     pub copy: Option<&'static str>,
     /// A foreign key changes rows without stamping them or firing a trigger.
     pub cascades: bool,
+    /// A table beneath the view or query is fed by a cached sequence, whose numbers are used out of order.
+    pub hides_cached_sequence: bool,
 }
 
 impl Footing {

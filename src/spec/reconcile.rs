@@ -16,14 +16,19 @@ impl Job {
         self.schedule.is_some() || !self.after.is_empty()
     }
 
+    /// The extra run is in `mode: full`, which would delete what a window's source has purged. A load does not.
+    fn reconciles_at_night(&self) -> bool {
+        self.runs_by_itself() && self.extract.method != MethodName::Window
+    }
+
     /// Whether the job is reconciled daily without having asked for it.
     pub fn reconciles_by_default(&self, is_blind: bool) -> bool {
         let deletes = self.target.on_delete != OnDelete::Ignore && self.source.rows == Rows::State;
         self.extract.reconcile.is_none()
             && match self.extract.method {
-                MethodName::Full | MethodName::Window | MethodName::Upstream => false,
+                MethodName::Full | MethodName::Upstream => false,
                 MethodName::Watermark => is_blind || deletes || !self.extract.regroup.is_empty(),
-                MethodName::Trigger | MethodName::LogTable => is_blind,
+                MethodName::Trigger | MethodName::LogTable | MethodName::Window => is_blind,
             }
     }
 
@@ -32,15 +37,15 @@ impl Job {
         let zone = self.schedule.as_ref().and_then(|schedule| schedule.timezone).unwrap_or(self.extract.zone());
         match &self.extract.reconcile {
             Some(Reconcile::At(cron)) => cron.next(now, zone),
-            _ if self.runs_by_itself() && self.reconciles_by_default(is_blind) => night_of(name).next(now, zone),
+            _ if self.reconciles_at_night() && self.reconciles_by_default(is_blind) => night_of(name).next(now, zone),
             _ => None,
         }
     }
 
-    /// From when a load reads everything, given when one last did. A job that runs by itself waits a day longer, and
+    /// From when a load reads everything, given when one last did. A job with an extra run waits a day longer, and
     /// so gets here only if it is paused and run by request, or its reconcile run has failed.
     pub fn reconcile_due(&self, is_blind: bool, read_in_full_at: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        let wait = if self.runs_by_itself() { DAY * 2 } else { DAY };
+        let wait = if self.reconciles_at_night() { DAY * 2 } else { DAY };
         self.reconciles_by_default(is_blind).then_some(read_in_full_at + wait)
     }
 }

@@ -2,7 +2,8 @@
 
 use super::case::Case;
 
-const SOURCE: &str = "create table t (id serial primary key, fleet int); insert into t (fleet) values (1), (1), (2)";
+const SOURCE: &str =
+    "create table t (id serial primary key, fleet int, day date); insert into t (fleet) values (1), (1), (2)";
 const WATERMARK: &str = "method: watermark, column: id";
 
 fn job(extract: &str, on_delete: &str, rest: &str) -> String {
@@ -11,6 +12,13 @@ fn job(extract: &str, on_delete: &str, rest: &str) -> String {
 
 pub fn next_reconcile(case: &Case, name: &str) -> Option<String> {
     case.get(&format!("/v1/jobs/{name}")).ok()["next_reconcile_at"].as_str().map(str::to_owned)
+}
+
+pub fn let_a_day_pass(case: &Case) {
+    case.warehouse.exec(
+        "update siltline.targets
+            set checkpoint = jsonb_set(checkpoint::jsonb, '{read_in_full_at}', to_jsonb(now() - interval '25 hours'))",
+    );
 }
 
 #[test]
@@ -24,6 +32,7 @@ fn a_scheduled_job_is_reconciled_at_its_own_minute_unless_it_has_no_need_or_decl
         ("ignoring", WATERMARK, "ignore"),
         ("declining", &format!("{WATERMARK}, reconcile: never"), "delete"),
         ("captured", "method: trigger", "delete"),
+        ("windowed", "method: window, column: day, every: 1d", "delete"),
     ] {
         case.start(name, &job(extract, on_delete, yearly));
         assert_eq!(next_reconcile(&case, name), None, "{name}");
@@ -39,15 +48,12 @@ fn a_scheduled_job_is_reconciled_at_its_own_minute_unless_it_has_no_need_or_decl
 fn a_job_that_runs_by_request_reads_everything_once_a_day() {
     let case = Case::new(SOURCE);
     case.start("d", &job(WATERMARK, "delete", ""));
-    let due = next_reconcile(&case, "d").unwrap();
+    let due = next_reconcile(&case, "d");
     case.change("d", "delete from t where id = 2").quiet();
-    assert_eq!(next_reconcile(&case, "d").unwrap(), due);
-    case.warehouse.exec(
-        "update siltline.targets
-            set checkpoint = jsonb_set(checkpoint::jsonb, '{read_in_full_at}', to_jsonb(now() - interval '25 hours'))",
-    );
+    assert_eq!(next_reconcile(&case, "d"), due);
+    let_a_day_pass(&case);
     case.untouched("d", "dry_run: true").counts("deleted: 1");
     case.load("d").counts("deleted: 1").says("reconcile");
-    assert!(next_reconcile(&case, "d").unwrap() > due);
+    assert!(due.is_some() && next_reconcile(&case, "d") > due);
     case.idle("d").counts("read: 0");
 }

@@ -1,7 +1,7 @@
 //! Sources whose rows are written somewhere else, where no open transaction shows.
 
 use super::case::Case;
-use super::reconciling::next_reconcile;
+use super::reconciling::{let_a_day_pass, next_reconcile};
 use crate::support::Cluster;
 
 const TABLE: &str = "create table t (id serial primary key, stamp timestamptz default now())";
@@ -14,12 +14,12 @@ fn outlasts_a_late_commit(case: &Case, origin: &crate::support::Db) {
     slow.exec("begin; insert into t default values");
     origin.exec("insert into t default values");
     case.source.await_rows("select id from t", &["2"]);
-    case.start("d", BY_ID).says("lookback");
-    assert!(next_reconcile(case, "d").is_some());
+    case.start("d", BY_ID);
     case.idle("d");
     slow.exec("commit");
     case.source.await_rows("select count(*) from t", &["2"]);
-    case.load("d").counts("inserted: 1");
+    case.load("d").counts("inserted: 1").says("lookback");
+    assert!(next_reconcile(case, "d").is_some());
 
     case.warehouse.exec(
         "update siltline.targets set checkpoint = jsonb_set(
@@ -70,6 +70,25 @@ fn a_window_of_a_copy_stays_open_until_a_later_row_has_arrived() {
     case.start("d", "extract: {method: window, column: stamp, every: 1d}, target: {strategy: append, key: [id]}");
     origin.exec("insert into t values (3, '2020-01-02 13:00+00')");
     case.load("d").counts("read: 2, inserted: 1");
+}
+
+#[test]
+fn a_late_commit_in_a_settled_window_is_loaded_within_a_day_and_purged_rows_stay() {
+    let origin = Cluster::shared().database();
+    let case = foreign(&origin);
+    origin.exec("insert into t values (1, '2020-01-01'), (2, '2020-01-02'), (4, '2020-01-09')");
+    case.start(
+        "d",
+        "extract: {method: window, column: stamp, every: 1d}, target: {strategy: replace}, schedule: {every: 1y}",
+    );
+    origin.exec("insert into t values (3, '2020-01-03'); delete from t where id = 1");
+    case.load("d").counts("read: 1");
+    assert!(next_reconcile(&case, "d").is_some());
+    // That tick would queue a run in `mode: full`.
+    case.warehouse.expect("select next_reconcile_at from siltline.jobs", &["~"]);
+    let_a_day_pass(&case);
+    case.load("d").says("reconcile");
+    case.warehouse.expect("select id from d order by 1", &["1", "2", "3", "4"]);
 }
 
 #[test]

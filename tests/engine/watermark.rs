@@ -1,6 +1,7 @@
 //! Watermarks read little, and skip nothing.
 
 use super::case::Case;
+use super::reconciling::{let_a_day_pass, next_reconcile};
 use crate::support::{Cluster, Rig};
 
 const STAMPED: &str = "create table t (id int primary key, tons int default 0, stamp timestamptz default now())";
@@ -227,8 +228,8 @@ fn a_key_is_deleted_only_when_none_of_its_rows_is_left() {
 #[test]
 fn a_stray_high_id_hides_no_row_that_the_sequence_numbers_later() {
     let case = Case::new("create table t (id serial primary key); insert into t values (default), (50000)");
-    case.start("d", "extract: {method: watermark, column: id}, target: {strategy: append, key: [id]}").says("sequence");
-    case.change("d", "insert into t default values").counts("inserted: 1");
+    case.start("d", "extract: {method: watermark, column: id}, target: {strategy: append, key: [id]}");
+    case.change("d", "insert into t default values").counts("inserted: 1").says("sequence");
     case.change("d", "select setval('t_id_seq', 50000); insert into t default values").counts("inserted: 1");
     case.idle("d").counts("read: 0");
 }
@@ -260,6 +261,56 @@ fn each_transaction_of_a_query_with_several_is_stamped_with_the_start_of_the_fir
         case.source.exec("select pg_advisory_unlock(2)");
     });
     assert_eq!(load_both(), [1, 1]);
+}
+
+#[test]
+fn a_hidden_query_that_the_fence_stops_waiting_for_has_the_job_reconciled() {
+    let case = Case::new("create table t (id int primary key, stamp timestamptz default now())");
+    let role = format!("{}_reader", case.source.name());
+    case.source.exec(&format!("create role {role} login; grant select on t to {role}"));
+    case.connection("src", &case.source.url_as(&role));
+    case.start("d", &by_stamp("lookback: 0s"));
+    assert_eq!(next_reconcile(&case, "d"), None);
+    let waits_for = |lock| {
+        let here = "database = (select oid from pg_database where datname = current_database())";
+        case.source.await_rows(&format!("select objid from pg_locks where not granted and {here}"), &[lock]);
+    };
+    case.source.exec("select pg_advisory_lock(1), pg_advisory_lock(2)");
+    let script = format!(
+        "begin; select pg_advisory_xact_lock(1); commit; {} insert into t values (1); select pg_advisory_xact_lock(2)",
+        "begin; commit;".repeat(30)
+    );
+    let locker = case.source.session();
+    std::thread::scope(|scope| {
+        scope.spawn(|| locker.exec(&script));
+        waits_for("1");
+        case.change("d", "insert into t values (2)");
+        case.source.exec("select pg_advisory_unlock(1)");
+        waits_for("2");
+        let runs = [case.run("d"), case.run_with("d", "mode: full")];
+        case.source.exec("select pg_advisory_unlock(2)");
+        runs[0].clone().says("pg_read_all_stats");
+    });
+    case.idle("d");
+    let_a_day_pass(&case);
+    case.load("d").counts("inserted: 1").says("reconcile");
+    assert_eq!(next_reconcile(&case, "d"), None);
+}
+
+#[test]
+fn a_cached_sequence_beneath_a_view_or_a_query_has_the_job_reconciled() {
+    let case = Case::new(
+        "create table plain (id serial); create table cached (id int generated always as identity (cache 9));
+         create view above as table cached; insert into cached default values",
+    );
+    for (name, source, is_reconciled) in [
+        ("d", "table: above", true),
+        ("e", "query: select id + 0 as id from cached", true),
+        ("f", "query: select * from plain", false),
+    ] {
+        case.start(name, &format!("source: {{{source}}}, extract: {{method: watermark, column: id}}, target: {{strategy: append, key: [id]}}"));
+        assert_eq!(next_reconcile(&case, name).is_some(), is_reconciled, "{source}");
+    }
 }
 
 #[test]

@@ -95,10 +95,47 @@ fn a_rejected_row_is_read_again_with_all_that_share_its_time() {
 }
 
 #[test]
-fn a_first_load_into_a_table_that_has_rows_deletes_the_keys_that_the_source_lacks() {
+fn a_first_load_into_a_table_that_has_rows_deletes_those_that_the_source_lacks_and_has_not_purged() {
     let case = Case::new("create table t (id int primary key, day date); insert into t values (1, '2022-01-01')");
-    case.warehouse.exec("create table d (id int, day date); insert into d values (2, '2021-01-01')");
-    let target = "target: {strategy: scd1, key: [id], on_delete: delete, names: {key: null, run_id: null}}";
-    case.start("d", &format!("extract: {{method: window, column: day, every: 1d}}, {target}"));
-    case.warehouse.expect("select id from d", &["1"]);
+    for (name, target) in [
+        ("d", "strategy: scd1, key: [id], on_delete: delete, names: {key: null, run_id: null}"),
+        ("e", "strategy: replace, names: {run_id: null}"),
+    ] {
+        case.warehouse.exec(&format!(
+            "create table {name} (id int, day date); insert into {name} values (2, '2022-01-02'), (3, '2021-01-01')"
+        ));
+        case.start(name, &format!("extract: {{method: window, column: day, every: 1d}}, target: {{{target}}}"));
+        case.warehouse.expect(&format!("select id from {name} order by 1"), &["1", "3"]);
+    }
+}
+
+#[test]
+fn only_a_full_run_deletes_what_the_source_has_purged() {
+    let case = Case::new(
+        "create table t (id int, code text, day date, kilos int);
+         insert into t values (1, 'a', '2022-01-01', 1), (2, 'b', '2022-01-02', 2), (3, 'c', '2022-01-02', 3)",
+    );
+    let job = |steps: &str, target: &str| {
+        format!("extract: {{method: window, column: day, every: 1d}}, transform: [{steps}], target: {{{target}}}")
+    };
+    let keyed = |key: &str| format!("strategy: scd1, key: [{key}], on_delete: delete");
+    let light = "filter: kilos < 3";
+    let edits = [
+        ("replaced", job("", "strategy: replace"), job(light, "strategy: replace")),
+        ("filtered", job("", &keyed("id")), job(light, &keyed("id"))),
+        ("rekeyed", job("", &keyed("id")), job(light, &keyed("code"))),
+        (
+            "computed",
+            job("derive: {k: code}", &keyed("k")),
+            job(&format!("derive: {{k: upper(code)}}, {light}"), &keyed("k")),
+        ),
+    ];
+    edits.iter().for_each(|(name, before, _)| drop(case.start(name, before)));
+    case.source.exec("delete from t where id = 1");
+    for (name, _, after) in &edits {
+        case.start(name, after).says("everything");
+        case.warehouse.expect(&format!("select id from {name} order by 1"), &["1", "2"]);
+        case.load_with(name, "mode: full");
+        case.warehouse.expect(&format!("select id from {name}"), &["2"]);
+    }
 }

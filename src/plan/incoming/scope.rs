@@ -101,7 +101,10 @@ pub fn conditions(load: &Load, incoming: &Incoming) -> Result<Vec<Predicate>> {
             vec![in_groups(equal(&by, "groups", "target")), with_null]
         }
         Scope::Range { column, from, to, .. } => {
-            let (read, by) = (load.design.source.column(column, "extract.column")?, unit_in_target(load)?);
+            let (read, by) = (
+                load.design.source.column(column, "extract.column")?,
+                [load.design.copy_of(column, "extract.column")?.clone()],
+            );
             let within = within(read, &by[0], from.as_deref(), to)?;
             vec![within.clone(), all![!within, in_groups(equal(&by, "groups", "target"))]]
         }

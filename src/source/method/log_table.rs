@@ -57,7 +57,6 @@ pub async fn extract(
     let oldest = if watches_purges { extreme(session, "min", id.column, id.axis, &from).await?.point() } else { None };
     // Only its sequence shows what has come and gone in an empty log.
     let hides_purges = watches_purges && oldest.is_none() && probe.candidate.is_none();
-    let is_blind = hides_purges || (probe.unfenced.is_some() && settings.cleanup == Cleanup::Keep);
 
     let earlier = context.still_fenced(earlier, &snapshot, &footing).filter(|(_, earlier_storage, _)| {
         let continues = storage.continues(earlier_storage);
@@ -93,6 +92,7 @@ pub async fn extract(
     // The highest id means nothing if it was taken from a log that has since been emptied.
     let probe = if storage.continues(&log.storage) { probe } else { FenceProbe::skipped(clock.now) };
     let fence = probe.advance(fence.map_or_else(|| id.blank(), Clone::clone), context.progress);
+    let is_blind = hides_purges || footing.cascades || (probe.may_leak(&fence) && settings.cleanup == Cleanup::Keep);
     let position = Position::Log { fence, storage, oldest: oldest.map(|oldest| oldest.to_string()) };
     Ok(Extraction { cleanup, ..Extraction::new(selection, snapshot, position) }.resting_on(footing, is_blind))
 }

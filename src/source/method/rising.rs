@@ -21,6 +21,8 @@ pub struct Rising<'a> {
     pub axis: Axis,
     /// What [`Fence::on`] says of a position on this column.
     pub measure: String,
+    /// A sequence may number it. A query's column has its table's default, but no table to ask about.
+    is_fed: bool,
 }
 
 impl<'a> Rising<'a> {
@@ -31,7 +33,8 @@ impl<'a> Rising<'a> {
             return Err(Error::invalid_job(field, message));
         };
         let zone = context.scan.request.extract.zone();
-        Ok(Self { column, axis, measure: format!("{}.{} ({axis:?}, {zone})", shape.title(), column.name) })
+        let is_fed = axis == Axis::Integer && column.has_default && shape.name.is_some();
+        Ok(Self { column, axis, is_fed, measure: format!("{}.{} ({axis:?}, {zone})", shape.title(), column.name) })
     }
 
     pub fn blank(&self) -> Fence {
@@ -75,8 +78,7 @@ impl<'a> Rising<'a> {
             return Ok((FenceProbe::skipped(clock.now), None));
         }
         let highest = extreme(session, "max", self.column, self.axis, from).await?;
-        let is_fed = self.axis == Axis::Integer && self.column.has_default;
-        let issued = if is_fed { session.last_issued(from, self.column).await? } else { None };
+        let issued = if self.is_fed { session.last_issued(from, self.column).await? } else { None };
         let less_margin = |number: i128| Point::Integer(number.saturating_sub(margin.into()));
         let candidate = match highest {
             // In an empty table, the sequence shows what has come and gone.

@@ -10,7 +10,7 @@ use crate::model::shape::Kind;
 use crate::source::point::{Clock, Point};
 use crate::source::session::Session;
 use crate::spec::Watermark;
-use crate::sql::{Predicate, any};
+use crate::sql::{Axis, Predicate, any};
 
 /// Rows carry 32 bits of their writer's id, which can be compared only with recent ones.
 const COMPARABLE_TRANSACTIONS: u64 = 1 << 30;
@@ -56,8 +56,11 @@ pub async fn extract(
         }
     };
     let fence = probe.advance(earlier.map_or_else(|| rising.blank(), |(fence, _)| fence.clone()), context.progress);
+    let may_lag =
+        footing.hides_cached_sequence && rising.axis == Axis::Integer && request.extract.lookback_count()? == 0;
+    let is_blind = probe.may_leak(&fence) || footing.cascades || may_lag;
     let extraction = Extraction::new(selection, snapshot, Position::Watermark { fence, ties: horizon });
-    Ok(extraction.resting_on(footing, probe.unfenced.is_some()))
+    Ok(extraction.resting_on(footing, is_blind))
 }
 
 /// A million rows may share the checkpoint's value. Those that were written before the last read stay behind.

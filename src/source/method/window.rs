@@ -11,6 +11,7 @@ use crate::model::batch::Scope;
 use crate::model::position::Position;
 use crate::model::unit::UnitKind;
 use crate::source::calendar::Calendar;
+use crate::source::extractor::Purged;
 use crate::source::fence::FenceProbe;
 use crate::source::point::{Clock, Point};
 use crate::source::scan::extreme;
@@ -83,15 +84,20 @@ pub async fn extract(
     let selection = match everything {
         false => read(context, &rising, unsettled, closed),
         // Such a source often keeps only recent rows.
-        true if request.spares_purged => {
+        true if request.purged != Purged::Deleted => {
             let oldest = extreme(session, "min", rising.column, rising.axis, &scan.from).await?.point();
             let from = Some(oldest.map_or(closed.to, |oldest| oldest.min(closed.to))).max(closed.from);
-            read(context, &rising, Span { from, ..closed }, closed)
+            let kept = Span { from, ..closed };
+            match request.purged == Purged::KeptByColumn && !replaces_range(context) {
+                true => Selection { scope: kept.scope(&rising, false), ..read_all(context, &rising, closed) },
+                false => read(context, &rising, kept, closed),
+            }
         }
         true => read_all(context, &rising, closed),
     };
     let fence = probe.advance(trusted.map_or_else(|| rising.blank(), Clone::clone), context.progress);
-    let extraction = Extraction::new(selection, snapshot, Position::Window(fence)).resting_on(footing, false);
+    let is_blind = probe.may_leak(&fence);
+    let extraction = Extraction::new(selection, snapshot, Position::Window(fence)).resting_on(footing, is_blind);
     Ok(Extraction { complete: trusted.is_none() || everything, ..extraction })
 }
 
@@ -100,6 +106,11 @@ impl Span {
         let (column, syntax) = (context.scan.of(rising.column), context.scan.syntax);
         let from = self.from.map(|from| format!("{column} >= {}", syntax.point(from)));
         all![from, format!("{column} < {}", syntax.point(self.to))]
+    }
+
+    fn scope(self, rising: &Rising, revisits: bool) -> Scope {
+        let (from, to) = (self.from.map(|from| from.to_string()), self.to.to_string());
+        Scope::Range { column: rising.column.name.clone(), from, to, revisits }
     }
 }
 
@@ -120,12 +131,7 @@ fn read(context: &ReadContext, rising: &Rising, span: Span, closed: Span) -> Sel
         .within(closed.condition(context, rising))
         .and_given()
         .add_to(&mut select, &inside.is_not_true());
-    let scope = Scope::Range {
-        column: rising.column.name.clone(),
-        from: span.from.map(|from| from.to_string()),
-        to: span.to.to_string(),
-        revisits: !(scan.request.pending_units().is_empty() && scan.request.revisits.is_empty()),
-    };
+    let scope = span.scope(rising, !(scan.request.pending_units().is_empty() && scan.request.revisits.is_empty()));
     Selection { select, changes: None, scope }
 }
 

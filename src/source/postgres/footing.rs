@@ -4,8 +4,8 @@ use super::link::Link;
 use super::server::Identity;
 use super::snapshot::is_true;
 use crate::error::Result;
-
 use crate::model::position::Uptime;
+use crate::model::shape::{Kind, Shape};
 use crate::source::session::{Footing, OwnZone, field, only};
 use crate::sql::literal;
 use crate::sql::uptime::{RECOVERED, STARTED};
@@ -18,14 +18,25 @@ const COPIES: &str = "
       FROM pg_locks JOIN pg_class ON pg_class.oid = relation
      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384";
 
+/// Of those tables, whether one owns a cached sequence or has a default that draws on one.
+const CACHED_SEQUENCE: &str = "
+    EXISTS (SELECT FROM pg_sequence, pg_locks
+             WHERE seqcache > 1 AND pid = pg_backend_pid() AND locktype = 'relation'
+               AND (EXISTS (SELECT FROM pg_depend
+                             WHERE (classid, objid) = ('pg_class'::regclass, seqrelid) AND refobjid = relation)
+                    OR EXISTS (SELECT FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+                                WHERE (refclassid, refobjid) = ('pg_class'::regclass, seqrelid) AND adrelid = relation)))";
+
 /// The last checkpoint is a clean shutdown's until the server makes another.
 const LOG: &str = "
     pg_current_wal_insert_lsn() - '0/0',
     (SELECT checkpoint_lsn - '0/0' FROM pg_control_checkpoint() WHERE checkpoint_time <= pg_postmaster_start_time())";
 
-pub async fn footing(link: &mut Link, identity: &Identity) -> Result<Footing> {
+pub async fn footing(link: &mut Link, identity: &Identity, source: &Shape) -> Result<Footing> {
+    let cached = if source.name.is_none() || source.kind == Kind::View { CACHED_SEQUENCE } else { "false" };
     let log = if identity.knows_control && !identity.standby { LOG } else { "0, NULL" };
-    let row = only(link.run(&format!("SELECT *, {STARTED}, {RECOVERED}, {log} FROM ({COPIES}) AS copies")).await?)?;
+    let row =
+        only(link.run(&format!("SELECT *, {STARTED}, {RECOVERED}, {log}, {cached} FROM ({COPIES}) AS copies")).await?)?;
     let uptime = Uptime { started: field(&row, 2)?, recovered: row[3].clone(), log_position: field(&row, 4)? };
     Ok(Footing {
         // A standby replays only what its primary has flushed, and one address may stand for several.
@@ -37,6 +48,7 @@ pub async fn footing(link: &mut Link, identity: &Identity) -> Result<Footing> {
             _ => None,
         },
         cascades: false,
+        hides_cached_sequence: is_true(&row, 6),
     })
 }
 

@@ -1,6 +1,9 @@
 //! What a server says of itself: who it is, its time, and its open transactions.
 
+use std::time::Duration;
+
 use chrono::DateTime;
+use itertools::Itertools;
 
 use super::link::{APPLICATION, Link};
 use super::rows::Leniency;
@@ -90,10 +93,21 @@ impl Identity {
     /// A transaction has its `now()` before it has an xid, so this goes by its start, which all the transactions of one
     /// query share, or where that is hidden by its virtual id.
     /// One that is prepared loses its virtual id, so the prepared ones are listed afterwards.
-    pub async fn open_transactions(&self, link: &mut Link, (own_id, own_name): (&str, &str)) -> Result<Open> {
+    pub async fn open_transactions(&self, link: &mut Link, own: (&str, &str)) -> Result<Open> {
         if self.standby {
             return Ok(Open::Hidden("a standby cannot see the primary's open transactions"));
         }
+        let mut listed = Self::list(link, own).await?;
+        // A hidden session that holds no lock may only be between two transactions of one query.
+        if listed.contains(&None) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            listed.extend(Self::list(link, own).await?);
+        }
+        Ok(Open::Listed(listed.into_iter().flatten().unique().collect()))
+    }
+
+    /// With a `None` if any session is hidden.
+    async fn list(link: &mut Link, (own_id, own_name): (&str, &str)) -> Result<Vec<Option<String>>> {
         let listed = sqlx::query_scalar(
             "SELECT concat($4::text, pid, coalesce(' since ' || (xact_start AT TIME ZONE 'UTC') || ' UTC', ' in ' || virtualxid))
                FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -103,10 +117,13 @@ impl Identity {
                 AND (virtualxid, application_name) <> ($2, $3)
               UNION ALL
              SELECT format('%s%s, prepared', $5::text, transaction)
-               FROM pg_prepared_xacts WHERE database = current_database()",
+               FROM pg_prepared_xacts WHERE database = current_database()
+              UNION ALL
+             SELECT NULL WHERE EXISTS (SELECT FROM pg_stat_activity
+                                        WHERE datname = current_database() AND usesysid IS NOT NULL AND state IS NULL)",
         );
         let listed = listed.bind(APPLICATION).bind(own_id).bind(own_name).bind(SESSION).bind(TRANSACTION);
-        Ok(Open::Listed(listed.fetch_all(link.conn()).await.map_err(Error::source)?))
+        listed.fetch_all(link.conn()).await.map_err(Error::source)
     }
 }
 

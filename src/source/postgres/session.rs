@@ -115,8 +115,8 @@ impl Session for Postgres {
         Ok(snapshot)
     }
 
-    async fn footing(&mut self, _source: &Shape) -> Result<Footing> {
-        footing::footing(&mut self.link, &self.identity).await
+    async fn footing(&mut self, source: &Shape) -> Result<Footing> {
+        footing::footing(&mut self.link, &self.identity, source).await
     }
 
     async fn own_zone(&mut self) -> Result<Option<OwnZone>> {

@@ -38,6 +38,9 @@ impl Play<'_> {
         self.pending.needs_full |= census.differs_unseen_from(&self.census, &self.recipe);
         // A first run reads everything, so there is nothing that it could miss.
         self.pending.needs_full &= self.last_load.is_some();
+        // But a window takes the undated row of a table that it takes over for one that the source has purged.
+        self.pending.needs_full |=
+            self.last_load.is_none() && self.recipe.method == Method::Window && self.table.rows().next().is_some();
         let run = self.rehearse_and_run(round)?;
         let (twin_run, mut expected) = (self.desk.run_twin(), self.plain());
         let failures = expected.failures(&self.recipe);
