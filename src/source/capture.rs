@@ -1,13 +1,15 @@
 //! What `trigger` needs of a database: a change table that triggers fill, and a record of who reads it.
 
 mod reads;
+mod unknown;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-pub use self::reads::{Reads, is_in_conditions, present_values};
+pub use self::reads::{Reads, is_in_conditions};
+pub use self::unknown::Unknown;
 use super::scan::Scan;
 use super::session::{Session, Snapshot};
 use crate::error::Result;
@@ -16,6 +18,7 @@ use crate::model::position::CaptureMark;
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
 use crate::spec::Trigger;
+use crate::sql::Predicate;
 
 /// Reasons why the changes do not tell the whole story.
 pub const RESTORED: &str = "the source database was restored, or lost in a crash what had been read";
@@ -97,6 +100,9 @@ pub struct Images {
     /// The table's columns, then `dw_transaction`, `dw_sign` (positive after a change, negative before it),
     /// `dw_id` (rising for any one row) and `dw_at`.
     pub all: String,
+    /// With this, `all` also has `dw_doubt`, which is true of an image that cannot be loaded. The states among those
+    /// that meet this condition are to be rejected. It takes a read of everything.
+    pub doubtful: Option<Predicate>,
     /// Where that is less work, the same in two parts.
     pub by_key: Option<ImagesByKey>,
     /// The place among the changes, and the time, of each `TRUNCATE`.

@@ -109,20 +109,6 @@ impl Reads {
     }
 }
 
-/// For each `gained` column, its value in the row that the image `of` has become: a column that a job begins to read
-/// is filled with its present values. `None` if it takes one of them to tell which row or unit an image is of.
-pub fn present_values(scan: &Scan, gained: &[&Column], of: &str) -> Option<BTreeMap<String, String>> {
-    let (syntax, key) = (scan.syntax, scan.request.shape.keys().next());
-    let value = |column: &&Column| {
-        let key = key.filter(|key| !key.contains(&column.name) && !scan.by.contains(column))?;
-        let same = key.iter().map(|name| format!("dw_live.{0} = {of}.{0}", syntax.ident(name))).join(" AND ");
-        let value =
-            format!("(SELECT dw_live.{} FROM {} AS dw_live WHERE {same})", syntax.ident(&column.name), scan.from);
-        Some((column.name.clone(), value))
-    };
-    gained.iter().map(value).collect()
-}
-
 /// Whether `column` may decide if a row counts as live.
 pub fn is_in_conditions(scan: &Scan, column: &Column) -> bool {
     scan.filter.iter().chain(&scan.deleted_when).any(|sql| mentions(sql, &column.name))

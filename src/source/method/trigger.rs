@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::context::ReadContext;
 use super::extraction::{Extraction, History, Selection};
 use crate::error::{Error, Result};
+use crate::model::batch::BAD_VALUE;
 use crate::model::position::Position;
 use crate::model::shape::Kind;
 use crate::model::unit::UnitKind;
@@ -13,8 +14,9 @@ use crate::source::scan::Scan;
 use crate::source::select::{Branch, Select};
 use crate::source::wanted::Wanted;
 use crate::spec::{Install, Trigger};
-use crate::sql::{Predicate, all, render};
+use crate::sql::{Predicate, all, literal, render};
 
+const CAPTURED: &str = "dw_captured";
 const IMAGES: &str = "dw_images";
 const ORDERED: &str = "dw_ordered";
 const STATES: &str = "dw_states";
@@ -50,7 +52,10 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>, trigge
         if resumes {
             selection = Selection::units(scan, changed_units(scan, images.all, images.by_key));
         } else {
-            selection.select.with.push((IMAGES, images.all));
+            match images.doubtful {
+                Some(condition) => set_aside(scan, &mut selection.select, images.all, condition),
+                None => selection.select.with.push((IMAGES, images.all)),
+            }
             selection.select.purpose += ", and the states that were captured";
             (history.truncations, history.undecodable) = (images.truncations, images.undecodable);
         }
@@ -98,8 +103,17 @@ fn refuse_unless_table(scan: &Scan) -> Result<()> {
 }
 
 fn refuse_working_names(scan: &Scan) -> Result<()> {
-    const TAKEN: [&str; 8] =
-        ["dw_id", "dw_at", "dw_sign", "dw_transaction", "dw_last_transaction", "dw_place", "dw_rank", "dw_repeats"];
+    const TAKEN: [&str; 9] = [
+        "dw_id",
+        "dw_at",
+        "dw_sign",
+        "dw_transaction",
+        "dw_last_transaction",
+        "dw_place",
+        "dw_rank",
+        "dw_repeats",
+        "dw_doubt",
+    ];
     match scan.request.shape.columns.iter().find(|column| TAKEN.contains(&column.name.as_str())) {
         Some(column) => Err(Error::invalid_job(
             "extract.method",
@@ -120,6 +134,17 @@ enum States {
     All,
     /// All but those of each key's last transaction, for which its live row speaks.
     Superseded,
+}
+
+/// Defines `IMAGES` as those that are not in doubt, and adds the other states that meet `condition` as rejects.
+fn set_aside(scan: &Scan, select: &mut Select, images: String, condition: Predicate) {
+    select.with.extend([(CAPTURED, images), (IMAGES, format!("SELECT * FROM {CAPTURED} WHERE NOT dw_doubt"))]);
+    select.branches.push(Branch {
+        seen_at: Some("dw_at".to_owned()),
+        sequence: Some("dw_id".to_owned()),
+        verdict: Some(literal(BAD_VALUE)),
+        ..Branch::new(scan, aliased(scan, CAPTURED), all!["dw_doubt", "dw_sign > 0", condition])
+    });
 }
 
 /// Adds what transactions left of each key. Where one both ended and began a row, the row stands.

@@ -139,12 +139,13 @@ fn a_timestamp_is_captured_exactly_in_the_hour_that_the_writers_zone_repeats() {
 }
 
 #[test]
-fn a_widened_column_invents_no_state() {
+fn a_widened_column_keeps_its_values_and_rounds_none() {
     let case = MySqlCase::new("create table t (id int primary key, kilos decimal(5, 1)); insert into t values (1, 1)");
     case.start("d", HISTORY);
-    case.source.exec("alter table t modify kilos decimal(12, 3); update t set kilos = 1.234");
-    case.change("d", "update t set kilos = 99999999").counts("updated: 1, deleted: 0").says("not recorded");
-    case.warehouse.expect("select kilos from d order by dw_version", &["1.000", "99999999.000"]);
+    case.source.exec("update t set kilos = 2.5; alter table t modify kilos decimal(12, 3); update t set kilos = 3");
+    case.source.exec("update t set kilos = 1.234");
+    case.change("d", "update t set kilos = 99999999").counts("updated: 1, deleted: 0");
+    case.warehouse.expect("select kilos from d order by dw_version", &["1.000", "2.500", "3.000", "99999999.000"]);
 }
 
 #[test]

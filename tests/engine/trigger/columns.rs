@@ -138,6 +138,14 @@ fn an_unread_column_may_refuse_null_and_lie_elsewhere_in_a_partition() {
 }
 
 #[test]
+fn an_unread_value_that_has_no_text_fails_no_write() {
+    let case = Case::new(&SCANNED.replace("scan text default 'secret'", "scan numeric[]"));
+    case.start("d", &without_scan());
+    // As text it would take more than the 1 GB that a value may.
+    case.change("d", "update t set stage = 'loaded', scan = array_fill(1e131071, array[8500])").counts("updated: 1");
+}
+
+#[test]
 fn a_value_that_is_too_large_to_copy_fails_no_write() {
     let case =
         Case::new("create table t (id int primary key, stage text, n numeric[]); insert into t values (1, 'packed')");
@@ -150,4 +158,62 @@ fn a_value_that_is_too_large_to_copy_fails_no_write() {
     }
     case.change("d", "update t set stage = 'landed'").counts("rejected: 1, deleted: 0").says("too large");
     case.warehouse.expect(STAGES, &["packed loaded small landed"]);
+}
+
+#[test]
+fn states_outlive_a_change_to_any_other_type_and_are_rejected_if_it_is_the_keys() {
+    let case = Case::new(
+        "create table t (id int primary key, stage text, bay text); insert into t values (1, 'packed', 'b1')",
+    );
+    case.start("d", &format!("transform: [{{derive: {{bay: 'bay::text', id: 'id::int'}}}}], {HISTORY}"));
+    case.source.exec("update t set stage = 'loaded'");
+    case.source.exec("alter table t alter bay type int using substr(bay, 2)::int; update t set stage = 'shipped'");
+    case.change("d", "update t set stage = 'landed'").counts("rejected: 0");
+    case.warehouse.expect(STAGES, &["packed loaded shipped landed"]);
+
+    case.source.exec("update t set stage = 'sorted'");
+    let run = case.change("d", "alter table t alter id type text; update t set stage = 'handed'").counts("deleted: 0");
+    assert_eq!(case.rejected(&run, "stage"), ["handed", "sorted"]);
+    case.warehouse.expect(STAGES, &["packed loaded shipped landed handed"]);
+    case.idle("d").counts("read: 0, rejected: 0");
+}
+
+#[test]
+fn a_state_that_cannot_do_without_a_newly_read_column_is_rejected() {
+    for (key, rejected, stages) in [
+        ("primary key", &["fleeting"][..], "packed loaded landed"),
+        ("", &["fleeting", "landed", "loaded"], "packed landed"),
+    ] {
+        let case = Case::new(&SCANNED.replace("primary key", key));
+        case.source.exec("insert into t (id, stage) values (2, 'packed')");
+        case.start("d", &without_scan());
+        for change in ["'fleeting' where id = 2", "'loaded' where id = 1", "'landed' where id = 1"] {
+            case.source.exec(&format!("update t set stage = {change}"));
+        }
+        case.job("d", &format!("source: {{exclude: [scan], where: scan is not null}}, {HISTORY}"));
+        let run = case.change("d", "delete from t where id = 2").counts("deleted: 1");
+        assert_eq!(case.rejected(&run, "stage"), rejected);
+        case.warehouse.expect(STAGES, &[stages]);
+    }
+}
+
+#[test]
+fn a_condition_on_a_column_that_was_just_added_drops_no_state() {
+    let case = Case::new(SCANNED);
+    case.start("d", HISTORY);
+    case.source.exec("update t set stage = 'loaded'; alter table t add listed int not null default 1");
+    case.job("d", &format!("source: {{where: listed = 1}}, {HISTORY}"));
+    case.change("d", "update t set stage = 'landed'").counts("deleted: 0");
+    case.warehouse.expect(STAGES, &["packed loaded landed"]);
+}
+
+#[test]
+fn only_a_state_whose_fields_fit_two_layouts_is_rejected() {
+    let case = Case::new(SCANNED);
+    case.start("d", HISTORY);
+    for change in ["add depot text; update t set stage = 'loaded'", "drop scan; update t set stage = 'landed'"] {
+        case.source.exec(&format!("alter table t {change}"));
+    }
+    case.load("d").counts("rejected: 1, deleted: 0");
+    case.warehouse.expect(STAGES, &["packed loaded landed"]);
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::definer::{Definer, is_role};
 use super::layout::{alterations, definition};
 use super::objects::{EVENTS, Objects, digest};
-use super::triggers::Triggers;
+use super::triggers::{FACTOR, Triggers};
 use crate::error::Result;
 use crate::model::shape::{Column, Shape};
 use crate::source::capture::{Reads, STALE_SCRIPT};
@@ -41,6 +41,8 @@ pub struct Installation<'a> {
     labels: Vec<String>,
     /// Every part is there, and fits the table as it is now.
     pub sound: bool,
+    /// The triggers copy what they can of a row once its columns have changed, and round no value.
+    pub is_careful: bool,
     pub has_readers: bool,
     pub has_columns: bool,
     /// Neither holds if there are no triggers.
@@ -89,6 +91,7 @@ impl<'a> Installation<'a> {
             copies,
             labels: found.iter().filter_map(|trigger| trigger[1].clone()).collect(),
             sound,
+            is_careful: code.contains(FACTOR),
             has_readers,
             has_columns,
             runs_as_role,

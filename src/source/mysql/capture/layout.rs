@@ -51,12 +51,37 @@ fn holds_values_of(column: &Column, earlier: &Column) -> bool {
     column.declared == earlier.declared || (widened && keeps_characters && (then.unsigned || !now.unsigned))
 }
 
+/// Whether `column` can take over `copy` with all that it holds.
+fn inherits(column: &Column, copy: &Column) -> bool {
+    stored_type(column) == stored_type(copy) || holds_values_of(&stored(column), copy)
+}
+
+/// Whether what was copied of a column as it was `earlier` is still there, and means the same.
+pub fn keeps_copies(column: &Column, earlier: &Column) -> bool {
+    let is_instant = |column| Declared::of(column).family == "timestamp";
+    is_instant(column) == is_instant(earlier) && holds_values_of(column, earlier) && inherits(column, &stored(earlier))
+}
+
+/// That the copy of a column would round `value`, which raises no error. It can once the column has been widened.
+pub fn is_rounded(column: &Column, value: &str) -> Option<String> {
+    let declared = Declared::of(column);
+    match declared.family {
+        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" => Some(format!("{value} <> floor({value})")),
+        "decimal" => {
+            let scale = column.ty.modifiers().get(1).copied().unwrap_or(0);
+            Some(format!("{value} <> round({value}, {scale})"))
+        }
+        "datetime" | "timestamp" | "time" => {
+            let lacking = 6_u32.checked_sub(declared.length().unwrap_or(0)).filter(|digits| *digits > 0)?;
+            Some(format!("microsecond({value}) % {} <> 0", 10_u32.pow(lacking)))
+        }
+        _ => None,
+    }
+}
+
 /// What would turn `copies` into the columns of `table`, keeping what they hold wherever that still fits.
 pub fn alterations(table: &Shape, copies: &[Column]) -> Vec<String> {
-    let kept = |copy: &Column| {
-        let fits = |column: &Column| stored_type(column) == stored_type(copy) || holds_values_of(&stored(column), copy);
-        table.columns.iter().any(|column| column.name == copy.name && fits(column))
-    };
+    let kept = |copy: &Column| table.columns.iter().any(|column| column.name == copy.name && inherits(column, copy));
     let dropped = copies.iter().filter(|copy| !kept(copy)).map(|copy| format!("DROP {}", ident(&copy.name)));
     let mended = |column: &Column| match copies.iter().find(|copy| copy.name == column.name && kept(copy)) {
         Some(copy) if stored_type(copy) == stored_type(column) => None,

@@ -4,6 +4,7 @@
 //! and so "up to batch n" is exactly what one snapshot saw. A change that commits late joins a later batch.
 
 mod definer;
+mod images;
 mod installation;
 mod layout;
 mod objects;
@@ -20,31 +21,29 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::images::Unread;
 use self::installation::Installation;
 use self::objects::Objects;
 use self::readers::{Reader, Registration, after};
-use self::triggers::{BEFORE_UPDATE, NO_IMAGE};
+use self::triggers::{BEFORE_UPDATE, PARTIAL};
 use self::upkeep::{Survey, Upkeep};
 use super::describe::is_about;
 use super::fault::{MISSING, is_among, refused};
-use super::link::{Link, is_true};
+use super::link::Link;
 use super::server::{self, Role};
 use super::session::MySql;
-use super::syntax::{MySqlSyntax, ident};
+use super::syntax::MySqlSyntax;
 use crate::error::{Error, Result};
 use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position};
 use crate::model::report::Progress;
-use crate::model::shape::{Column, Shape};
-use crate::source::capture::{
-    Capture, Captured, Images, Keep, NEW_COLUMN, PRUNED, RESTORED, Reads, is_in_conditions, present_values,
-};
+use crate::model::shape::Shape;
+use crate::source::capture::{Capture, Captured, Images, Keep, NEW_COLUMN, PRUNED, RESTORED};
 use crate::source::point::Point;
 use crate::source::scan::Scan;
 use crate::source::session::{Open, field, only, unexpected};
 use crate::source::syntax::Syntax;
 use crate::spec::{Install, Trigger};
-use crate::sql::{render, wrapped};
 
 /// What a checkpoint records of the capture that it is a position in.
 #[derive(Serialize, Deserialize)]
@@ -59,17 +58,13 @@ struct Installed {
     read_at: Option<DateTime<Utc>>,
     #[serde(default)]
     tally: Option<i64>,
+    #[serde(default)]
+    is_careful: bool,
 }
 
 impl Installed {
     fn of(mark: &CaptureMark) -> Option<(Self, u64)> {
         Self::deserialize(&mark.installation).ok().zip(mark.read.parse().ok())
-    }
-
-    /// Whether what was captured since is what the table held. The triggers round a value to the type that they know.
-    fn fits(&self, table: &Shape, reads: &Reads) -> bool {
-        let mut read = table.columns.iter().filter(|column| reads.includes(table, column));
-        read.all(|column| self.columns.get(&column.name).is_none_or(|was| *was == column.declared))
     }
 }
 
@@ -157,6 +152,7 @@ impl Capture for MySql {
             objects: objects.clone(),
             stamp: survey.installation.stamp.clone(),
             read_at: Some(captured.snapshot.read_at),
+            is_careful: survey.installation.is_careful,
             tally: truncation::tally(&mut self.link, scan).await?,
             registered: registration.as_ref().map(|registration| registration.since.clone()).unwrap_or_default(),
             columns: table.columns.iter().map(|column| (column.name.clone(), column.declared.clone())).collect(),
@@ -196,7 +192,7 @@ impl Capture for MySql {
         let sql = format!(
             "SELECT count(*), timestampdiff(MICROSECOND, min(dw_at), utc_timestamp(6)) / 1e6,
                     (SELECT data_length + index_length FROM information_schema.tables WHERE {})
-               FROM {} WHERE {} AND dw_sign <> {BEFORE_UPDATE}",
+               FROM {} WHERE {} AND dw_sign NOT IN ({BEFORE_UPDATE}, {BEFORE_UPDATE} * {PARTIAL})",
             is_about(&objects.name("changes")),
             objects.changes(),
             after(&read.to_string())
@@ -246,19 +242,21 @@ impl MySql {
             Some(read_at) => format!("dw_at > {}", MySqlSyntax.point(Point::Instant(read_at))),
             None => return Ok((None, loss.map(str::to_owned))),
         };
-        let failed = format!("SELECT EXISTS (SELECT 1 FROM {changes} WHERE {unread} AND dw_sign = {NO_IMAGE})");
-        let failed = is_true(&only(self.link.run(&failed).await?)?, 0);
-        let mut gained = survey.reads.gained_since(table, earlier.read_at);
-        // A column that was added is NULL in the images, which must not decide whether they count.
-        gained.retain(|column| earlier.columns.contains_key(&column.name) || is_in_conditions(scan, column));
-        // An update that left only its old image would pass for a delete.
-        let present = present_values(scan, &gained, &changes).filter(|_| !failed && earlier.fits(table, &survey.reads));
-        if present.is_none() && scan.request.every_state {
-            progress.warn("some states that came and went are not recorded: the triggers did not fit the table then");
-        }
+        let (gained, is_reshaped) = (survey.reads.gained_since(table, earlier.read_at), earlier.columns != now.columns);
+        let images = Unread {
+            scan,
+            reads: &survey.reads,
+            gained: &gained,
+            earlier: &earlier.columns,
+            was_careful: earlier.is_careful,
+            is_reshaped,
+            changes: &changes,
+            condition: &unread,
+        };
+        let (images, failed) = images.images(&mut self.link).await?;
         let gap = match () {
             () if loss.is_some() => loss,
-            () if earlier.columns != now.columns => Some("the table's columns changed"),
+            () if is_reshaped => Some("the table's columns changed"),
             () if earlier.stamp != now.stamp => Some("the table's triggers or partitions changed"),
             () if failed => Some("some changes could not be captured"),
             () if !gained.is_empty() => Some(NEW_COLUMN),
@@ -268,25 +266,7 @@ impl MySql {
                 truncation::doubt(&mut self.link, table, &unread, earlier.tally).await?
             }
         };
-        let images = |present: BTreeMap<String, String>| {
-            let value = |column: &Column| match present.get(&column.name) {
-                Some(value) => format!("{value} AS {}", ident(&column.name)),
-                None => ident(&column.name),
-            };
-            // A statement's changes share their connection and their time, and stand in for a transaction.
-            let all = render!(
-                "
-                SELECT {columns},
-                       concat(dw_session, ' ', dw_at) AS dw_transaction, dw_sign, dw_id, dw_at
-                  FROM {changes}
-                 WHERE {unread}",
-                columns = wrapped(table.columns.iter().map(value)),
-                changes,
-                unread = format!("{unread} AND dw_sign <> {NO_IMAGE}"),
-            );
-            Images { all, ..Images::default() }
-        };
-        Ok((present.map(images), gap.map(str::to_owned)))
+        Ok((Some(images), gap.map(str::to_owned)))
     }
 
     /// Forgets `leaving`, removes the captures that are abandoned, and prunes the others.
@@ -338,8 +318,8 @@ async fn warn_of_cascades(link: &mut Link, installation: &Installation<'_>, prog
     let keys = super::footing::cascades(link, installation.name).await?;
     for key in &keys {
         progress.warn(format!(
-            "the foreign key `{key}` changes rows without firing a trigger; only a full run, such as \
-             `extract.reconcile`, finds those changes"
+            "the foreign key `{key}` changes rows without firing a trigger, so those changes are loaded when the job \
+             is reconciled"
         ));
     }
     Ok(!keys.is_empty())

@@ -4,13 +4,13 @@
 
 use itertools::Itertools;
 
-use super::layout::{copy_of, stored_type};
+use super::layout::{copy_of, is_rounded, stored_type};
 use super::objects::{EVENTS, Objects, digest};
 use crate::model::shape::{Column, Shape};
 use crate::source::capture::Reads;
 use crate::source::mysql::syntax::{MySqlSyntax, ident};
 use crate::source::syntax::Syntax;
-use crate::sql::{TableName, lines, render, wrapped};
+use crate::sql::{Predicate, TableName, lines, render, wrapped};
 
 /// `dw_sign` of the image from before an update, which the row after it completes.
 pub const BEFORE_UPDATE: i8 = -1;
@@ -18,6 +18,11 @@ pub const BEFORE_UPDATE: i8 = -1;
 pub const NO_IMAGE: i8 = 0;
 pub const DELETED: i8 = -2;
 pub const WRITTEN: i8 = 1;
+/// Multiplies `dw_sign` where NULL stands for a value that could not be copied.
+pub const PARTIAL: i8 = 3;
+/// Names a variable of triggers that write such images.
+pub const FACTOR: &str = "dw_factor";
+const FAIL: &str = "SIGNAL SQLSTATE '45000'";
 
 #[derive(Clone, Copy)]
 pub struct Triggers<'a> {
@@ -52,8 +57,9 @@ impl Triggers<'_> {
         EVENTS.map(|event| self.trigger(&create, event))
     }
 
-    /// A trigger must name its columns, so it outlives their change only by catching the error and leaving a note.
-    /// Without its table (1146) or procedure (1305) it does nothing: the next run misses them, and reads everything.
+    /// A trigger must name its columns, so it outlives their change only by catching the error. If no image can be
+    /// written at all, it leaves a note. Without its table (1146), a column of that (1054) or its procedure (1305) it does
+    /// nothing: the next run misses them, and reads everything.
     fn trigger(self, create: &str, event: &str) -> String {
         let signs: &[i8] = match event {
             "insert" => &[WRITTEN],
@@ -64,31 +70,86 @@ impl Triggers<'_> {
             "
             {create} TRIGGER {trigger} AFTER {event} ON {table} FOR EACH ROW
             {label}: BEGIN
-                DECLARE EXIT HANDLER FOR 1146, 1305 BEGIN END;
-                DECLARE EXIT HANDLER FOR SQLEXCEPTION, SQLWARNING
-                    {note};
-                {images};
+                {variables}
+                DECLARE {FACTOR} tinyint;
+                DECLARE EXIT HANDLER FOR 1054, 1146, 1305 BEGIN END;
+                BEGIN
+                    DECLARE EXIT HANDLER FOR SQLEXCEPTION, SQLWARNING
+                        {note};
+                    {images};
+                END;
             END",
             create,
             trigger = self.objects.sql(event),
             event = event.to_uppercase(),
             table = MySqlSyntax.table(self.name),
             label = self.label(),
+            variables =
+                self.copied().map(|(name, column)| format!("DECLARE {name} {};", stored_type(column))).join("\n"),
+            FACTOR,
             note = self.note(),
             images = signs.iter().map(|sign| self.image(*sign)).join(";\n"),
         )
     }
 
+    /// The columns that are copied, each with the name of its variable.
+    fn copied(&self) -> impl Iterator<Item = (String, &Column)> {
+        let columns = (1..).zip(&self.table.columns).filter(|(_, column)| self.copies.includes(self.table, column));
+        columns.map(|(nth, column)| (format!("value_{nth}"), column))
+    }
+
+    /// All at once, or failing that column by column.
     fn image(self, sign: i8) -> String {
         let row = if sign == WRITTEN { "NEW" } else { "OLD" };
-        self.call(sign, self.table.columns.iter().map(|column| self.value(row, column)))
+        let rounds = |column: &Column| is_rounded(column, &format!("{row}.{}", ident(&column.name)));
+        let attempt = |(variable, column): (String, &Column)| {
+            let value = copy_of(row, column);
+            let check = rounds(column).map(|_| format!("IF {variable} <> {value} THEN {FAIL}; END IF;"));
+            render!(
+                "
+                BEGIN
+                    DECLARE EXIT HANDLER FOR SQLEXCEPTION, SQLWARNING SET {variable} = NULL, {FACTOR} = {PARTIAL};
+                    SET {variable} = {value};
+                    {check}
+                END;",
+                variable,
+                value,
+                check = check.unwrap_or_default(),
+                FACTOR,
+                PARTIAL,
+            )
+        };
+        let variable = |column: &Column| {
+            self.copied().find(|(_, copied)| *copied == column).map_or_else(|| "NULL".to_owned(), |(name, _)| name)
+        };
+        render!(
+            "
+            BEGIN
+                DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+                    SET {FACTOR} = 1;
+                    {attempts}
+                    {slowly};
+                END;
+                BEGIN
+                    DECLARE EXIT HANDLER FOR SQLWARNING {FAIL};
+                    IF {rounds} THEN {FAIL}; END IF;
+                END;
+                {quickly};
+            END",
+            attempts = self.copied().map(attempt).join("\n"),
+            slowly = self.call(format!("{sign} * {FACTOR}"), self.table.columns.iter().map(variable)),
+            rounds = Predicate::any(self.copied().filter_map(|(_, column)| rounds(column))),
+            quickly = self.call(sign.to_string(), self.table.columns.iter().map(|column| self.value(row, column))),
+            FACTOR,
+            FAIL,
+        )
     }
 
     fn note(self) -> String {
-        self.call(NO_IMAGE, self.table.columns.iter().map(|_| "NULL".to_owned()))
+        self.call(NO_IMAGE.to_string(), self.table.columns.iter().map(|_| "NULL".to_owned()))
     }
 
-    fn call(self, sign: i8, values: impl Iterator<Item = String>) -> String {
+    fn call(self, sign: String, values: impl Iterator<Item = String>) -> String {
         render!("CALL {name}({sign},\n    {values})", name = self.objects.procedure(), sign, values = wrapped(values))
     }
 

@@ -41,7 +41,10 @@ pub struct Survey<'a> {
 impl Survey<'_> {
     fn has_right_columns(&self) -> bool {
         let installation = &self.installation;
-        installation.sound && installation.copies == self.wanted && (installation.has_columns || self.is_recorded)
+        installation.sound
+            && installation.is_careful
+            && installation.copies == self.wanted
+            && (installation.has_columns || self.is_recorded)
     }
 }
 

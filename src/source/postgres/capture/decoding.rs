@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::layout::Layout;
 use crate::model::shape::Column;
 use crate::source::capture::Reads;
 use crate::source::scan::Scan;
@@ -21,18 +22,22 @@ pub struct Decoder<'a> {
     scan: &'a Scan<'a>,
     /// The columns that images may hold no value of.
     blanks: Vec<&'a Column>,
+    /// The text of one of those may be of another type.
+    has_retyped: bool,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(scan: &'a Scan<'a>, reads: &Reads, gained: &[&Column]) -> Self {
+    /// `earlier` is the table's layout when the images began.
+    pub fn new(scan: &'a Scan<'a>, reads: &Reads, unknown: &[&Column], earlier: &Layout) -> Self {
         let table = scan.request.shape;
-        let is_blank = |column: &&Column| !reads.includes(table, column) || gained.contains(column);
-        Self { scan, blanks: table.columns.iter().filter(is_blank).collect_vec() }
+        let is_blank = |column: &&Column| !reads.includes(table, column) || unknown.contains(column);
+        let blanks = table.columns.iter().filter(is_blank).collect_vec();
+        Self { scan, has_retyped: blanks.iter().any(|column| earlier.is_retyped(column)), blanks }
     }
 
     /// A domain may refuse the NULL that stands for a value which was not copied, and so fail a cast of the whole row.
     pub fn casts_whole_rows(&self) -> bool {
-        self.blanks.iter().all(|column| ColumnType::new(&column.declared) == column.ty)
+        !self.has_retyped && self.blanks.iter().all(|column| ColumnType::new(&column.declared) == column.ty)
     }
 
     /// A FROM item that gives `image` as `dw_row`.

@@ -1,7 +1,5 @@
 //! Turning the change table's text back into rows.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 
 use super::decoding::{Decoder, FIELD};
@@ -11,7 +9,7 @@ use super::undecodable::{Trial, has_passed, parses};
 use super::upkeep::Survey;
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, Portability, Storage};
-use crate::source::capture::{Images, ImagesByKey, present_values};
+use crate::source::capture::{Images, ImagesByKey, Unknown};
 use crate::source::postgres::link::Link;
 use crate::source::scan::Scan;
 use crate::source::session::{field, instant};
@@ -23,8 +21,8 @@ const IS_TRUNCATION: &str = "old_row IS NULL AND new_row IS NULL";
 pub struct Unread<'a> {
     pub scan: &'a Scan<'a>,
     pub survey: &'a Survey<'a>,
-    /// The columns that the job has begun to read since.
-    pub gained: Vec<&'a Column>,
+    /// The columns of which they hold no value that the job can use.
+    pub unknown: Vec<&'a Column>,
     pub now: &'a Installed,
     pub earlier: &'a Installed,
     pub earlier_storage: &'a Storage,
@@ -44,7 +42,6 @@ impl Unread<'_> {
     pub async fn images(&self, link: &mut Link) -> Result<Option<Decoded>> {
         let (shape, layout) = (self.scan.request.shape, &self.now.layout);
         let reshaped = !layout.has_columns_of(&self.earlier.layout);
-        let Some(computed) = self.computed() else { return Ok(None) };
         let kinds = format!(
             "SELECT DISTINCT part, {fields}, NULL::xid8,
                     CASE WHEN old_row = {NO_OLD_IMAGE} OR new_row = {NO_NEW_IMAGE} THEN 1 END::bigint, NULL::bigint
@@ -66,32 +63,38 @@ impl Unread<'_> {
         let truncations: Vec<_> =
             truncations.iter().map(|row| Ok::<_, Error>((field(row, 3)?, instant(row, 4)?))).try_collect()?;
         let (mut rearrangements, narrowed) = (Vec::new(), layout.narrowed_since(&self.earlier.layout));
-        let has_stand_ins = kinds.iter().any(|kind| kind[3].is_some());
+        let mut has_stand_ins = kinds.iter().any(|kind| kind[3].is_some());
         for kind in kinds.iter().filter(|kind| kind[1].as_deref() != Some("0")) {
             let (part, count): (String, _) = (field(kind, 0)?, field(kind, 1).ok());
             let is_new = part != ANY_PART && !self.earlier_storage.files.contains_key(&part);
-            let known = (!is_new || shape.storage.files.contains_key(&part)) && narrowed.is_some();
-            let Some(fields) = layout.fields(&self.earlier.layout, &part, is_new, count).filter(|_| known) else {
-                return Ok(None);
-            };
-            if fields != layout.numbers() {
-                rearrangements.push(rearrangement(&part, &fields, &layout.numbers()));
+            let is_known = !is_new || shape.storage.files.contains_key(&part);
+            match layout.fields(&self.earlier.layout, &part, is_new, count).filter(|_| is_known) {
+                Some(fields) if fields == layout.numbers() => {}
+                Some(fields) => rearrangements.push(rearrangement(&part, &fields, &layout.numbers())),
+                // There is no telling which field is which column, so the trial is to set these aside.
+                None => {
+                    let length = count.map(|count| format!("cardinality(f) = {count}"));
+                    rearrangements.push(format!("WHEN {} THEN {NO_NEW_IMAGE}", all![format!("part = {part}"), length]));
+                    has_stand_ins = true;
+                }
             }
         }
         let (changes, image) = (self.changes(!truncations.is_empty()), rearranged(&rearrangements));
         let is_empty = kinds.is_empty() && truncations.is_empty();
         let all = self.select(&changes, &image, &Predicate::TRUE);
-        let mut images = Images { all, truncations: truncations.into_iter().sorted().collect(), ..Images::default() };
+        let (truncations, doubtful) = (truncations.into_iter().sorted().collect(), self.unknown().doubtful());
+        let mut images = Images { all, truncations, doubtful, ..Images::default() };
         // An enum's label may have been renamed since, or a domain's rule tightened.
         let plain = |column: &Column| {
             column.portability == Portability::BuiltIn && ColumnType::new(&column.declared) == column.ty
         };
         let certain = kinds.is_empty() || (!reshaped && !has_stand_ins && shape.columns.iter().all(plain));
-        let may_round = !kinds.is_empty() && narrowed.as_ref().is_some_and(|narrowed| !narrowed.is_empty());
+        let may_round = !kinds.is_empty() && !narrowed.is_empty();
         let (needs_trial, decoder) = (may_round || has_stand_ins, self.decoder());
         let are_plain = rearrangements.is_empty()
             && images.truncations.is_empty()
-            && computed.is_empty()
+            && self.survey.installation.computed.is_empty()
+            && self.unknown.is_empty()
             && decoder.casts_whole_rows();
         images.by_key = match self.by_key().filter(|_| are_plain && !needs_trial) {
             // It reads even the images that cancel out, and so all that `all` does.
@@ -105,8 +108,7 @@ impl Unread<'_> {
         if !self.scan.request.every_state {
             return Ok(None);
         }
-        let narrowed =
-            narrowed.into_iter().flatten().map(|(place, was)| (&shape.columns[place - 1], place, was)).collect();
+        let narrowed = narrowed.into_iter().map(|(place, was)| (&shape.columns[place - 1], place, was)).collect();
         let trial =
             Trial { decoder: &decoder, changes: &changes, unread: &self.condition, rearranged: &image, narrowed };
         let Some(findings) = trial.run(link).await? else { return Ok(None) };
@@ -116,14 +118,12 @@ impl Unread<'_> {
     }
 
     fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(self.scan, &self.survey.reads, &self.gained)
+        Decoder::new(self.scan, &self.survey.reads, &self.unknown, &self.earlier.layout)
     }
 
-    /// The value of each column that images do not hold. `None` if one cannot be had.
-    fn computed(&self) -> Option<BTreeMap<String, String>> {
-        let mut computed = self.survey.installation.computed.clone();
-        computed.extend(present_values(self.scan, &self.gained, "dw_row")?);
-        Some(computed)
+    fn unknown(&self) -> Unknown<'_> {
+        let columns = self.unknown.iter().map(|column| (*column, Predicate::TRUE)).collect();
+        Unknown { scan: self.scan, image: "dw_row", columns }
     }
 
     /// It saves netting and ordering, where the source does those.
@@ -193,15 +193,16 @@ impl Unread<'_> {
         // A table with no key may hold equal rows, each of which counts where the warehouse nets the images.
         let has_twins =
             scan.request.every_state && !scan.request.nets_states() && scan.request.shape.keys().next().is_none();
-        let computed = self.computed().unwrap_or_default();
-        let column = |column: &Column| match computed.get(&column.name) {
-            Some(expression) => format!("({expression})::{} AS {}", column.ty, column.sql()),
-            None => column.of("dw_row"),
+        let (unknown, computed) = (self.unknown(), &self.survey.installation.computed);
+        let column = |column: &Column| {
+            let own = column.of("dw_row");
+            let value = unknown.value(column, &own).or_else(|| computed.get(&column.name).cloned());
+            value.map_or(own, |value| format!("({value})::{} AS {}", column.ty, column.sql()))
         };
         render!(
             "
             SELECT {columns},
-                   dw_transaction, dw_sign, dw_id, dw_at
+                   dw_transaction, dw_sign, dw_id, dw_at{doubt}
               FROM (SELECT xid, {image},
                            {facts}
                       FROM {changes},
@@ -210,7 +211,8 @@ impl Unread<'_> {
                      {netting}) AS dw_change (dw_transaction, dw_image, dw_sign, dw_id, dw_at),
                    {twins}
                    {row}",
-            columns = match computed.is_empty() {
+            doubt = unknown.doubt_column(),
+            columns = match computed.is_empty() && self.unknown.is_empty() {
                 true => "dw_row.*".to_owned(),
                 false => crate::sql::wrapped(scan.request.shape.columns.iter().map(column)),
             },
@@ -244,7 +246,7 @@ fn rearranged(rearrangements: &[String]) -> String {
             "
                 (SELECT CASE {cases}
                              ELSE image END
-                   FROM (SELECT array_agg(found[1]) FROM regexp_matches(image, {field}, 'g') AS found) AS split (f))",
+                   FROM (SELECT array_agg(parts[1]) FROM regexp_matches(image, {field}, 'g') AS parts) AS split (f))",
             cases = rearrangements.join("\n"),
             field = FIELD,
         ),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::installation::Installation;
-use crate::model::shape::Shape;
+use crate::model::shape::{Column, Shape};
 use crate::sql::ColumnType;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -29,21 +29,22 @@ impl Layout {
         (&self.types, self.width) == (&other.types, other.width)
     }
 
+    pub fn has(&self, column: &Column) -> bool {
+        column.number.is_some_and(|number| self.types.contains_key(&number))
+    }
+
     /// The columns that have less room than under `earlier`, by their place from 1, each with its type then.
-    /// `None` if a type has changed in some other way, after which its old text may read as another value.
-    pub fn narrowed_since<'a>(&self, earlier: &'a Self) -> Option<Vec<(usize, &'a ColumnType)>> {
-        let holds = |wide: &ColumnType, narrow: &ColumnType| {
-            narrow.widens_to(wide) && !narrow.is("real") && !narrow.is("character")
+    pub fn narrowed_since<'a>(&self, earlier: &'a Self) -> Vec<(usize, &'a ColumnType)> {
+        let narrowed = |(place, (number, now))| {
+            earlier.types.get(number).filter(|was| !holds(now, was) && holds(was, now)).map(|was| (place, was))
         };
-        let mut narrowed = Vec::new();
-        for (place, (number, now)) in (1..).zip(&self.types) {
-            match earlier.types.get(number).filter(|was| *was != now && !holds(now, was)) {
-                Some(was) if holds(was, now) => narrowed.push((place, was)),
-                Some(_) => return None,
-                None => {}
-            }
-        }
-        Some(narrowed)
+        (1..).zip(&self.types).filter_map(narrowed).collect()
+    }
+
+    /// Whether `column` now has a type that is neither wider nor narrower, in which its old text may read as another value.
+    pub fn is_retyped(&self, column: &Column) -> bool {
+        let was = column.number.and_then(|number| self.types.get(&number));
+        was.is_some_and(|was| !holds(&column.ty, was) && !holds(was, &column.ty))
     }
 
     pub fn numbers(&self) -> Vec<i16> {
@@ -73,6 +74,10 @@ impl Layout {
         }
         possible.into_iter().all_equal_value().ok()
     }
+}
+
+fn holds(wide: &ColumnType, narrow: &ColumnType) -> bool {
+    wide == narrow || (narrow.widens_to(wide) && !narrow.is("real") && !narrow.is("character"))
 }
 
 #[cfg(test)]

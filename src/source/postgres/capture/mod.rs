@@ -31,8 +31,8 @@ use crate::error::{Error, Result, state_of};
 use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position, SourceMark};
 use crate::model::report::Progress;
-use crate::model::shape::Shape;
-use crate::source::capture::{Capture, Captured, Keep, NEW_COLUMN, PRUNED, RESTORED};
+use crate::model::shape::{Column, Shape};
+use crate::source::capture::{Capture, Captured, Keep, NEW_COLUMN, PRUNED, RESTORED, is_in_conditions};
 use crate::source::scan::Scan;
 use crate::source::session::{Session, Snapshot, field, only, passing, unexpected};
 use crate::spec::{Install, Trigger};
@@ -252,11 +252,20 @@ impl Postgres {
             None => return Ok(sequel),
         };
         let (survey, earlier_storage) = (&state.survey, &previous.storage);
-        let unread = Unread { scan, survey, gained, now, earlier: &earlier, earlier_storage, condition };
+        // A column that was added is NULL in the images from before, which must not decide whether they count.
+        let is_unknown = |column: &&Column| {
+            let is_added = !earlier.layout.has(column) && (is_in_conditions(scan, column) || scan.by.contains(column));
+            gained.contains(column)
+                || (survey.reads.includes(table, column) && (is_added || earlier.layout.is_retyped(column)))
+        };
+        let unknown = table.columns.iter().filter(is_unknown).collect();
+        let unread = Unread { scan, survey, unknown, now, earlier: &earlier, earlier_storage, condition };
         let Some(Decoded { images, is_whole, is_empty }) = unread.images(&mut self.link).await? else {
             captured.gap.get_or_insert_with(|| UNFIT.to_owned());
             if request.every_state {
-                progress.warn("states that came and went since the last run are not recorded: they were captured under another definition of the table or the job");
+                progress.warn(
+                    "states that came and went since the last run are not recorded: the source could not decode them",
+                );
             }
             return Ok(sequel);
         };
