@@ -41,38 +41,42 @@ fn bytes_that_are_not_utf8_fail_the_run_become_null_or_are_rejected() {
     }
 }
 
-/// It takes a source of version 17 or later, and for the bad values an older warehouse: see [`Cluster::newer`].
-#[test]
-fn an_infinite_interval_is_a_bad_value_only_for_a_warehouse_that_has_none() {
-    let server = Cluster::newer();
-    let case = Case::on(Rig::on(server.database(), Cluster::shared().database(), |launch| launch), "");
-    let has_them = |db: &Db| db.try_rows("select interval 'infinity'").is_ok();
-    if !has_them(&case.source) {
-        return;
-    }
-    case.source.exec(
-        "create table t (id int primary key, stay interval, stays interval[]);
+mod on_postgres_18 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL 18 in NEWER_PG_BIN"]
+    fn an_infinite_interval_is_a_bad_value_only_for_a_warehouse_that_has_none() {
+        let server = Cluster::newer();
+        let case = Case::on(Rig::on(server.database(), Cluster::shared().database(), |launch| launch), "");
+        let has_them = |db: &Db| db.try_rows("select interval 'infinity'").is_ok();
+        case.source.exec(
+            "create table t (id int primary key, stay interval, stays interval[]);
          insert into t values (1, '2147483647 mons 2147483647 days', '{1 day}'), (2, 'infinity', null),
                               (3, null, '{NULL,-infinity}')",
-    );
-    case.job("strict", &job("fail", "full"));
-    if has_them(&case.warehouse) {
-        case.load("strict");
-        return case.same("select id, stay, stays from strict", "table t");
+        );
+        case.job("strict", &job("fail", "full"));
+        if has_them(&case.warehouse) {
+            case.load("strict");
+            return case.same("select id, stay, stays from strict", "table t");
+        }
+        case.fails("strict", "bad_value").says("infinite interval").says("id = 2");
+        case.start("lenient", &job("set_null", "full")).says("`stays`");
+        case.warehouse.expect("select id from lenient where stay is null and stays is null order by 1", &["2", "3"]);
+        case.start("captured", &job("reject", "trigger")).counts("inserted: 1, rejected: 2");
+        case.change("captured", "update t set stay = '1 day', stays = null")
+            .counts("inserted: 2, updated: 1, rejected: 0");
     }
-    case.fails("strict", "bad_value").says("infinite interval").says("id = 2");
-    case.start("lenient", &job("set_null", "full")).says("`stays`");
-    case.warehouse.expect("select id from lenient where stay is null and stays is null order by 1", &["2", "3"]);
-    case.start("captured", &job("reject", "trigger")).counts("inserted: 1, rejected: 2");
-    case.change("captured", "update t set stay = '1 day', stays = null").counts("inserted: 2, updated: 1, rejected: 0");
-}
 
-#[test]
-fn a_not_null_that_is_not_valid_proves_nothing() {
-    let case = Case::new("create table t (id int unique); insert into t values (1), (null)");
-    if case.source.value("select current_setting('server_version_num')::int >= 180000") == "t" {
-        case.source.exec("alter table t add not null id not valid");
+    #[test]
+    #[ignore = "needs PostgreSQL 18 in NEWER_PG_BIN"]
+    fn a_not_null_that_is_not_valid_proves_nothing() {
+        let server = Cluster::newer();
+        let case = Case::on(
+            Rig::on(server.database(), Cluster::shared().database(), |launch| launch),
+            "create table t (id int unique); insert into t values (1), (null); alter table t add not null id not valid",
+        );
+        case.job("d", "target: {strategy: scd1, key: [id]}");
+        case.fails("d", "null_key");
     }
-    case.job("d", "target: {strategy: scd1, key: [id]}");
-    case.fails("d", "null_key");
 }

@@ -106,12 +106,12 @@ fn an_empty_log_is_followed_by_its_sequence_or_else_reconciled() {
     for id in ["entry", "at"] {
         let extract = format!("method: log_table, table: journal, id: {id}");
         case.start(id, &format!("extract: {{{extract}}}, target: {{strategy: scd1, key: [id]}}"));
-        assert_eq!(next_reconcile(&case, id).is_some(), id == "at", "{id}");
     }
     case.source.exec("alter table journal alter entry restart 1");
     case.source.exec("update t set label = 'new'; insert into journal (id) values (1); delete from journal");
     case.load("entry").counts("updated: 1").says("purged");
     case.idle("entry").counts("read: 0");
+    assert_eq!(["entry", "at"].map(|job| next_reconcile(&case, job).is_some()), [false, true]);
 }
 
 #[test]

@@ -8,10 +8,10 @@ const SOURCE: &str = "
     insert into t (id) select generate_series(1, 5);
     create table journal (entry bigserial, id int)";
 const JOBS: [(&str, &str); 4] = [
-    ("by_window", "method: window, column: day, every: 1d"),
     ("by_day", "method: watermark, column: day"),
     ("by_seq", "method: watermark, column: seq"),
     ("by_log", "method: log_table, table: journal, id: entry"),
+    ("by_window", "method: window, column: day, every: 1d"),
 ];
 
 fn case(source: &Cluster, warehouse: &Cluster) -> Case {
@@ -32,8 +32,9 @@ fn change(case: &Case, id: u32) {
 
 fn assert_all_catch_up(case: &Case) {
     for (job, _) in JOBS {
-        case.load(job).says("everything is read");
+        let run = case.load(job);
         case.same(&format!("select id, n from {job}"), "select id, n from t");
+        run.says("everything is read");
         assert_eq!(case.idle(job)["warnings"].to_string().find("everything"), None);
     }
 }

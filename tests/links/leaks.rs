@@ -1,7 +1,12 @@
 //! Row values in servers' messages reach operators, and nobody else.
 
+use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
+
+use serde_json::Value;
+
 use super::SCD1;
-use crate::support::{Api, MySqlServer, Rig, assert_contains, wait_until};
+use crate::support::{Api, MySqlServer, Rig, assert_contains, wait_for, wait_until};
 
 const TABLE: &str = "create table t (id int primary key, note text); insert into t values (1, 'private private')";
 
@@ -14,6 +19,7 @@ fn only_operators_are_told(rig: &Rig, jobs: &[&str]) {
     for (number, job) in jobs.iter().enumerate() {
         let run = operator.run(&format!("job{number}"));
         assert!(run["error"].to_string().contains("private"), "{job}: {}", run.0);
+        assert!(!rig.logs().contains("private"), "{}", rig.logs());
         for path in [format!("/v1/runs/{}", run.id()), format!("/v1/jobs/job{number}/sql")] {
             let seen = viewer.get(&path).text;
             assert!(!seen.contains("private"), "{job}: {seen}");
@@ -66,6 +72,24 @@ fn mysql_messages_keep_their_values_to_operators() {
     let jobs = ["syntax(note)", "denied(note)", "waiting(note)", "id = syntax((select note from t where id = 1))"]
         .map(|sql| format!("source: {{where: '{sql}'}}"));
     only_operators_are_told(&rig, &jobs.each_ref().map(String::as_str));
+}
+
+#[test]
+fn a_webhook_is_not_told_a_value_in_a_servers_message() {
+    let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = receiver.local_addr().unwrap().to_string();
+    let rig = Rig::with(|launch| launch.args(&["--webhook-hosts", &host, "--webhook-secret", "key"]));
+    rig.source.exec(TABLE);
+    let failing = "transform: [filter: \"to_tsquery('simple', note) is null\"]";
+    rig.job("dim", &format!("{failing}, notify: {{url: 'http://{host}/'}}, retries: 0, {SCD1}"));
+    rig.run("dim").says("private");
+    receiver.set_nonblocking(true).unwrap();
+    let (call, _) = wait_for("the webhook", || receiver.accept().ok());
+    call.set_nonblocking(false).unwrap();
+    let mut call = BufReader::new(call);
+    call.by_ref().lines().map(Result::unwrap).find(String::is_empty);
+    let body = serde_json::Deserializer::from_reader(call).into_iter::<Value>().next().unwrap().unwrap();
+    assert!(body["event"] == "failed" && !body.to_string().contains("private"), "{body}");
 }
 
 #[test]

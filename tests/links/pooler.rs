@@ -50,9 +50,12 @@ fn every_method_loads_through_both_modes() {
 
 #[test]
 fn nothing_is_left_on_the_applications_connection() {
-    let (rig, pooler) = behind("pool_mode = transaction\ndefault_pool_size = 1");
+    let (rig, pooler) =
+        behind("pool_mode = transaction\ndefault_pool_size = 1\nignore_startup_parameters = extra_float_digits");
     let (before, backend) = (pooler.ask(SESSION_STATE), pooler.ask("select pg_backend_pid()"));
-    test_url(&rig, &format!("{}?application_name=loader", pooler.url)).ok();
+    let tested = test_url(&rig, &format!("{}?application_name=loader", pooler.url));
+    pooler.ask("update t set n = 1");
+    tested.ok();
     assert_eq!(pooler.ask(SESSION_STATE), before);
     rig.connection("src", &pooler.url);
     for (name, extract) in [METHODS[1], METHODS[3]] {
@@ -102,7 +105,8 @@ fn a_cancel_stops_the_runs_query_and_not_the_applications() {
 #[test]
 fn a_warehouse_works_in_session_mode_and_is_refused_in_transaction_mode() {
     let warehouse = Cluster::shared().database();
-    for settings in ["pool_mode = transaction", "pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3"] {
+    let lenient = "pool_mode = transaction\nignore_startup_parameters = extra_float_digits";
+    for settings in [lenient, "pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3"] {
         assert_contains(&Launch::serve(&Pooler::new(&warehouse, settings).url).refused(), "pooler in transaction mode");
     }
     let pooler = Pooler::new(&warehouse, "pool_mode = session");

@@ -15,6 +15,10 @@ fn trusting(launch: Launch, root: &Path) -> Launch {
 fn check_trust(api: &Api, url: &str, right: &Path) {
     let stranger = Authority::new();
     let (named, right, wrong) = (url.replace("127.0.0.1", "localhost"), right.display(), stranger.root());
+    for mode in ["require", "verify-ca", "verify-full", "prefer"] {
+        let reply = test_url(api, &format!("{named}?sslmode={mode}&sslrootcert={}", wrong.display()));
+        assert_contains(&reply.text, "invalid peer certificate");
+    }
     for good in [
         format!("{named}?sslmode=verify-full&sslrootcert={right}"),
         format!("{named}?sslmode=verify-full&sslrootcert=system"),
@@ -23,10 +27,6 @@ fn check_trust(api: &Api, url: &str, right: &Path) {
         format!("{url}?ssl_mode=REQUIRED"),
     ] {
         assert_eq!(test_url(api, &good).ok()["tls"], true, "{good}");
-    }
-    for mode in ["prefer", "require", "verify-ca", "verify-full"] {
-        let reply = test_url(api, &format!("{named}?sslmode={mode}&sslrootcert={}", wrong.display()));
-        assert_contains(&reply.text, "invalid peer certificate");
     }
     assert_contains(&test_url(api, &format!("{url}?sslmode=verify-full&sslrootcert={right}")).text, "not valid for");
     assert_contains(&test_url(api, &format!("{named}?sslmode=verify-ca")).text, "names no authority");
@@ -59,6 +59,8 @@ fn mysql_is_trusted_on_the_word_of_the_named_authority_alone() {
         .map(|(name, file)| format!("--ssl-{name}={}", file.display()));
     let server = MySqlServer::new(&[&options[0], &options[1]]);
     let (rig, source) = (Rig::with(|launch| trusting(launch, &authority.root())), server.database());
+    let named = source.url().replace("127.0.0.1", "localhost");
+    test_url(&rig, &format!("{named}?sslmode=verify-full&sslrootcert={}", authority.root().display())).ok();
     check_trust(&rig, source.url(), &authority.root());
     let stranger = Authority::new();
     let reply = test_url(&rig, &format!("{}?ssl-ca={}", source.url(), stranger.root().display()));

@@ -55,9 +55,9 @@ impl Cluster {
         Self::of(postgres_bin())
     }
 
-    /// The same of the version in `NEWER_PG_BIN`, if that is set.
+    /// The same of the version in `NEWER_PG_BIN`.
     pub fn newer() -> Self {
-        Self::of(std::env::var_os("NEWER_PG_BIN").map_or_else(postgres_bin, PathBuf::from))
+        Self::of(std::env::var_os("NEWER_PG_BIN").expect("NEWER_PG_BIN is not set").into())
     }
 
     fn of(bin: PathBuf) -> Self {

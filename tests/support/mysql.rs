@@ -72,6 +72,8 @@ impl MySqlServer {
         initialise(&server, &folder, &place);
         let port = unused_port();
         let janitor = as_owner(Command::new("sh"), &folder)
+            // What `--default-time-zone=SYSTEM` then stands for.
+            .env("TZ", "PST8")
             .args(["-c", JANITOR])
             .args([&folder, &server])
             .args(place)

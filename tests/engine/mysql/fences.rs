@@ -130,11 +130,13 @@ fn old_rows_that_arrive_as_a_partition_are_read() {
 
 #[test]
 fn a_stamp_in_the_servers_own_zone_is_not_lost() {
-    let server = MySqlServer::new(&["--default-time-zone=-08:00"]);
-    let stamped = "create table t (id int primary key, stamp datetime(6), key (stamp))";
-    let case = MySqlCase::on(&server, &format!("{stamped}; insert into t values (1, utc_timestamp())"));
-    case.start("d", &by_stamp("lookback: 0s")).says("Etc/GMT+8");
-    case.change("d", "insert into t values (2, utc_timestamp(6) - interval 8 hour)").counts("inserted: 1");
+    for (zone, named) in [("-08:00", "Etc/GMT+8"), ("SYSTEM", "its machine's (PST)")] {
+        let server = MySqlServer::new(&[&format!("--default-time-zone={zone}")]);
+        let stamped = "create table t (id int primary key, stamp datetime(6), key (stamp))";
+        let case = MySqlCase::on(&server, &format!("{stamped}; insert into t values (1, utc_timestamp())"));
+        case.start("d", &by_stamp("lookback: 0s")).says(named);
+        case.change("d", "insert into t values (2, utc_timestamp(6) - interval 8 hour)").counts("inserted: 1");
+    }
 }
 
 #[test]

@@ -22,7 +22,9 @@ fn a_restored_source_is_noticed_and_its_new_states_are_kept() {
     server.restore();
     pass_through(&["shipped", "landed"]);
     // The source now gives out the checkpoint's number again.
-    case.revert(case.load("d").says("restored").id()).succeeded();
+    let run = case.load("d");
+    case.warehouse.expect(STAGES, &["packed loaded undone shipped landed"]);
+    case.revert(run.says("restored").id()).succeeded();
     case.load("d").says("everything is read");
     case.warehouse.expect(STAGES, &["packed loaded undone shipped landed"]);
     case.same("select id, stage from d where dw_current", "select * from t");
@@ -48,16 +50,20 @@ fn the_triggers_outlive_the_login_that_made_them() {
     let (database, root) = (case.source.name(), case.source.url());
     case.log_in_with(&format!("grant {INSTALLER} on {database}.* to {{account}}"));
     case.job("d", HISTORY);
-    let refusal = case.fails("d", "invalid_job").says("definer");
-    assert_eq!(case.source.rows(OWN_OBJECTS), [""; 0]);
-    let (_, remedy) = refusal["error"]["hint"].as_str().unwrap().split_once('`').unwrap();
-    case.source.exec(&remedy[..remedy.rfind("``").unwrap() + 1]);
+    let refusal = case.run("d");
+    // Triggers that the login could install by itself would have to outlive it too.
+    if refusal.status() == "failed" {
+        assert_eq!(case.source.rows(OWN_OBJECTS), [""; 0]);
+        let (_, remedy) = refusal["error"]["hint"].as_str().unwrap().split_once('`').unwrap();
+        case.source.exec(&remedy[..remedy.rfind("``").unwrap() + 1]);
+    }
     case.load("d");
     case.source.exec(&format!("drop user {database}; update t set stage = 'loaded'"));
     case.source.exec("rename table t to aside; update aside set stage = 'landed'; rename table aside to t");
     case.connection("src", root);
     case.load("d");
     case.warehouse.expect(STAGES, &["packed loaded landed"]);
+    refusal.failed("invalid_job").says("definer");
 }
 
 #[test]
@@ -73,6 +79,7 @@ fn a_restored_source_is_read_whole_under_a_watermark() {
     std::thread::sleep(std::time::Duration::from_secs(1));
     server.restore();
     case.source.disconnect();
-    case.change("d", "insert into t (v) values ('b'), ('c'), ('d')").says("restored");
+    let run = case.change("d", "insert into t (v) values ('b'), ('c'), ('d')");
     case.same("select id, v from d", "select * from t");
+    run.says("restored");
 }
