@@ -98,7 +98,7 @@ impl Triggers<'_> {
         columns.map(|(nth, column)| (format!("value_{nth}"), column))
     }
 
-    /// All at once, or failing that column by column.
+    /// All at once, or failing that column by column. MySQL gives "data truncated" (1265) the state of a warning.
     fn image(self, sign: i8) -> String {
         let row = if sign == WRITTEN { "NEW" } else { "OLD" };
         let rounds = |column: &Column| is_rounded(column, &format!("{row}.{}", ident(&column.name)));
@@ -125,7 +125,7 @@ impl Triggers<'_> {
         render!(
             "
             BEGIN
-                DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+                DECLARE EXIT HANDLER FOR SQLEXCEPTION, 1265 BEGIN
                     SET {FACTOR} = 1;
                     {attempts}
                     {slowly};
