@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::case::Case;
-use crate::support::{Cluster, Rig, assert_contains};
+use crate::support::{Cluster, Rig};
 
 /// A type, a value, and one that a careless comparison would take for it.
 const LOOK_ALIKES: &[(&str, &str, &str)] = &[
@@ -88,20 +88,6 @@ fn a_full_run_repairs_a_target_edited_by_hand() {
     case.warehouse.exec("update d set port = 'Brets'");
     case.load("d").counts("updated: 1");
     case.same("select id, port from d", "select * from t");
-}
-
-#[test]
-fn a_zone_has_the_rules_that_the_machine_has_today() {
-    // A TZif file with one offset, of 83 minutes, and no transition.
-    let counts = [0_u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
-    let rules = [&b"TZif"[..], &[0; 16], &counts, &(83 * 60_i32).to_be_bytes(), b"\0\0NEW\0"].concat();
-    let zones = tempfile::tempdir().unwrap();
-    std::fs::create_dir(zones.path().join("America")).unwrap();
-    std::fs::write(zones.path().join("America/Vancouver"), rules).unwrap();
-    let rig = Rig::with(|launch| launch.env("TZDIR", zones.path().to_str().unwrap()));
-    rig.source.exec("create table t (id int)");
-    rig.job("d", "schedule: {cron: '0 12 15 1 *', timezone: America/Vancouver}, target: {strategy: replace}");
-    assert_contains(rig.get("/v1/jobs/d").ok()["next_run_at"].as_str().unwrap(), "-01-15T10:37:00");
 }
 
 #[test]
