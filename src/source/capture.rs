@@ -1,13 +1,15 @@
 //! What `trigger` needs of a database: a change table that triggers fill, and a record of who reads it.
 
 mod reads;
+mod unknown;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-pub use self::reads::{Reads, is_in_conditions, present_values};
+pub use self::reads::{Reads, is_in_conditions};
+pub use self::unknown::Unknown;
 use super::scan::Scan;
 use super::session::{Session, Snapshot};
 use crate::error::Result;
@@ -16,6 +18,7 @@ use crate::model::position::CaptureMark;
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
 use crate::spec::Trigger;
+use crate::sql::Predicate;
 
 /// Reasons why the changes do not tell the whole story.
 pub const RESTORED: &str = "the source database was restored, or lost in a crash what had been read";
@@ -76,8 +79,8 @@ pub struct Captured {
     pub snapshot: Snapshot,
     /// `None` while nothing is installed that serves the job.
     pub mark: Option<CaptureMark>,
-    /// What would install or mend the triggers, where that is still to be done.
-    pub script: Option<String>,
+    /// What would install or mend the triggers, where that is still to be done. Each has a name.
+    pub scripts: Vec<(&'static str, String)>,
     /// Why the changes do not tell the whole story.
     pub gap: Option<String>,
     /// The unread row images, if they can be had.
@@ -88,7 +91,7 @@ pub struct Captured {
 
 impl Captured {
     pub fn nothing(snapshot: Snapshot) -> Self {
-        Self { snapshot, mark: None, script: None, gap: None, images: None, is_blind: false }
+        Self { snapshot, mark: None, scripts: Vec::new(), gap: None, images: None, is_blind: false }
     }
 }
 
@@ -97,6 +100,9 @@ pub struct Images {
     /// The table's columns, then `dw_transaction`, `dw_sign` (positive after a change, negative before it),
     /// `dw_id` (rising for any one row) and `dw_at`.
     pub all: String,
+    /// With this, `all` also has `dw_doubt`, which is true of an image that cannot be loaded. The states among those
+    /// that meet this condition are to be rejected. It takes a read of everything.
+    pub doubtful: Option<Predicate>,
     /// Where that is less work, the same in two parts.
     pub by_key: Option<ImagesByKey>,
     /// The place among the changes, and the time, of each `TRUNCATE`.
