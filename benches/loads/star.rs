@@ -64,7 +64,7 @@ fn idle(star: &Star) {
 
 /// The members stay and their histories grow, so that a cost of facts × versions would show.
 pub fn tenfold(bench: &Bench) {
-    let stars = [1, 10].map(|scale| Star::new(bench, bench.rows / 500, 10 * scale, bench.rows / 10 * scale));
+    let stars = [1, 10].map(|scale| Star::new(bench, bench.rows / 100, 10 * scale, bench.rows / 2 * scale));
     let mut profiles = [Profile::default(), Profile::default()];
     let [small, large] = bench.medians(|round| {
         [0, 1].map(|size| {

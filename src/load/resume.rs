@@ -115,7 +115,9 @@ impl<'a> Resumption<'a> {
             !self.is_backfill() && (self.run.mode != Mode::Load || self.doubt.is_some() || is_first_window);
         let is_edited =
             self.last().is_none_or(|last| self.prepared.definition.edited_since(last.definition.as_ref()).is_some());
-        let may_lose_keys = takes_over || design.fit.is_rekeying() || (is_edited && self.key.is_empty());
+        let has_lost_track = self.prepared.unit.follows_rows() && design.indexed_by.is_none();
+        let may_lose_keys =
+            takes_over || has_lost_track || design.fit.is_rekeying() || (is_edited && self.key.is_empty());
         let is_held = |name: &String| match (design.source.column(name, ""), design.copy_of(name, "")) {
             (Ok(read), Ok(copy)) => read.ty == copy.ty,
             _ => false,

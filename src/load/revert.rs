@@ -1,5 +1,6 @@
 //! Putting a target and its checkpoint back as they were before a run.
 
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
@@ -21,7 +22,7 @@ use crate::model::task::Task;
 use crate::plan::revert::{KeyColumn, Revert};
 use crate::plan::target::Found;
 use crate::plan::{Action, Effect};
-use crate::spec::{Bookkeeping, Cleanup, Job, Roster};
+use crate::spec::{Bookkeeping, Cleanup, Job, MethodName, Roster};
 use crate::sql::{TableName, find_name};
 use crate::warehouse::lock::Intent;
 use crate::warehouse::{self, number, slices, survey};
@@ -33,6 +34,7 @@ struct Reversal {
     found: Found,
     revert: Revert,
     effect: RevertEffect,
+    read_in_full_at: Option<DateTime<Utc>>,
 }
 
 fn refusal(run_id: i64, reason: impl std::fmt::Display) -> Error {
@@ -54,7 +56,8 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
     let (name, job) = (&task.job_name, &task.job);
     warehouse::begin(conn, job.extract.zone(), &application(task)).await?;
     prepare::lock(conn, job, &[Intent::Write, Intent::RemoveKeys]).await?;
-    let Reversal { undo, found, mut revert, effect } = examine(conn, name, job, run_id, progress).await?;
+    let Reversal { undo, found, mut revert, effect, read_in_full_at } =
+        examine(conn, name, job, run_id, progress).await?;
     if !catalog::undo::take(conn, run_id).await? {
         return Err(refusal(run_id, "its undo record has just expired"));
     }
@@ -77,6 +80,11 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
 
     let erased = job.extract.cleanup == Some(Cleanup::Delete);
     let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
+    let is_other_read = |earlier: &Checkpoint| earlier.read_in_full_at.is_some_and(|at| Some(at) != read_in_full_at);
+    let had_read_all = undo.checkpoint.as_ref().is_some_and(is_other_read) && job.extract.method != MethodName::Full;
+    let void = void.or_else(|| {
+        had_read_all.then(|| format!("run {run_id}, which was reverted, may have found what only a full read can"))
+    });
     // The row index has no undo, so it no longer tells of the rows as of the checkpoint.
     let checkpoint =
         undo.checkpoint.map(|earlier| Checkpoint { void: earlier.void.clone().or(void), indexed_by: None, ..earlier });
@@ -163,7 +171,8 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     }
     let rows_restored = number(&warehouse::fetch(conn, &revert.count_restored).await?)?;
     let effect = RevertEffect { rows_removed, rows_restored };
-    Ok(Reversal { undo, found, revert, effect })
+    let read_in_full_at = state.checkpoint.and_then(|last| last.read_in_full_at);
+    Ok(Reversal { undo, found, revert, effect, read_in_full_at })
 }
 
 async fn newest(conn: &mut PgConnection, name: &str, run_id: i64) -> Result<Undo> {

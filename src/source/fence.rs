@@ -35,6 +35,8 @@ pub struct FenceProbe {
     pub unfenced: Option<&'static str>,
     /// How old a position must be to become safe. Time stands in for a fence where there is none.
     pub wait: Duration,
+    /// The candidate could not be held to the column's sequence.
+    pub lacks_sequence: bool,
 }
 
 impl FenceProbe {
@@ -48,6 +50,7 @@ impl FenceProbe {
             at,
             unfenced: None,
             wait: Duration::ZERO,
+            lacks_sequence: false,
         }
     }
 
@@ -105,8 +108,8 @@ impl FenceProbe {
     pub fn advance(&self, mut fence: Fence, progress: &Progress) -> Fence {
         if let Some(why) = self.unfenced {
             progress.warn(format!(
-                "{why}, so a transaction that commits later than `extract.lookback` covers is loaded only when the job \
-                 is reconciled"
+                "{why}, so a transaction that commits later than `extract.lookback` covers is loaded only when its rows \
+                 are read again"
             ));
         }
         if self.blockers.is_some() {

@@ -165,8 +165,10 @@ pub struct Footing {
     pub copy: Option<&'static str>,
     /// A foreign key changes rows without stamping them or firing a trigger.
     pub cascades: bool,
-    /// A table beneath the view or query is fed by a cached sequence, whose numbers are used out of order.
-    pub hides_cached_sequence: bool,
+    /// A table beneath the view or query has a sequence, which may be cached, or be behind a stray number.
+    pub hides_sequence: bool,
+    /// The server's own zone can only be guessed.
+    pub hides_zone: bool,
 }
 
 impl Footing {

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::extract::{MethodName, Reconcile};
 use super::job::{Job, Rows};
 use super::schedule::Cron;
-use super::target::OnDelete;
+use super::target::{OnDelete, Strategy};
 
 const DAY: TimeDelta = TimeDelta::days(1);
 
@@ -28,7 +28,8 @@ impl Job {
             && match self.extract.method {
                 MethodName::Full | MethodName::Upstream => false,
                 MethodName::Watermark => is_blind || deletes || !self.extract.regroup.is_empty(),
-                MethodName::Trigger | MethodName::LogTable | MethodName::Window => is_blind,
+                MethodName::Window => is_blind && self.target.strategy != Strategy::Replace,
+                MethodName::Trigger | MethodName::LogTable => is_blind,
             }
     }
 

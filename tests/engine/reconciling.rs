@@ -22,6 +22,41 @@ pub fn let_a_day_pass(case: &Case) {
 }
 
 #[test]
+fn a_checkpoint_that_no_sequence_or_zone_holds_back_is_mended_within_a_day() {
+    let case = Case::new(
+        "create table t (id serial primary key, at timestamp); create view v as table t; insert into t values (50000)",
+    );
+    let role = format!("{}_reader", case.source.name());
+    case.source.exec(&format!("create role {role} login; grant select on t to {role}"));
+    case.connection("plain", &case.source.url_as(&role));
+    let jobs = [("unread", "source: {connection: plain}"), ("hidden", "source: {table: v}")];
+    for (name, source) in jobs {
+        case.start(name, &job(WATERMARK, "ignore", source));
+    }
+    case.source.exec("insert into t default values");
+    let_a_day_pass(&case);
+    for (name, _) in jobs {
+        case.load(name).counts("inserted: 1").says("reconcile");
+    }
+    for (name, zone, is_due) in [("guessed", "", true), ("told", ", timezone: UTC", false)] {
+        case.start(
+            name,
+            &job(&format!("method: watermark, column: at{zone}"), "ignore", "source: {connection: plain}"),
+        );
+        assert_eq!(next_reconcile(&case, name).is_some(), is_due, "{name}");
+    }
+}
+
+#[test]
+fn a_revert_of_a_full_run_is_followed_by_another() {
+    let case = Case::new(SOURCE);
+    case.start("d", &job(WATERMARK, "delete", "retries: 0"));
+    case.source.exec("delete from t where id = 1");
+    case.revert(case.load_with("d", "mode: full").id());
+    case.load("d").counts("deleted: 1").says("read everything");
+}
+
+#[test]
 fn a_scheduled_job_is_reconciled_at_its_own_minute_unless_it_has_no_need_or_declines() {
     let (case, yearly) = (Case::new(SOURCE), "schedule: {every: 1y}");
     case.start("deleting", &job(WATERMARK, "delete", yearly));

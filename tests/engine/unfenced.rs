@@ -79,7 +79,7 @@ fn a_late_commit_in_a_settled_window_is_loaded_within_a_day_and_purged_rows_stay
     origin.exec("insert into t values (1, '2020-01-01'), (2, '2020-01-02'), (4, '2020-01-09')");
     case.start(
         "d",
-        "extract: {method: window, column: stamp, every: 1d}, target: {strategy: replace}, schedule: {every: 1y}",
+        "extract: {method: window, column: stamp, every: 1d}, target: {strategy: append, key: [id]}, schedule: {every: 1y}",
     );
     origin.exec("insert into t values (3, '2020-01-03'); delete from t where id = 1");
     case.load("d").counts("read: 1");
@@ -88,6 +88,18 @@ fn a_late_commit_in_a_settled_window_is_loaded_within_a_day_and_purged_rows_stay
     case.warehouse.expect("select next_reconcile_at from siltline.jobs", &["~"]);
     let_a_day_pass(&case);
     case.load("d").says("reconcile");
+    case.warehouse.expect("select id from d order by 1", &["1", "2", "3", "4"]);
+}
+
+#[test]
+fn replaced_windows_stay_open_for_a_day_and_older_ones_keep_what_was_purged_around_a_straggler() {
+    let origin = Cluster::shared().database();
+    let case = foreign(&origin);
+    origin.exec("insert into t values (1, '2020-01-01'), (2, '2020-01-02'), (4, '2020-01-09 12:00+00')");
+    case.start("d", "extract: {method: window, column: stamp, every: 1d}, target: {strategy: replace}");
+    origin.exec("insert into t values (3, '2020-01-08 12:00+00'); delete from t where id = 2");
+    let_a_day_pass(&case);
+    case.load("d").counts("read: 2");
     case.warehouse.expect("select id from d order by 1", &["1", "2", "3", "4"]);
 }
 

@@ -87,7 +87,9 @@ impl<'a> Rising<'a> {
             Extreme::At(highest) => ceiling.min(Some(highest)),
             Extreme::Above => ceiling,
         };
-        Ok((FenceProbe::take(session, request, earlier, candidate, clock.now).await?, highest.point()))
+        let mut probe = FenceProbe::take(session, request, earlier, candidate, clock.now).await?;
+        probe.lacks_sequence = self.is_fed && issued.is_none();
+        Ok((probe, highest.point()))
     }
 
     /// The instant before which no transaction that has yet to begin can stamp a row, as the job reads stamps.
@@ -118,6 +120,15 @@ impl<'a> Rising<'a> {
             probe.wait = context.scan.request.extract.lookback_time()?;
         }
         Ok(())
+    }
+
+    /// Whether the checkpoint may pass rows that have yet to come, for want of a sequence or a zone to hold it to.
+    pub fn may_overshoot(&self, context: &ReadContext, probe: &FenceProbe, footing: &Footing) -> bool {
+        match self.axis {
+            Axis::Integer => footing.hides_sequence || probe.lacks_sequence,
+            Axis::Instant => false,
+            _ => footing.hides_zone && context.scan.request.extract.timezone.is_none(),
+        }
     }
 
     /// A number that was written by hand must not hide those that the sequence has yet to issue.

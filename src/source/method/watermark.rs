@@ -10,7 +10,7 @@ use crate::model::shape::Kind;
 use crate::source::point::{Clock, Point};
 use crate::source::session::Session;
 use crate::spec::Watermark;
-use crate::sql::{Axis, Predicate, any};
+use crate::sql::{Predicate, any};
 
 /// Rows carry 32 bits of their writer's id, which can be compared only with recent ones.
 const COMPARABLE_TRANSACTIONS: u64 = 1 << 30;
@@ -56,9 +56,7 @@ pub async fn extract(
         }
     };
     let fence = probe.advance(earlier.map_or_else(|| rising.blank(), |(fence, _)| fence.clone()), context.progress);
-    let may_lag =
-        footing.hides_cached_sequence && rising.axis == Axis::Integer && request.extract.lookback_count()? == 0;
-    let is_blind = probe.may_leak(&fence) || footing.cascades || may_lag;
+    let is_blind = probe.may_leak(&fence) || footing.cascades || rising.may_overshoot(context, &probe, &footing);
     let extraction = Extraction::new(selection, snapshot, Position::Watermark { fence, ties: horizon });
     Ok(extraction.resting_on(footing, is_blind))
 }

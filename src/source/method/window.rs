@@ -1,6 +1,6 @@
 //! `window`: the calendar windows that have closed and are not yet settled.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::changed::{Changed, hold_back};
 use super::context::ReadContext;
@@ -80,6 +80,10 @@ pub async fn extract(
     let first = context.position().is_none_or(|position| *position == Position::None);
     let everything = request.everything || (trusted.is_none() && !first);
     let safe = trusted.filter(|_| !everything).and_then(|fence| Point::stored(fence.safe.as_ref()));
+    // Replacing old windows daily would wear away what the source purges, so recent ones stay open for longer instead.
+    let is_wary = request.replaces && extract.lookback.is_none() && request.previous.is_some_and(|last| last.is_blind);
+    let safe =
+        safe.map(|safe| safe.instant(zone).filter(|_| is_wary).map_or(safe, |at| end_by(at - TimeDelta::days(1))));
     let unsettled = Span { from: safe.map(|safe| safe.min(settled)).max(closed.from), ..closed };
     let selection = match everything {
         false => read(context, &rising, unsettled, closed),
@@ -96,7 +100,7 @@ pub async fn extract(
         true => read_all(context, &rising, closed),
     };
     let fence = probe.advance(trusted.map_or_else(|| rising.blank(), Clone::clone), context.progress);
-    let is_blind = probe.may_leak(&fence);
+    let is_blind = probe.may_leak(&fence) || rising.may_overshoot(context, &probe, &footing);
     let extraction = Extraction::new(selection, snapshot, Position::Window(fence)).resting_on(footing, is_blind);
     Ok(Extraction { complete: trusted.is_none() || everything, ..extraction })
 }

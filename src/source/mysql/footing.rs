@@ -23,7 +23,8 @@ pub async fn footing(link: &mut Link, flavour: Flavour, source: &Shape) -> Resul
         uptime: Some(Uptime { started, recovered: None, log_position: 0 }),
         shut_down_at: None,
         copy: (!is_primary).then_some(server::REPLICA),
-        hides_cached_sequence: false,
+        hides_sequence: false,
+        hides_zone: false,
         cascades: match &source.name {
             Some(table) if source.kind == Kind::Table => !cascades(link, table).await?.is_empty(),
             _ => false,

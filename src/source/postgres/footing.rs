@@ -18,14 +18,17 @@ const COPIES: &str = "
       FROM pg_locks JOIN pg_class ON pg_class.oid = relation
      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384";
 
-/// Of those tables, whether one owns a cached sequence or has a default that draws on one.
-const CACHED_SEQUENCE: &str = "
+/// Of those tables, whether one owns a sequence or has a default that draws on one.
+const SEQUENCE: &str = "
     EXISTS (SELECT FROM pg_sequence, pg_locks
-             WHERE seqcache > 1 AND pid = pg_backend_pid() AND locktype = 'relation'
+             WHERE pid = pg_backend_pid() AND locktype = 'relation'
                AND (EXISTS (SELECT FROM pg_depend
                              WHERE (classid, objid) = ('pg_class'::regclass, seqrelid) AND refobjid = relation)
                     OR EXISTS (SELECT FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
                                 WHERE (refclassid, refobjid) = ('pg_class'::regclass, seqrelid) AND adrelid = relation)))";
+
+const SEES_SETTINGS: &str = "
+    has_table_privilege('pg_file_settings', 'SELECT') AND has_function_privilege('pg_show_all_file_settings()', 'EXECUTE')";
 
 /// The last checkpoint is a clean shutdown's until the server makes another.
 const LOG: &str = "
@@ -33,10 +36,14 @@ const LOG: &str = "
     (SELECT checkpoint_lsn - '0/0' FROM pg_control_checkpoint() WHERE checkpoint_time <= pg_postmaster_start_time())";
 
 pub async fn footing(link: &mut Link, identity: &Identity, source: &Shape) -> Result<Footing> {
-    let cached = if source.name.is_none() || source.kind == Kind::View { CACHED_SEQUENCE } else { "false" };
+    let hidden = if source.name.is_none() || source.kind == Kind::View { SEQUENCE } else { "false" };
     let log = if identity.knows_control && !identity.standby { LOG } else { "0, NULL" };
-    let row =
-        only(link.run(&format!("SELECT *, {STARTED}, {RECOVERED}, {log}, {cached} FROM ({COPIES}) AS copies")).await?)?;
+    let row = only(
+        link.run(&format!(
+            "SELECT *, {STARTED}, {RECOVERED}, {log}, {hidden}, {SEES_SETTINGS} FROM ({COPIES}) AS copies"
+        ))
+        .await?,
+    )?;
     let uptime = Uptime { started: field(&row, 2)?, recovered: row[3].clone(), log_position: field(&row, 4)? };
     Ok(Footing {
         // A standby replays only what its primary has flushed, and one address may stand for several.
@@ -48,7 +55,8 @@ pub async fn footing(link: &mut Link, identity: &Identity, source: &Shape) -> Re
             _ => None,
         },
         cascades: false,
-        hides_cached_sequence: is_true(&row, 6),
+        hides_sequence: is_true(&row, 6),
+        hides_zone: !is_true(&row, 7),
     })
 }
 
@@ -59,10 +67,8 @@ pub async fn own_zone(link: &mut Link) -> Result<Option<OwnZone>> {
                         WHERE setting ILIKE 'timezone=%'
                           AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
                           AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
-                        ORDER BY setrole = 0, setdatabase = 0 LIMIT 1),
-                      has_table_privilege('pg_file_settings', 'SELECT')
-                          AND has_function_privilege('pg_show_all_file_settings()', 'EXECUTE')";
-    let row = only(link.run(sql).await?)?;
+                        ORDER BY setrole = 0, setdatabase = 0 LIMIT 1)";
+    let row = only(link.run(&format!("{sql}, {SEES_SETTINGS}")).await?)?;
     let configured =
         "(SELECT setting FROM pg_file_settings WHERE lower(name) = 'timezone' ORDER BY seqno DESC LIMIT 1)";
     let zone = match &row[0] {
