@@ -7,7 +7,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::client::{Client, Exchange};
-use super::output::{Reported, time};
+use super::output::{Reported, note, time};
 use super::runs::{Id, describe};
 use crate::model::run::{Run, Status};
 use crate::model::task::{Mode, RunRequest, TimeRange};
@@ -47,7 +47,7 @@ pub struct Load {
     /// …up to this one, which is left out
     #[arg(long, value_name = "TIME", requires = "from", value_parser = moment)]
     to: Option<Moment>,
-    /// Queue the runs and return
+    /// Start the batch and return
     #[arg(long)]
     no_wait: bool,
 }
@@ -67,8 +67,12 @@ pub async fn load(client: &Client, options: Load) -> Result<()> {
     if !options.no_wait {
         return in_order(client, &jobs, &request).await.map(drop);
     }
-    for job in jobs {
-        client.output.show(&queue(client, &job, &request).await?, describe)?;
+    let Some(batch) = submit(client, &jobs, &request).await? else { return Ok(()) };
+    for entry in &batch.runs {
+        match entry.run_id {
+            Some(id) => client.output.show(&client.get(&["runs", &id.to_string()]).reply::<Run>().await?, describe)?,
+            None => show_unstarted(client, entry)?,
+        }
     }
     Ok(())
 }
@@ -91,22 +95,20 @@ pub async fn cancel(client: &Client, Id { run }: Id) -> Result<()> {
 impl Selection {
     /// An unknown name is found out before anything runs.
     async fn resolve(&self, client: &Client) -> Result<Vec<String>> {
-        let jobs = match self.all {
+        let jobs: Vec<_> = match self.all {
             true => client.jobs().await?.into_iter().filter(|job| !job.paused).collect(),
             false => client.select(&self.jobs, |job| job.paused).await?,
         };
+        if jobs.is_empty() {
+            note("There is no job to run. A paused one runs only if it is named.");
+        }
         Ok(jobs.into_iter().map(|job| job.name).collect())
     }
 }
 
 /// Runs the jobs as a batch, and shows each run as it ends. Fails unless all of them succeed.
 pub async fn in_order(client: &Client, jobs: &[String], request: &RunRequest) -> Result<Vec<Run>> {
-    if jobs.is_empty() {
-        return Ok(Vec::new());
-    }
-    let RunRequest { mode, dry_run, force, window } = *request;
-    let asked = BatchRequest { select: jobs.to_vec(), mode, dry_run, force, window };
-    let mut batch: Batch = client.post(&["batches"]).json(&asked).reply().await?;
+    let Some(mut batch) = submit(client, jobs, request).await? else { return Ok(Vec::new()) };
     let (id, count, mut succeeded) = (batch.id, batch.runs.len(), Vec::new());
     for place in 0..count {
         // All that it needs have ended by now, so it has a run unless it never will.
@@ -118,10 +120,7 @@ pub async fn in_order(client: &Client, jobs: &[String], request: &RunRequest) ->
         }
         let entry = &batch.runs[place];
         let Some(run_id) = entry.run_id else {
-            let cause =
-                entry.because_of.as_ref().map(|job| format!(", because {job} did not succeed")).unwrap_or_default();
-            let shown = json!({"job": entry.job, "status": entry.status, "because_of": entry.because_of});
-            client.output.show(&shown, |_| format!("{}: {}{cause}", entry.job, entry.status))?;
+            show_unstarted(client, entry)?;
             continue;
         };
         let progress = if count > 1 { format!("batch {id}, {} of {count}: ", place + 1) } else { String::new() };
@@ -132,8 +131,20 @@ pub async fn in_order(client: &Client, jobs: &[String], request: &RunRequest) ->
     Ok(succeeded)
 }
 
-async fn queue(client: &Client, job: &str, request: &RunRequest) -> Result<Run> {
-    client.post(&["jobs", job, "runs"]).json(request).reply().await
+/// `None` if there are no jobs.
+async fn submit(client: &Client, jobs: &[String], request: &RunRequest) -> Result<Option<Batch>> {
+    if jobs.is_empty() {
+        return Ok(None);
+    }
+    let RunRequest { mode, dry_run, force, window } = *request;
+    let asked = BatchRequest { select: jobs.to_vec(), mode, dry_run, force, window };
+    client.post(&["batches"]).json(&asked).reply().await.map(Some)
+}
+
+fn show_unstarted(client: &Client, BatchRun { job, status, because_of, .. }: &BatchRun) -> Result<()> {
+    let cause = because_of.as_ref().map(|job| format!(", because {job} did not succeed")).unwrap_or_default();
+    let shown = json!({"job": job, "status": status, "because_of": because_of});
+    client.output.show(&shown, |_| format!("{job}: {status}{cause}"))
 }
 
 /// Shows progress if standard error is a terminal, then the outcome.

@@ -64,6 +64,10 @@ impl Service {
         let known: HashSet<_> = catalog::jobs::names(&self.pool).await?.into_iter().collect();
         let jobs = runs.into_iter().filter(|run| run.status != "succeeded").map(|run| run.job);
         let selectors = &jobs.filter(|job| known.contains(job)).collect_vec();
+        if selectors.is_empty() {
+            let deleted = format!("batch {id} has nothing to retry: the jobs that did not succeed have been deleted");
+            return Err(Error::new(Code::Conflict, deleted));
+        }
         let (request, requested_by) = (&request, caller.name.as_deref());
         self.submit_batch(&Submission { selectors, request, retries: Some(id), requested_by, idempotency_key }).await
     }

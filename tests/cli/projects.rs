@@ -54,6 +54,8 @@ fn a_mistake_is_traced_to_the_default_or_the_variable() {
     for (right, wrong, message) in slips {
         assert_contains(&piped(&rig, "apply -", &PROJECT.replacen(right, wrong, 1)).err, message);
     }
+    let misspelt = piped(&rig, "apply - --var PLACE=Oslo --var shema=prod", PROJECT).failed();
+    misspelt.says("--var shema: no file has such a variable").says("schema");
     assert_eq!(rig.get("/v1/jobs").items().len(), 0);
 }
 

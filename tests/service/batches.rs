@@ -65,6 +65,11 @@ fn a_failure_skips_what_needs_it_and_a_retry_runs_only_those() {
     act(&rig, "/v1/batches/2/cancel").problem(409, "conflict");
     rig.warehouse.expect("select name from siltline.jobs_with_news", &[]);
     rig.warehouse.expect("select count(*) from siltline.runs where job = 'fact'", &["1"]);
+
+    rig.job("apart", &format!("{SCD1}, assertions: [{{name: never, sql: select 1}}]"));
+    let failed = batch(&rig, &json!({"select": ["apart"]}));
+    assert!(rig.delete("/v1/jobs/apart").status < 300);
+    act(&rig, &format!("/v1/batches/{}/retry", failed["id"])).problem(409, "conflict");
 }
 
 #[test]

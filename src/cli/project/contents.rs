@@ -1,6 +1,6 @@
 //! What project files hold, and where each mistake in them stands.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,6 +28,8 @@ pub struct Project {
     pub mistakes: Vec<Mistake>,
     /// The variables from the command line.
     given: HashMap<String, String>,
+    /// Those that the files list under `vars`.
+    declared: BTreeSet<String>,
 }
 
 pub struct Entry<T> {
@@ -49,7 +51,7 @@ struct Place {
 
 #[derive(Serialize)]
 pub struct Mistake {
-    /// `None` for a saved job that the files leave out.
+    /// `None` for a saved job that the files leave out, and for the command line.
     file: Option<String>,
     line: Option<u64>,
     code: Code,
@@ -80,7 +82,24 @@ impl Project {
         }
         let is_empty = project.connections.is_empty() && project.jobs.is_empty() && project.mistakes.is_empty();
         ensure!(!is_empty, "found no connection or job in {}", paths.iter().map(|path| path.display()).join(", "));
+        if project.mistakes.is_empty() {
+            project.mistakes.extend(project.stray_variables());
+        }
         Ok(project)
+    }
+
+    /// A slip in `--var` would otherwise leave a job with the file's own value, such as development's schema.
+    fn stray_variables(&self) -> Vec<Mistake> {
+        let places = self.jobs.values().map(|job| &job.place).chain(self.connections.values().map(|it| &it.place));
+        let used = places.flat_map(|place| &place.variables).map(|used| &used.name);
+        let known: BTreeSet<_> = used.chain(&self.declared).map(String::as_str).collect();
+        let mistake = |name: &String| {
+            let Error { code, message, hint, .. } = unreadable(format!("--var {name}: no file has such a variable"))
+                .hint("Leave it out, or list it under `vars`.")
+                .suggest(name, known.iter().copied());
+            Mistake { file: None, line: None, code, message, hint }
+        };
+        self.given.keys().filter(|name| !known.contains(name.as_str())).sorted().map(mistake).collect()
     }
 
     pub fn add(&mut self, file: &str, text: &str) {
@@ -102,6 +121,7 @@ impl Project {
         let outline = |section| whole.outline.entry(section).map(|(_, outline)| outline.clone()).unwrap_or_default();
         let mut vars = document.vars.unwrap_or_default();
         outline("vars").respell_each(&mut vars, text);
+        self.declared.extend(vars.keys().cloned());
         let as_text = |(name, value)| match value {
             Value::String(text) => Ok((name, text)),
             Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),

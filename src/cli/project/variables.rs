@@ -16,6 +16,7 @@ pub struct Variables<'a> {
 
 /// A variable that a field has taken.
 pub struct Use {
+    pub name: String,
     pub field: String,
     /// Such as `${schema}, from --var`.
     pub origin: String,
@@ -53,6 +54,7 @@ impl Variables<'_> {
                     *text = expand(text, |name| {
                         let (value, origin) = self.find(name).ok_or_else(|| self.unset(name, code).at(&field))?;
                         uses.push(Use {
+                            name: name.to_owned(),
                             field: field.clone(),
                             origin: format!("${{{name}}} is from {origin}"),
                             pointer: pointer.clone(),
