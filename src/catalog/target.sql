@@ -11,7 +11,7 @@ SELECT coalesce(own.id, 0) AS id, own.layout, CASE WHEN own.job = $3 THEN own.ch
          LIMIT 1) #> '{definition, target}' AS last_spec,
        (SELECT min(least(saved_at, (SELECT started_at FROM siltline.runs WHERE id = slices.run_id)))
           FROM slices
-         WHERE id = own.id OR (own.id IS NULL AND layout IS NOT NULL)) AS last_read_at,
+         WHERE id = own.id OR (layout IS NOT NULL AND (own.id IS NULL OR job IS NOT NULL))) AS last_read_at,
        (SELECT slice FROM slices WHERE job = $3 AND slice <> $4::jsonb) AS former_slice,
        (SELECT CASE WHEN job = $3 THEN $5::json ELSE definition -> 'target' -> 'slice' END
           FROM slices
@@ -21,6 +21,8 @@ SELECT coalesce(own.id, 0) AS id, own.layout, CASE WHEN own.job = $3 THEN own.ch
   FROM (SELECT coalesce(max(highest_key), 0) AS highest_key,
                bool_or(layout IS NOT NULL) IS TRUE AS is_loaded,
                bool_or(job <> $3 AND slice NOT IN ('{}', $4::jsonb)) IS TRUE AS is_shared,
+               bool_or(slice <> $4::jsonb AND job IS DISTINCT FROM $3 AND layout ->> 'versioned' = 'true') IS TRUE
+                   AS others_are_versioned,
                json_agg(slice) FILTER (WHERE slice - ARRAY(SELECT jsonb_object_keys($4::jsonb)) <> '{}') AS finer
           FROM slices) AS whole
   LEFT JOIN (SELECT id, turn FROM slices ORDER BY id LIMIT 1) AS first ON true

@@ -99,6 +99,18 @@ pub async fn save(conn: &mut PgConnection, job: &str, run_id: i64, state: &Targe
     Ok(())
 }
 
+/// The target `id` has created its table anew, as `layout` says. The other slices forget how the old one was kept.
+pub async fn restart_other_slices(conn: &mut PgConnection, id: i64, layout: &Layout) -> Result<()> {
+    let query = sqlx::query(
+        "UPDATE siltline.targets SET checkpoint = NULL, layout = (layout::jsonb || $2::jsonb)::json
+          WHERE id <> $1 AND (schema_name, table_name) = (SELECT schema_name, table_name FROM siltline.targets WHERE id = $1)",
+    );
+    let Layout { versioned, key, .. } = layout;
+    let design = serde_json::json!({"versioned": versioned, "key": key, "former_key": [], "unsettled_key": []});
+    query.bind(id).bind(json(&design)).execute(conn).await?;
+    Ok(())
+}
+
 /// Any of a table's targets will do, since the highest of theirs counts.
 pub async fn raise_highest_key(conn: &mut PgConnection, id: i64, key: i64) -> Result<()> {
     let query = sqlx::query("UPDATE siltline.targets SET highest_key = $2 WHERE id = $1 AND highest_key < $2");

@@ -42,6 +42,9 @@ pub async fn blame(conn: &mut PgConnection, plan: &Plan, table: &Table, action: 
         .hint("Give the column a default, or a value in a `derive` step.");
     }
     match state.as_str() {
+        "23505" if !table.slice.is_empty() => Error::from(cause).hint(
+            "A unique index of the target refuses the row. If another slice has such a row, give the index the slice's columns.",
+        ),
         "23505" => Error::from(cause).hint(
             "A unique index of the target refuses the row. If `target.key` was edited, drop the old key's index. \
                  If the surrogate key's sequence is behind the table's rows, advance it.",

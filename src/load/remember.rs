@@ -125,6 +125,9 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
     } else {
         design.fit.layout.clone()
     };
+    if !design.fit.exists && found.occupancy.is_loaded {
+        catalog::targets::restart_other_slices(conn, found.id, &layout).await?;
+    }
     let state = TargetState { id: found.id, layout: Some(layout), checkpoint, highest_key, ..TargetState::default() };
     catalog::targets::save(conn, &task.job_name, task.run_id, &state).await
 }

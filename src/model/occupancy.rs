@@ -11,10 +11,12 @@ pub struct Occupancy {
     pub is_loaded: bool,
     /// Another job has a slice of it.
     pub is_shared: bool,
+    /// Another slice keeps history in it, even if that one's job is gone.
+    pub others_are_versioned: bool,
     /// As of the job's last load, or else another's.
     #[sqlx(json(nullable))]
     pub last_spec: Option<Target>,
-    /// When the rows were last known to be the source's.
+    /// When the rows of every slice were last known to be their source's.
     pub last_read_at: Option<DateTime<Utc>>,
     /// The slice that the job last loaded, if it names another now.
     #[sqlx(json(nullable))]

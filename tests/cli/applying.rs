@@ -184,6 +184,27 @@ fn a_project_is_saved_whole_or_not_at_all() {
 }
 
 #[test]
+fn one_apply_gives_a_loaded_table_its_slices() {
+    let rig = rig();
+    let shared = "defaults: {source: {connection: src, table: t}, target: {table: d, strategy: scd1, key: [id]}}";
+    piped(&rig, "apply - --run", &format!("{shared}\njobs: {{only: {{}}}}")).ok();
+    let jobs = "{south: {target: {slice: {site: south}}}, north: {renamed_from: only, target: {slice: {site: north}}}}";
+    piped(&rig, "apply - --run", &format!("{shared}\njobs: {jobs}")).ok();
+    rig.warehouse
+        .expect("select site, min(dw_key), count(*) from d group by 1 order by 1", &["north|1|2", "south|3|2"]);
+}
+
+#[test]
+fn a_run_that_is_not_waited_for_keeps_the_order_of_its_jobs() {
+    let rig = rig();
+    piped(&rig, "apply -", PROJECT).ok();
+    cli(&rig, "run +fact --no-wait").ok().says("fact: waiting");
+    assert_eq!(rig.get("/v1/batches/1?wait=30").ok()["status"], "succeeded");
+    cli(&rig, "pause *").ok();
+    cli(&rig, "run *").ok().says("no job to run");
+}
+
+#[test]
 fn prune_lists_the_jobs_that_are_left_out_and_deletes_them_only_on_a_yes() {
     let rig = rig();
     piped(&rig, "apply - --run", PROJECT).ok();

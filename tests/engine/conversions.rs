@@ -81,3 +81,16 @@ fn a_table_that_has_no_room_for_versions_is_left_as_it_is() {
     case.job("d", "target: {strategy: scd1, key: [id], names: {key: other}}");
     case.fails("d", "invalid_job").says("no column `other`");
 }
+
+#[test]
+fn a_change_to_type_3_can_be_taken_back_and_leaves_no_row_undated() {
+    let case = Case::new(ROWS);
+    let job = |strategy: &str| format!("target: {{strategy: {strategy}, key: [id]}}");
+    case.start("d", &job("scd1"));
+    case.job("d", &format!("assertions: [{{name: never, sql: select 1}}], {}", job("scd3")));
+    case.run("d").failed("check_failed");
+    case.job("d", &job("scd1"));
+    case.change("d", "insert into t values (3, 3)").counts("inserted: 1");
+    case.start("d", &job("scd2"));
+    case.warehouse.expect("select count(*), count(dw_valid_from) from d", &["3|3"]);
+}

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::case::Case;
 use super::star::{follows, follows_closely, stale};
+use crate::support::yaml;
 
 const SHARDS: &str = "
     create table north (id int primary key, v text, at timestamptz default '2024-01-01'); insert into north values (1, 'n1'), (2, 'n2');
@@ -100,18 +101,79 @@ fn a_placeholder_is_filled_by_the_job_of_its_slice() {
 pub fn a_table_that_one_job_has_loaded_gains_slices_whichever_runs_first() {
     for order in [["north", "south"], ["south", "north"]] {
         let case = Case::new(SHARDS);
-        case.start("north", &format!("source: {{table: north}}, target: {{table: d, {HISTORY}}}"));
+        let target = format!("{HISTORY}, unknown_member: {{}}");
+        case.start("north", &format!("source: {{table: north}}, target: {{table: d, {target}}}"));
         let keys = "select dw_key, id, v from d where v like 'n%' order by 1";
         let before = case.warehouse.rows(keys);
         for site in ["north", "south"] {
-            case.job(site, &shard(site, "", HISTORY));
+            case.job(site, &shard(site, "", &target));
         }
         for site in order {
             follows(&case, site).counts(if site == "north" { "inserted: 0, deleted: 0" } else { "inserted: 2" });
         }
         assert_eq!(case.warehouse.rows(keys), before);
         case.warehouse.expect(LIVE, &["north|1|n1", "north|2|n2", "south|1|s1", "south|3|s3"]);
+        case.warehouse.expect("select site from d where dw_key = -1", &["~"]);
     }
+}
+
+/// Edits both jobs at once.
+fn redesign(case: &Case, read: &str, target: &str) {
+    let job = |site| {
+        let mut job = yaml(&shard(site, read, target));
+        job["source"]["connection"] = json!("src");
+        job
+    };
+    case.post("/v1/apply", &json!({"jobs": {"north": job("north"), "south": job("south")}})).ok();
+}
+
+#[test]
+fn a_dropped_table_is_made_anew_for_all_of_its_slices() {
+    let case = shards("", HISTORY);
+    case.warehouse.exec("drop table d");
+    redesign(&case, "", "strategy: scd1, key: [v]");
+    for site in ["north", "south"] {
+        case.run(site).succeeded().counts("inserted: 2");
+    }
+}
+
+#[test]
+fn no_slice_goes_on_as_type_1_once_another_has_converted_the_table() {
+    let case = shards("", "strategy: scd1, key: [id]");
+    redesign(&case, "", HISTORY);
+    case.run("north").succeeded();
+    assert!(case.delete("/v1/jobs/north").status < 300);
+    case.job("south", &shard("south", "", "strategy: scd1, key: [id]"));
+    case.fails("south", "invalid_job").says("holds history");
+}
+
+#[test]
+fn a_slice_keeps_the_times_of_its_captured_changes_when_another_converts_the_table() {
+    let case = shards("method: trigger", "strategy: scd1, key: [id]");
+    case.source.exec("update north set v = 'new' where id = 1");
+    let changed_by = case.source.value("select clock_timestamp()");
+    case.run("south").succeeded();
+    redesign(&case, "method: trigger", HISTORY);
+    for site in ["south", "north"] {
+        case.run(site).succeeded();
+    }
+    case.warehouse
+        .expect(&format!("select dw_version, dw_valid_from < '{changed_by}' from d where v = 'new'"), &["1|t"]);
+}
+
+#[test]
+fn the_index_on_the_key_follows_a_finer_slice_and_spares_the_users_own() {
+    let case = Case::new(SHARDS);
+    let job =
+        |slice| format!("source: {{table: north}}, target: {{table: d, slice: {slice}, strategy: scd1, key: [id]}}");
+    let indexes = "select indexname from pg_indexes where tablename = 'd' and indexname <> 'd_pkey' order by 1";
+    case.start("north", &job("{site: north}"));
+    case.warehouse.exec("alter table d add part bigint default 1");
+    case.start("north", &job("{site: north, part: 1}"));
+    case.warehouse.exec("create unique index on d (id)");
+    case.job("other", &job("{site: north, part: 2}"));
+    case.fails("other", "warehouse_error").says("the slice's columns");
+    case.warehouse.expect(indexes, &["d_id_idx", "d_site_part_id_idx"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Giving a table that is loaded already what its job's new strategy or slice calls for. Its rows and keys stay.
 
+use itertools::Itertools;
+
 use super::create::{BEGINNING, book_column};
 use super::evolve::Evolution;
 use super::found::Found;
@@ -11,7 +13,7 @@ use crate::model::shape::{Column, IndexShape};
 use crate::plan::action::Action;
 use crate::plan::columns::choice;
 use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo, Version};
-use crate::spec::{Job, Strategy};
+use crate::spec::{Job, Strategy, Target};
 use crate::sql::{Axis, Predicate, all, literal};
 
 const FIELD: &str = "target.strategy";
@@ -46,12 +48,18 @@ impl Conversion {
             let was = last.and_then(|last| last.name_of(book));
             let Some(name) = spec.name_of(book) else {
                 // No load gives it a value any more.
-                let place = was.filter(|_| is_converted).and_then(|name| evolution.place(&name));
+                let left = was.filter(|_| is_converted).or_else(|| abandoned(spec, found, book));
+                let place = left.and_then(|name| evolution.place(&name));
                 place.into_iter().for_each(|at| evolution.allow_null(at));
                 continue;
             };
             let is_flag = matches!(book, Deleted | Inferred);
-            if evolution.place(&name).is_some() || !(is_flag || (is_converted && was.is_none())) {
+            let (place, is_gained) = (evolution.place(&name), is_converted && was.is_none());
+            if let Some(at) = place.filter(|_| is_gained && book == ValidFrom && last.is_some()) {
+                // The rows that were added since the job last kept it have none.
+                evolution.forbid_null(at, &last_read_at(found));
+            }
+            if place.is_some() || !(is_flag || is_gained) {
                 continue;
             }
             let column = book_column(spec, book, name);
@@ -77,10 +85,11 @@ impl Conversion {
     }
 
     /// What follows the alterations. `table` has the key that its rows go by.
-    pub fn indexes(self, table: &Table, is_loaded: bool) -> Result<Vec<Action>> {
+    pub fn sequel(self, table: &Table, is_loaded: bool) -> Result<Vec<Action>> {
         let mut outgrown = indexes::outgrown(table, self.versions);
-        // A slice's column may have been added by hand.
-        outgrown.retain(|index| self.versions || self.slice || (index.unique && is_loaded && !table.slice.is_empty()));
+        // A slice's column may have been added by hand. Once the key has its index, any other is the user's.
+        let is_behind = is_loaded && indexes::made_on_key(table, &table.key).is_empty();
+        outgrown.retain(|index| self.versions || self.slice || (index.unique && is_behind));
         let is_book =
             |name: &String| Bookkeeping::ALL.iter().filter_map(|book| table.book(*book)).any(|book| book.name == *name);
         let forbids_versions = |index: &&IndexShape| {
@@ -97,8 +106,29 @@ impl Conversion {
         actions.extend(if outgrown.is_empty() { Vec::new() } else { indexes::on_key(table) });
         let has_primary_key = table.shape.indexes.iter().any(|index| index.is_constraint);
         actions.extend(indexes::on_surrogate(table, has_primary_key).filter(|_| self.surrogate));
+        actions.extend(share_unknown_member(table).filter(|_| self.slice));
         Ok(actions)
     }
+}
+
+/// The column that a change to `scd3` leaves behind, if its load has failed and the edit is taken back.
+fn abandoned(spec: &Target, found: &Found, book: Bookkeeping) -> Option<String> {
+    let name = Target { strategy: Strategy::Scd3, ..spec.clone() }.name_of(book)?;
+    let is_read = found.layout.as_ref()?.column(&name).is_some();
+    (book == ValidFrom && spec.strategy != Strategy::Scd2 && !is_read).then_some(name)
+}
+
+fn last_read_at(found: &Found) -> String {
+    instant(found.occupancy.last_read_at.unwrap_or_default())
+}
+
+/// All slices share the unknown member, so it does not go to the job that had the table to itself.
+fn share_unknown_member(table: &Table) -> Option<Action> {
+    let key = table.book(Key).filter(|key| key.ty.is_number() && table.spec.unknown_member.is_some())?;
+    let nulls =
+        table.slice_columns().filter(|column| !column.not_null).map(|column| format!("{} = NULL", column.sql()));
+    let sql = format!("UPDATE {} SET {} WHERE {} = -1", table.whole, nulls.format(", "), key.sql());
+    Some(Action::define("share_unknown_member", "The unknown member is in no slice.", sql))
 }
 
 /// By a rewrite, which a partitioned table allows too, and which leaves no dead rows.
@@ -124,7 +154,7 @@ fn number_rows(job: &Job, found: &Found, column: Column, evolution: &mut Evoluti
 
 /// As a first load would have, at the time of the last one.
 fn date_rows(job: &Job, found: &Found, (column, effective): (Column, Option<&str>), evolution: &mut Evolution) {
-    let (ty, read_at) = (column.ty.clone(), instant(found.occupancy.last_read_at.unwrap_or_default()));
+    let (ty, read_at) = (column.ty.clone(), last_read_at(found));
     evolution.add_with(column, &read_at);
     let at = evolution.shape.columns.len() - 1;
     let surrogate = job.target.name_of(Key).filter(|_| job.target.unknown_member.is_some() && found.has_negative_keys);

@@ -69,6 +69,17 @@ impl Evolution {
         }
     }
 
+    /// Gives the rows that have none `value` in the column at `at`.
+    pub fn forbid_null(&mut self, at: usize, value: &str) {
+        let column = self.shape.columns[at].clone();
+        if !column.not_null {
+            self.rewrite(at, &format!("coalesce({}, {value}::{})", column.sql(), column.ty));
+            self.alterations.push(format!("ALTER COLUMN {} SET NOT NULL", column.sql()));
+            self.values_now[at] = format!("coalesce({}, {value}::{})", self.values_now[at], column.ty);
+            self.shape.columns[at].not_null = true;
+        }
+    }
+
     /// Applies renames, and gives for each output the column that it was at the last run.
     pub fn follow<'a>(
         &mut self,

@@ -26,7 +26,7 @@ pub struct Fit {
     pub exists: bool,
     /// To commit before the load, because they block readers.
     pub alterations: Vec<String>,
-    /// The indexes that go and come with those.
+    /// What commits with those: the indexes that go and come, above all.
     pub reindexing: Vec<Action>,
     /// The old and new names of the loaded columns that those rename, in order.
     pub renames: Vec<(String, String)>,
@@ -113,7 +113,7 @@ impl Fit {
         }
         let mut as_keyed = table.clone();
         as_keyed.key = last_key.clone().unwrap_or(as_keyed.key);
-        let reindexing = conversion.indexes(&as_keyed, found.occupancy.is_loaded)?;
+        let reindexing = conversion.sequel(&as_keyed, found.occupancy.is_loaded)?;
         table.former_key = edited_key.as_ref().map_or(Ok(Vec::new()), |last| fills_key_by(job, found, &table, last))?;
         let unsettled_key = layout.and_then(|layout| columns_once_named(&layout.unsettled_key));
         let unsettled_key = unsettled_key.filter(|key| key.iter().all(|was| table.columns().contains(was)));
@@ -220,14 +220,8 @@ fn refuse_other_use(job: &Job, found: &Found, layout: Option<&Layout>) -> Result
     if found.shape.as_ref().is_some_and(|shape| matches!(shape.kind, Kind::View | Kind::Other)) {
         return Err(Error::invalid_job("target.table", format!("{} is not a table", found.name)));
     }
-    let is_versioned = match layout {
-        Some(layout) => layout.versioned && (found.rows > 0 || found.occupancy.is_shared),
-        // The rows of other slices may be.
-        None => {
-            found.shape.is_some()
-                && found.occupancy.last_spec.as_ref().is_some_and(|last| last.strategy == Strategy::Scd2)
-        }
-    };
+    let is_versioned = layout.is_some_and(|layout| layout.versioned && (found.rows > 0 || found.occupancy.is_shared))
+        || (found.shape.is_some() && found.occupancy.others_are_versioned);
     if job.target.strategy != Strategy::Scd2 && is_versioned {
         let loss = format!("{} holds history, which `{}` would destroy", found.name, job.target.strategy);
         return Err(Error::invalid_job("target.strategy", loss).hint("Load into another table, or drop this one."));

@@ -70,14 +70,17 @@ pub fn made_on_key<'a>(table: &'a Table, key: &[Column]) -> Vec<&'a IndexShape> 
     if key.is_empty() { Vec::new() } else { made_on(table, columns) }
 }
 
-/// What it made before the table had its slice's columns or, if `is_newly_versioned`, its bookkeeping.
-pub(super) fn outgrown<'a>(table: &'a Table, is_newly_versioned: bool) -> Vec<&'a IndexShape> {
+/// What it made before the table had all of its slice's columns or, if `is_newly_versioned`, its bookkeeping.
+pub(super) fn outgrown(table: &Table, is_newly_versioned: bool) -> Vec<&IndexShape> {
     let last = discriminator(table).filter(|_| !is_newly_versioned);
-    let mut indexes = made_on(table, table.key.iter().chain(last));
-    if is_newly_versioned && !table.slice.is_empty() {
-        indexes.extend(made_on(table, table.slice_columns().chain(&table.key)));
-    }
-    indexes
+    let slices = table
+        .shape
+        .indexes
+        .iter()
+        .map(|index| table.slice_columns().filter(|column| index.over.contains(&column.name)).collect_vec());
+    let earlier = slices.filter(|slice| is_newly_versioned || slice.len() < table.slice.len());
+    let indexes = earlier.flat_map(|slice| made_on(table, slice.into_iter().chain(&table.key).chain(last)));
+    indexes.unique_by(|index| &index.name).collect()
 }
 
 /// siltline's own are known by their columns and their default names.

@@ -12,7 +12,7 @@ use crate::load::Loader;
 use crate::load::forecast::{Candidate, Depth, is_hopeless};
 use crate::model::answers::Cost;
 use crate::model::checkpoint::Definition;
-use crate::spec::WAREHOUSE;
+use crate::spec::{Tie, WAREHOUSE};
 
 const GROUPS_AT_ONCE: usize = 4;
 /// A group shares its database connections, and other requests get their turn between groups.
@@ -66,20 +66,28 @@ fn groups(edit: &Edit, asks_sources: bool) -> Vec<Group> {
         let now = || Definition::of(&back.job(&job.definition));
         before.is_some_and(|before| now().edited_since(Some(&Definition::of(&before.definition))).is_none())
     };
+    // Until it is saved, the catalog cannot tell whose the table's rows are.
+    let gains_slice = |job: &Planned| {
+        let (before, target) = (edit.before(job).map(|before| &before.definition.target), &job.definition.target);
+        before.is_some_and(|before| before.slice.is_empty() && before.table.folded() == target.table.folded())
+    };
     let mut groups = Vec::<Group>::new();
     for (name, job) in edit.project.jobs.iter().sorted_by_key(|(_, job)| &job.source.connection) {
         let connection = &job.source.connection;
         // Those in `after` count too, since a query or a `sql` step may read their tables.
         let awaited =
             afterwards.needs(job).into_iter().map(|(other, _)| other).find(|other| !is_loaded(&edit.jobs[*other]));
-        let depth = match awaited {
+        let sharers = afterwards.tied([Tie::loads(&job.target.table)]).into_iter().map(|(other, _)| other);
+        let heir = sharers.filter(|other| other != name).find(|other| gains_slice(&edit.jobs[*other]));
+        let depth = match awaited.or(heir) {
             _ if !asks_sources => Depth::Nothing,
             None => Depth::Whole,
             Some(_) if connection == WAREHOUSE => Depth::Nothing,
             Some(_) => Depth::Source,
         };
-        let note = awaited.filter(|_| asks_sources);
-        let note = note.map(|other| format!("checked in full when it runs, since it needs `{other}` loaded"));
+        let why = awaited.map(|other| format!("it needs `{other}` loaded"));
+        let why = why.or(heir.map(|other| format!("the table of `{other}` has yet to gain its slices")));
+        let note = why.filter(|_| asks_sources).map(|why| format!("checked in full when it runs, since {why}"));
         let has_loaded = edit.before(&edit.jobs[name]).is_some_and(|before| before.last_success_at.is_some());
         let is_worth_trying = note.is_some() && has_loaded;
         if groups.last().is_none_or(|last| last.connection != *connection || last.names.len() == JOBS_IN_A_GROUP) {
