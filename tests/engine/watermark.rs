@@ -298,9 +298,9 @@ fn a_hidden_query_that_the_fence_stops_waiting_for_has_the_job_reconciled() {
 }
 
 #[test]
-fn a_cached_sequence_beneath_a_view_or_a_query_has_the_job_reconciled() {
+fn a_sequence_beneath_a_view_or_a_query_has_the_job_reconciled() {
     let case = Case::new(
-        "create table plain (id serial); create table cached (id int generated always as identity (cache 9));
+        "create table plain (id int); create table cached (id int generated always as identity (cache 9));
          create view above as table cached; insert into cached default values",
     );
     for (name, source, is_reconciled) in [

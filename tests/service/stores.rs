@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::support::Rig;
 
 /// The tables of the schema `siltline` that hold no row of a target. Any other must be a `Store`.
-const OTHER_TABLES: &str = "batch_jobs batches connections dependencies followers installation jobs journal leases migrations rejections releases revisions runs targets tokens undo webhooks";
+const OTHER_TABLES: &str = "batch_jobs batches connections dependencies followers installation jobs journal leases migrations origins rejections releases revisions runs targets tokens undo webhooks";
 
 /// The table of each of `Store::ALL`. The library exports no such list, so this reads its source.
 fn stores(target_id: &str) -> Vec<String> {

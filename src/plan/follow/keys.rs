@@ -30,13 +30,20 @@ pub fn count_unknown(load: &Load, rows: &str, condition: &Predicate) -> Vec<Acti
 /// Once all else is done: finds keys that no member has. No lookup could mend those, or the run would have.
 pub fn find_dangling(load: &Load) -> Vec<Action> {
     let (table, request) = (load.table, load.run.request);
-    let find = |pointer: &Pointer| {
+    let find = |pointer: &Pointer, is_past: bool| {
         let (key, dimension) = (&pointer.key?.column, pointer.dimension);
         let surrogate = dimension.surrogate();
         let is_thorough = load.run.members.get(&pointer.at) == Some(&Members::All)
             || request.mode != Mode::Load
             || (load.run.batch.complete && load.design.job.extract.method != MethodName::Full);
-        let rows = is_thorough.then(|| format!("{} AS target {}", table.sql, table.is_member("target").clause()))?;
+        let is_live = table.is_live("target");
+        let wanted = if is_past {
+            all![table.is_versioned(), table.is_member("target"), is_live.is_not_true()]
+        } else {
+            is_live
+        };
+        let rows =
+            (is_thorough && wanted.can_hold()).then(|| format!("{} AS target {}", table.sql, wanted.clause()))?;
         // A set operation, since Citus joins a distributed table by its own column only.
         let dangling = render!(
             "SELECT DISTINCT {key} FROM {rows}\nEXCEPT\nSELECT {theirs} FROM {dimension}",
@@ -50,18 +57,23 @@ pub fn find_dangling(load: &Load) -> Vec<Action> {
         };
         let (purpose, shown) = ("Look for keys that point at nothing.", literal(&format!("{} = ", key.name)));
         let fault = format!("in `{}` that {} does not have", key.name, dimension.table.name);
+        // Such a key is all that is left of what was true, and a revert may bring its member back.
+        if is_past {
+            let warning = Effect::Warn { noun: "key", fault: format!("{fault} can be found in past versions") };
+            let is_wanted = request.writes() || request.mode == Mode::Verify;
+            return is_wanted.then(|| Action::new("check_past_keys", purpose, select("count(*)".into())).with(warning));
+        }
         if request.mode == Mode::Verify {
             let error = Error::new(Code::Drift, format!("{} holds keys {fault}", table.name))
-                .hint(
-                "Bring their members back, or give the dimension an `unknown_member`. Only a row that holds the lookup's `match` and `at` can do without its source.",
-            );
+                .hint("Bring their members back, or give the dimension an `unknown_member`.");
             let sql = format!("{}\n LIMIT {SHOWN_KEYS}", select(format!("{shown} || key")));
             return Some(Action::refuse("check_keys", purpose, sql, error));
         }
         let warning = Effect::Warn { noun: "key", fault: format!("{fault} could not be re-pointed") };
         request.writes().then(|| Action::new("check_keys", purpose, select("count(*)".into())).with(warning))
     };
-    load.pointers.iter().filter(|_| load.design.target_rows > 0).filter_map(find).collect()
+    let pointers = load.pointers.iter().filter(|_| load.design.target_rows > 0);
+    pointers.cartesian_product([false, true]).filter_map(|(pointer, is_past)| find(pointer, is_past)).collect()
 }
 
 /// The columns of the target's key that follow from a table which has changed, and that no re-pointing sees to.

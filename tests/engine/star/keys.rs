@@ -306,9 +306,9 @@ fn a_carried_key_without_its_match_is_re_pointed_in_the_current_version() {
     let cities = "select string_agg(city, ' ' order by n, dw_version) from f";
     case.warehouse.expect(cities, &["Oslo Oslo Riga unknown Lima Riga unknown"]);
     rebuild(&case);
-    case.load("f").says("could not be re-pointed");
+    follows(&case, "f").says("past versions");
     case.warehouse.expect("select count(*) from f join dim on dim.dw_key = who_key where f.dw_current", &["5"]);
-    case.untouched("f", "mode: verify").failed("drift").says("who_key");
+    case.untouched("f", "mode: verify").says("past versions");
 }
 
 #[test]
