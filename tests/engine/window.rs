@@ -139,3 +139,15 @@ fn only_a_full_run_deletes_what_the_source_has_purged() {
         case.warehouse.expect(&format!("select id from {name}"), &["2"]);
     }
 }
+
+#[test]
+fn a_key_that_a_row_has_left_is_deleted_again_after_a_revert() {
+    let case = Case::new(
+        "create table t (id int primary key, code text, day date);
+         insert into t values (1, 'a', current_date - 2), (2, 'z', current_date - 2)",
+    );
+    let extract = "extract: {method: window, column: day, every: 1d, lookback: 7d}";
+    case.start("d", &format!("{extract}, target: {{strategy: scd1, key: [code], on_delete: delete}}"));
+    case.revert(case.change("d", "update t set code = 'b' where id = 1").counts("deleted: 1").id());
+    case.load("d").counts("inserted: 1, deleted: 1");
+}

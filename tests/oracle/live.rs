@@ -70,7 +70,7 @@ impl Load<'_> {
         columns.retain(|column| !column.starts_with("dw_") && !column.starts_with("own_") && *column != "team_key");
         // A column that the source has dropped lasts only until its row is replaced, and the twin replaces them all.
         let written = self.columns.written(self.recipe);
-        columns.retain(|column| self.recipe.strategy != Strategy::Replace || written.contains(column));
+        columns.retain(|column| !self.recipe.replaces() || written.contains(column));
         let shown = |row| show(row, &columns);
         let [ours, theirs] = [self.after, twin].map(|table| table.those(Standing::Live).map(shown));
         same("live rows differ from the twin's", ours, theirs)?;
