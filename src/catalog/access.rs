@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use chrono::{DateTime, Utc};
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::postgres::{PgConnectOptions, PgListener, PgNotification, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgExecutor, PgPool, PgTransaction};
 use tokio::time::timeout;
 
@@ -79,9 +79,29 @@ pub async fn now(db: impl PgExecutor<'_>) -> Result<DateTime<Utc>> {
     Ok(sqlx::query_scalar("SELECT clock_timestamp()").fetch_one(db).await?)
 }
 
-/// Hears the id of each run that is queued, finished or asked to stop.
+/// What daemons tell each other.
+#[derive(Clone, Copy)]
+pub enum News {
+    /// This run is queued, finished or asked to stop.
+    Run(i64),
+    /// Someone waits for this stream to reach this place in its log, or for its readers to be heeded.
+    Wanted { stream_id: i32, place: u64 },
+    /// The inbox has new changes.
+    Changes,
+}
+
+impl News {
+    pub fn of(notification: &PgNotification) -> Option<Self> {
+        match (notification.channel(), notification.payload().split_once(' ')) {
+            ("siltline_runs", _) => notification.payload().parse().ok().map(Self::Run),
+            (_, Some((id, place))) => Some(Self::Wanted { stream_id: id.parse().ok()?, place: place.parse().ok()? }),
+            (_, None) => Some(Self::Changes),
+        }
+    }
+}
+
 pub async fn listen(pool: &PgPool) -> Result<PgListener> {
     let mut listener = PgListener::connect_with(pool).await?;
-    listener.listen("siltline_runs").await?;
+    listener.listen_all(["siltline_runs", "siltline_streams"]).await?;
     Ok(listener)
 }

@@ -19,6 +19,7 @@ pub struct Record {
     pub definition: Job,
     pub revision: i32,
     pub paused: bool,
+    pub last_success_run_id: i64,
     pub next_load_at: Option<DateTime<Utc>>,
     pub next_reconcile_at: Option<DateTime<Utc>>,
     /// From when a load reads everything, as of the last one.

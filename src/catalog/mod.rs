@@ -3,10 +3,13 @@
 mod access;
 pub mod activity;
 pub mod batches;
+pub mod captures;
 mod codec;
 pub mod connections;
+pub mod inbox;
 pub mod jobs;
 pub mod journal;
+pub mod looks;
 pub mod origins;
 pub mod pending;
 pub mod queue;
@@ -15,6 +18,7 @@ pub mod releases;
 pub mod renames;
 pub mod runs;
 pub mod stores;
+pub mod streams;
 pub mod targets;
 pub mod tokens;
 pub mod triggers;
@@ -22,4 +26,4 @@ pub mod undo;
 pub mod unfilled;
 pub mod webhooks;
 
-pub use access::{begin, begin_edit, listen, now, open, pool, read_committed};
+pub use access::{News, begin, begin_edit, listen, now, open, pool, read_committed};

@@ -1,6 +1,7 @@
 //! `siltline connections`
 
 use anyhow::{Context, Result, ensure};
+use indicatif::HumanBytes;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -69,12 +70,15 @@ fn list(connections: &Page<ConnectionView>) -> String {
         let place = it.url.clone().or(it.url_env.as_ref().map(|variable| format!("${variable}")));
         let place = place.or(it.url_file.as_ref().map(|file| format!("in the file {file}")));
         let limit = it.max_concurrent_runs.map_or("any".into(), |limit| limit.to_string());
-        [it.name.clone(), place.unwrap_or("built in".into()), limit]
+        let retained = it.retained_bytes.map(|bytes| HumanBytes(bytes.unsigned_abs()).to_string()).unwrap_or_default();
+        [it.name.clone(), place.unwrap_or("built in".into()), limit, retained]
     };
-    table(["CONNECTION", "URL", "RUNS AT ONCE"], connections.items.iter().map(row))
+    table(["CONNECTION", "URL", "RUNS AT ONCE", "RETAINED LOG"], connections.items.iter().map(row))
 }
 
-fn describe(Server { version, database, user, standby, tls }: &Server) -> String {
+fn describe(Server { version, database, user, standby, tls, replication_needs }: &Server) -> String {
     let (role, link) = (if *standby { ", a standby" } else { "" }, if *tls { "over TLS" } else { "without TLS" });
-    format!("{version}{role}: database {database}, as {user}, {link}")
+    let needs: String = replication_needs.iter().map(|need| format!("\n  {}. {}", need.problem, need.remedy)).collect();
+    let readiness = if needs.is_empty() { "Ready for `replication`." } else { "Not ready for `replication`:" };
+    format!("{version}{role}: database {database}, as {user}, {link}\n{readiness}{needs}")
 }

@@ -75,6 +75,7 @@ fn list(jobs: &[JobView]) -> String {
 fn next_run(job: &JobView) -> String {
     match job.next_run_at {
         _ if job.paused => "paused".into(),
+        _ if job.definition.is_continuous() => format!("continuous, lag {:.1} s", job.lag_seconds.unwrap_or_default()),
         _ if !job.definition.after.is_empty() => format!("after {}", job.definition.after.join(", ")),
         None => "on request".into(),
         tick => time(tick),
@@ -95,6 +96,7 @@ fn describe(job: &JobView) -> String {
         lines.extend(checkpoint.position.iter().map(|position| format!("checkpoint: {}", one_line(position))));
         lines.extend(checkpoint.pending.iter().map(|position| format!("pending:    {}", one_line(position))));
     }
+    lines.extend(job.lag_seconds.map(|lag| format!("lag:        {lag:.1} s")));
     if let Some(backlog) = &job.backlog {
         let age = backlog.age_seconds.map(|age| format!(", the oldest {age:.0} s old")).unwrap_or_default();
         lines.push(format!("backlog:    {} changes{age}", backlog.changes));

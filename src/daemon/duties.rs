@@ -12,8 +12,8 @@ use super::logging::run_span;
 use super::patience::promptly;
 use super::settings::Settings;
 use super::webhooks::Courier;
-use super::{scheduler, worker};
-use crate::catalog::{self, queue};
+use super::{continuous, scheduler, streams, worker};
+use crate::catalog::{self, News, queue};
 use crate::error::{Code, Error, Result};
 use crate::model::report::Report;
 use crate::service::Service;
@@ -25,6 +25,7 @@ const SECOND: Duration = Duration::from_secs(1);
 /// A listening connection that has been silent for this long is replaced, in case it is dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const HOUSEKEEPING: Duration = Duration::from_secs(600);
+const PRUNING: Duration = Duration::from_secs(10);
 const FORGET_AT_ONCE: i64 = 1000;
 
 pub async fn spawn(service: &Service, settings: &Settings) -> anyhow::Result<JoinSet<()>> {
@@ -34,6 +35,11 @@ pub async fn spawn(service: &Service, settings: &Settings) -> anyhow::Result<Joi
     duties.spawn(every(SECOND, "taking over runs", service.clone(), take_over));
     let release = |service: Service| async move { service.loader.release_overdue().await };
     duties.spawn(every(SECOND, "removing triggers", service.clone(), release));
+
+    duties.spawn(streams::hold(service.clone()));
+    duties.spawn(continuous::watch_inbox(service.clone()));
+    duties.spawn(continuous::look(service.clone()));
+    duties.spawn(every(PRUNING, "pruning the inbox", service.clone(), prune));
 
     let (keep_runs, keep_undo) = (settings.keep_runs.duration(), settings.keep_undo.duration());
     let pause = HOUSEKEEPING.min(keep_runs).min(keep_undo).max(SECOND);
@@ -58,7 +64,7 @@ async fn every<T: Clone, F: Future<Output = Result<()>>>(pause: Duration, name: 
 async fn relay_news(service: Service, mut listener: PgListener) {
     loop {
         match timeout(LONGEST_SILENCE, listener.recv()).await {
-            Ok(Ok(news)) => news.payload().parse().into_iter().for_each(|run_id| service.signals.announce(run_id)),
+            Ok(Ok(news)) => News::of(&news).into_iter().for_each(|news| service.signals.announce(news)),
             Ok(Err(_)) | Err(_) => match promptly(catalog::listen(&service.pool)).await {
                 Ok(fresh) => listener = fresh,
                 Err(_) => sleep(SECOND).await,
@@ -85,6 +91,11 @@ async fn take_over(service: Service) -> Result<()> {
         worker::end_attempt(&service, attempt, &job, Some(&lost), &Report::default()).instrument(span).await?;
     }
     Ok(())
+}
+
+async fn prune(service: Service) -> Result<()> {
+    catalog::looks::thin_runs(&service.pool).await?;
+    catalog::inbox::prune(&service.pool).await
 }
 
 async fn tidy(service: Service, keep_runs: Duration) -> Result<()> {

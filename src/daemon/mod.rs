@@ -1,11 +1,13 @@
 //! The running service: start-up, the workers and duties that it keeps going, and shutdown.
 
+mod continuous;
 mod duties;
 mod lifecycle;
 mod logging;
 mod patience;
 mod scheduler;
 mod settings;
+mod streams;
 mod warehouse;
 mod webhooks;
 mod worker;

@@ -55,6 +55,8 @@ pub enum Halt {
     Failed(Error),
     /// For this reason, only a read of everything can settle the target.
     Doubt(&'static str),
+    /// The source has first to get ready, outside the run's transaction.
+    Unready,
 }
 
 impl<E: Into<Error>> From<E> for Halt {
@@ -212,6 +214,11 @@ impl<'a> Executor<'a> {
                 let (rows, sieve) = (self.source.rows(&self.former_units)?, self.sieve.take());
                 self.rows_taken +=
                     copy::transfer(self.conn, rows, action, self.run.binary, sieve, self.progress).await?;
+            }
+            Effect::Restage => {
+                let rows = self.execute(action).await?;
+                self.rows_taken += rows;
+                self.count(|counts| counts.read += rows);
             }
             Effect::Stream { .. } => {
                 self.progress.enter(Phase::Reading);

@@ -37,7 +37,8 @@ impl Loader {
         short_cuts: ShortCuts,
     ) -> Self {
         let turns = Turns::new(QUESTIONS_AT_ONCE, Code::WarehouseUnavailable);
-        Self { sources: Sources::new(warehouse.clone(), secrets_dir), warehouse, pool, turns, keep_undo, short_cuts }
+        let sources = Sources::new(warehouse.clone(), pool.clone(), secrets_dir);
+        Self { sources, warehouse, pool, turns, keep_undo, short_cuts }
     }
 
     /// A warehouse connection for loads. It may serve one run after another, but not after an error or a dropped run.
@@ -67,11 +68,11 @@ impl Loader {
     }
 
     pub(super) async fn extractor(&self, name: &str) -> Result<Box<dyn Extractor>> {
-        self.sources.extractor(self.connection(name).await?.as_ref()).await
+        self.sources.extractor(name, self.connection(name).await?.as_ref()).await
     }
 
     pub(super) async fn database(&self, name: &str) -> Result<Database> {
-        self.sources.database(self.connection(name).await?.as_ref()).await
+        self.sources.database(name, self.connection(name).await?.as_ref()).await
     }
 
     /// `None` is the warehouse itself.

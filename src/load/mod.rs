@@ -6,6 +6,7 @@ mod executor;
 mod follow;
 pub mod forecast;
 mod loader;
+mod look;
 mod prepare;
 mod preview;
 mod questions;
@@ -15,8 +16,10 @@ mod resume;
 mod revert;
 mod run;
 mod sieve;
+mod stream;
 pub mod suggest;
 mod upkeep;
 mod verdict;
 
 pub use loader::Loader;
+pub use look::Glimpse;

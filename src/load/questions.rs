@@ -6,7 +6,7 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::loader::Loader;
-use crate::catalog;
+use crate::catalog::{self, streams::Stream};
 use crate::error::{Code, Error, Result, state_of};
 use crate::model::answers::{Backlog, CheckpointView, ColumnChange, Reject, Server, SourceTable, Version};
 use crate::model::shape::Shape;
@@ -62,6 +62,14 @@ impl Loader {
         let backlog = source.backlog(&checkpoint.source).await?;
         source.close().await;
         Ok(backlog)
+    }
+
+    /// Asks the source of a stream.
+    pub async fn retained_bytes(&self, stream: &Stream) -> Result<Option<i64>> {
+        let mut source = self.sources.database(&stream.connection, stream.way()).await?;
+        let bytes = source.retained_bytes(stream.place()).await?;
+        source.close().await;
+        Ok(bytes)
     }
 
     pub async fn rejects(&self, run_id: i64, after_id: Option<i64>, limit: i64) -> Result<Vec<Reject>> {

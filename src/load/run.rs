@@ -63,9 +63,15 @@ impl Loader {
                 Ok(false) => return Ok(()),
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::Doubt(reason)) if doubt.is_some() => return Err(Error::new(Code::Internal, reason)),
-                Err(Halt::Doubt(reason)) => doubt = Some(reason),
+                Err(Halt::Doubt(reason)) => {
+                    doubt = Some(reason);
+                    warehouse::execute(conn, "ROLLBACK").await?;
+                }
+                Err(Halt::Unready) => {
+                    warehouse::execute(conn, "ROLLBACK").await?;
+                    source.get_ready().await?;
+                }
             }
-            warehouse::execute(conn, "ROLLBACK").await?;
             source.close().await;
         }
     }
@@ -107,7 +113,10 @@ impl Loader {
             remember::clear_stale(conn, &prepared).await?;
         }
 
-        let reading = source.read(resumption.request(), progress).await?;
+        let Some(reading) = source.read(resumption.request(), progress).await? else {
+            progress.update(|report| report.warnings.truncate(warned));
+            return Err(Halt::Unready);
+        };
         if !reading.undecodable.is_empty() {
             catalog::rejects::record_undecodable(conn, task.run_id, prepared.found.id, &reading.undecodable).await?;
             let states = reading.undecodable.len() as i64;

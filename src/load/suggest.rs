@@ -1,4 +1,4 @@
-//! A first job for a table: one that loads every column unchanged, and asks of the source only the right to read it.
+//! A first job for a table: one that loads every column unchanged, by a method that the source is ready for.
 
 mod habits;
 mod owners;
@@ -13,7 +13,7 @@ use super::loader::Loader;
 use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::shape::{Column, Kind, Shape};
-use crate::spec::{Bookkeeping, Extract, Job, MethodName, OnDelete, Reconcile, Strategy, Target, WAREHOUSE};
+use crate::spec::{Bookkeeping, Extract, Job, MethodName, OnDelete, Reconcile, Rows, Strategy, Target, WAREHOUSE};
 use crate::sql::{Axis, TableName, Zone, cut_name, derived_name, find_name};
 
 const SCHEMA: &str = "dw";
@@ -63,8 +63,23 @@ impl Loader {
         if let Some(existing) = &existing {
             habits::adopt(&mut warehouse, &mut job.target, &source, existing).await?;
         }
+        if self.suits_replication(connection, &source, &job).await? {
+            job.extract = Extract { method: MethodName::Replication, ..Extract::default() };
+        }
         job.validate()?;
         Ok((owners.claim(stem, &job.target.table, asker), job))
+    }
+
+    /// The warehouse's own tables are left alone, and so is a job that takes over another tool's habits.
+    async fn suits_replication(&self, connection: &str, table: &Shape, job: &Job) -> Result<bool> {
+        let is_by_key = table.keys().next() == Some(&job.target.key) && job.target.strategy == Strategy::Scd2;
+        if connection == WAREHOUSE || !is_by_key || job.source.rows != Rows::State || job.target.effective.is_some() {
+            return Ok(false);
+        }
+        let mut source = self.database(connection).await?;
+        let suits = source.can_replicate(table).await?;
+        source.close().await;
+        Ok(suits)
     }
 
     async fn own_zone(&self, connection: &str) -> Result<Option<Zone>> {

@@ -49,8 +49,8 @@ impl Loader {
         let Release { job, reader, definition, connection, .. } = release;
         let successor = catalog::jobs::find_by_reader(&self.pool, reader).await?.map(|record| record.definition);
         if let Some(table) = given_up(definition, successor.as_ref()) {
-            let attempt =
-                async { self.release_in(self.sources.database(connection.as_ref()).await?, reader, table).await };
+            let source = self.sources.database(&definition.source.connection, connection.as_ref());
+            let attempt = async { self.release_in(source.await?, reader, table).await };
             match attempt.await {
                 Ok(()) => {}
                 Err(error) if release.is_hopeless => tracing::warn!(job, %error, "the job's triggers are left behind"),

@@ -16,6 +16,23 @@ pub struct Server {
     pub user: String,
     pub standby: bool,
     pub tls: bool,
+    /// What stands in the way of `method: replication`. Empty if the server is ready for it.
+    #[serde(default)]
+    pub replication_needs: Vec<Need>,
+}
+
+/// Something that a server lacks.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Need {
+    pub problem: String,
+    /// The statement or setting that mends it.
+    pub remedy: String,
+}
+
+impl Need {
+    pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { problem: problem.into(), remedy: remedy.into() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -2,6 +2,8 @@
 
 use chrono::{DateTime, Utc};
 
+use super::inbox::Images;
+
 /// A staged row with this set says that its key, or its group, was looked for. It is not itself loaded.
 pub const GONE: &str = "dw_gone";
 /// When the source's row took this state.
@@ -33,6 +35,8 @@ pub struct Batch {
     /// The rows with a `SEQUENCE` are row images that have yet to be netted: one that is `GONE` is what a row was
     /// before a transaction, and any other is what a row was after it. A transaction's images share their `SEQUENCE`.
     pub signed: bool,
+    /// Rows that are in the warehouse already, and join those that were read.
+    pub images: Option<Images>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -45,6 +49,16 @@ pub struct Marks {
 }
 
 impl Marks {
+    pub fn and(self, more: Self) -> Self {
+        Self {
+            gone: self.gone || more.gone,
+            seen_at: self.seen_at || more.seen_at,
+            sequence: self.sequence || more.sequence,
+            row_id: self.row_id || more.row_id,
+            verdict: self.verdict || more.verdict,
+        }
+    }
+
     /// Names and types.
     pub fn columns(self) -> Vec<(&'static str, &'static str)> {
         let all = [

@@ -1,10 +1,14 @@
 //! How far a source has been read, in each extract method's own terms. Stored as JSON: a new field needs a default.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::inbox::LoggedColumn;
 use super::shape::Storage;
+use crate::sql::ColumnType;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceMark {
@@ -50,6 +54,7 @@ pub enum Position {
         oldest: Option<String>,
     },
     Capture(CaptureMark),
+    Inbox(InboxMark),
 }
 
 /// A position that is safe only once the transactions that were open when it was taken have ended.
@@ -80,12 +85,34 @@ pub struct CaptureMark {
     pub installation: Value,
 }
 
+/// The catalog's own SQL reads `capture` and `read`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InboxMark {
+    pub capture: i32,
+    /// Every transaction before this position is loaded.
+    pub read: i64,
+    /// Since this position, the table has changed only as the log says.
+    pub whole_since: i64,
+    /// These change when the table, or a partition, may have been out of the log's sight.
+    pub stamp: String,
+    pub parts: BTreeMap<String, String>,
+    pub columns: Vec<MarkedColumn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MarkedColumn {
+    pub logged: LoggedColumn,
+    pub number: Option<i16>,
+    pub ty: ColumnType,
+}
+
 impl Position {
     /// The safe and the pending position, for people.
     pub fn shown(&self) -> (Option<String>, Option<String>) {
         match self {
             Self::None => (None, None),
             Self::Capture(mark) => (Some(format!("snapshot {}", mark.read)), None),
+            Self::Inbox(mark) => (Some(format!("log position {}", mark.read)), None),
             Self::Watermark { fence, .. } | Self::Window(fence) | Self::Log { fence, .. } => {
                 (fence.safe.clone(), fence.pending.as_ref().map(|pending| pending.position.clone()))
             }

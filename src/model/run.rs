@@ -91,6 +91,7 @@ pub enum Origin {
     Schedule,
     Reconcile,
     After,
+    Continuous,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -35,6 +35,8 @@ pub enum Effect {
     FormerUnits,
     /// Takes the source's rows into the stage.
     Stage,
+    /// Adds rows to the stage that are in the warehouse already.
+    Restage,
     /// Takes the source's rows straight into the target, numbering them from `first_key` if it has a surrogate key.
     Stream {
         first_key: Option<i64>,

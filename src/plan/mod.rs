@@ -13,6 +13,7 @@ mod design;
 mod fill;
 mod follow;
 pub mod history;
+mod inbox;
 mod incoming;
 pub mod journal;
 mod load;

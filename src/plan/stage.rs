@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::action::{Action, Effect};
 use super::columns::qualified;
+use super::inbox;
 use super::load::Load;
 use super::phases::Plan;
 use super::route::Route;
@@ -31,8 +32,8 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     let (design, batch) = (load.design, load.run.batch);
     // Rules and the row index stay on the coordinator, and a NULL has no shard.
     let is_plain = matches!(batch.scope, Scope::Everything | Scope::Keys) && design.is_straight_copy();
-    let is_colocated =
-        *load.workspace == Workspace::Session || (is_plain && design.key_is_proven() && !batch.marks.row_id);
+    let is_colocated = *load.workspace == Workspace::Session
+        || (is_plain && design.key_is_proven() && !batch.marks.row_id && batch.images.is_none());
     let mut workspace = if is_colocated { load.workspace.clone() } else { Workspace::Session };
     let read = design.context.read.iter().map(|(column, _)| (column.name.as_str(), column.wire_type().to_string()));
     let marks = batch.marks.columns().into_iter().map(|(name, ty)| (name, ty.to_owned()));
@@ -57,6 +58,7 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
             "Take in the source's rows that the target lacks, and as gone the target's keys that the source lacks.";
     }
     plan.stage.push(Action::new("stage", purpose, copy_into(load, &stage)).with(Effect::Stage));
+    plan.stage.extend(batch.images.iter().flat_map(|images| inbox::stage(load, images, &workspace.name("stage"))));
     // A straight copy is only ever joined by its key.
     let key = design.source_key();
     let joined =

@@ -106,6 +106,7 @@ fn script(design: Design, scope: Scope, marks: Marks) -> String {
     let unit = read_unit(&design).unwrap();
     let design = Design { indexed_by: Some(unit.columns()), ..design };
     let batch = Batch {
+        images: None,
         complete: scope == Scope::Everything,
         scope,
         marks: Marks { row_id: unit.follows_rows(), ..marks },

@@ -27,8 +27,8 @@ pub fn read_unit(design: &Design) -> Result<ReadUnit> {
         // A captured image, like a journal, shows where its row was.
         (_, MethodName::Trigger | MethodName::Upstream) => false,
         (UnitKind::Group, _) => true,
-        // The application logs both keys when one changes.
-        (_, MethodName::LogTable) => false,
+        // The application logs both keys when one changes, and so does the database.
+        (_, MethodName::LogTable | MethodName::Replication) => false,
         (UnitKind::Row | UnitKind::Key, _) => deletes,
     };
     let followed_by = if is_followed && can_move { identity.to_vec() } else { Vec::new() };
@@ -66,7 +66,7 @@ fn kind(design: &Design) -> Result<(UnitKind, Vec<String>)> {
         });
     }
     // Otherwise a second row of a key can only be a mistake, and looking for one would cost each run a join.
-    let may_share = job.drops_rows() || matches!(job.extract.method, MethodName::Trigger | MethodName::LogTable);
+    let may_share = job.drops_rows() || job.extract.method.captures() || job.extract.method == MethodName::LogTable;
     Ok((if may_share && !source.is_unique_by(&key) { UnitKind::Key } else { UnitKind::Row }, key))
 }
 

@@ -1,5 +1,8 @@
 //! Saving connections, and looking through them.
 
+use std::collections::HashMap;
+
+use futures_util::future::join_all;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -7,6 +10,7 @@ use sqlx::PgConnection;
 use utoipa::ToSchema;
 
 use super::access::{Caller, Role};
+use super::edits::SOURCE_PATIENCE;
 use super::outcome::{Saved, not_found, some_of};
 use super::state::Service;
 use crate::catalog;
@@ -24,7 +28,11 @@ pub struct ConnectionView {
     pub url_env: Option<String>,
     pub url_file: Option<String>,
     pub max_concurrent_runs: Option<u16>,
+    #[serde(default)]
+    pub unbounded_wal: bool,
     pub built_in: bool,
+    /// How much log the source keeps for the connection's `replication` jobs, if it says so within two seconds.
+    pub retained_bytes: Option<i64>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -48,8 +56,9 @@ pub struct Suggestions {
 
 impl ConnectionView {
     fn new(name: &str, connection: &Connection) -> Self {
-        let Connection { url, url_env, url_file, max_concurrent_runs } = connection.redacted();
-        Self { name: name.to_owned(), url, url_env, url_file, max_concurrent_runs, built_in: name == WAREHOUSE }
+        let Connection { url, url_env, url_file, max_concurrent_runs, unbounded_wal } = connection.redacted();
+        let (built_in, name) = (name == WAREHOUSE, name.to_owned());
+        Self { name, url, url_env, url_file, max_concurrent_runs, unbounded_wal, built_in, retained_bytes: None }
     }
 }
 
@@ -83,11 +92,31 @@ fn refuse_built_in(name: &str) -> Result<()> {
 
 impl Service {
     pub async fn connections(&self, _: &Caller) -> Result<Vec<ConnectionView>> {
-        all(&mut *self.pool.acquire().await?).await
+        let (all, retained) = (all(&mut *self.pool.acquire().await?).await?, self.retained(None).await?);
+        Ok(all
+            .into_iter()
+            .map(|view| ConnectionView { retained_bytes: retained.get(&view.name).copied(), ..view })
+            .collect())
     }
 
     pub async fn connection(&self, _: &Caller, name: &str) -> Result<ConnectionView> {
+        let view = self.require_connection(name).await?;
+        Ok(ConnectionView { retained_bytes: self.retained(Some(name)).await?.remove(name), ..view })
+    }
+
+    async fn require_connection(&self, name: &str) -> Result<ConnectionView> {
         named(&mut *self.pool.acquire().await?, name).await
+    }
+
+    /// The `retained_bytes` of each connection that has a stream, or of `only` one.
+    pub(super) async fn retained(&self, only: Option<&str>) -> Result<HashMap<String, i64>> {
+        let mut streams = catalog::streams::all(&self.pool).await?;
+        streams.retain(|stream| only.is_none_or(|name| name == stream.connection));
+        let ask = |stream: catalog::streams::Stream| async move {
+            let bytes = tokio::time::timeout(SOURCE_PATIENCE, self.loader.retained_bytes(&stream)).await;
+            Some((stream.connection, bytes.ok()?.ok()??))
+        };
+        Ok(join_all(streams.into_iter().map(ask)).await.into_iter().flatten().collect())
     }
 
     pub async fn save_connection(&self, caller: &Caller, name: &str, body: &Value) -> Result<(Saved, ConnectionView)> {
@@ -119,17 +148,17 @@ impl Service {
 
     pub async fn test_connection(&self, caller: &Caller, name: &str) -> Result<Server> {
         caller.require(Role::Operator)?;
-        self.connection(caller, name).await?;
+        self.require_connection(name).await?;
         self.loader.test(name).await
     }
 
     pub async fn tables(&self, caller: &Caller, name: &str) -> Result<Vec<SourceTable>> {
-        self.connection(caller, name).await?;
+        self.require_connection(name).await?;
         self.loader.tables(name).await.map_err(|error| caller.censor(error))
     }
 
     pub async fn columns(&self, caller: &Caller, name: &str, table: &TableName) -> Result<Vec<String>> {
-        self.connection(caller, name).await?;
+        self.require_connection(name).await?;
         self.loader.columns(name, table).await.map_err(|error| caller.censor(error))
     }
 
@@ -140,14 +169,14 @@ impl Service {
         table: &TableName,
         target: Option<&TableName>,
     ) -> Result<Job> {
-        self.connection(caller, name).await?;
+        self.require_connection(name).await?;
         let (placing, mut owners) = (Placing { target, schema: None, prefix: "" }, self.loader.owners().await?);
         let suggested = self.loader.suggest(name, table, placing, &mut owners).await;
         suggested.map(|(_, job)| job).map_err(|error| caller.censor(error))
     }
 
     pub async fn suggest_all(&self, caller: &Caller, name: &str, wish: SuggestionRequest) -> Result<Suggestions> {
-        self.connection(caller, name).await?;
+        self.require_connection(name).await?;
         let SuggestionRequest { tables, target, schema, prefix } = wish;
         if target.is_some() && (tables.len() != 1 || schema.is_some() || prefix.is_some()) {
             let reason = "goes with exactly one table, and with neither `schema` nor `prefix`";

@@ -44,6 +44,8 @@ pub struct JobView {
     /// Dry runs, verifications and reverts do not count.
     pub last_success_at: Option<DateTime<Utc>>,
     pub last_run: Option<Run>,
+    /// For a `replication` or a continuous job: for how long a committed change may have been waiting to be loaded.
+    pub lag_seconds: Option<f64>,
     /// Only in the reply to `GET /v1/jobs/{name}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<CheckpointView>,
@@ -66,6 +68,7 @@ impl JobView {
             paused: record.paused,
             last_success_at: record.last_success_at,
             last_run,
+            lag_seconds: None,
             checkpoint: None,
             backlog: None,
         }
@@ -190,6 +193,7 @@ impl Service {
         let names: Vec<_> = records.iter().map(|record| &*record.name).collect();
         let runs = catalog::runs::newest(&self.pool, &names, caller.sees_values()).await?;
         let mut runs: HashMap<_, _> = runs.into_iter().map(|run| (run.job.clone(), run)).collect();
+        let lags = catalog::looks::lags(&self.pool, &names).await?;
         let jobs: Vec<_> = records.iter().map(|record| (&*record.name, &record.definition)).collect();
         let needs = catalog::journal::needs(&self.pool, &jobs).await?;
         let mut needs: HashMap<_, _> = needs.into_iter().map(|needs| (needs.job.clone(), needs)).collect();
@@ -197,7 +201,7 @@ impl Service {
             caller.censor_job(&mut record.definition);
             let last_run = runs.remove(&record.name);
             let needs = needs.remove(&record.name).unwrap_or_default();
-            JobView::new(record, last_run, needs)
+            JobView { lag_seconds: lags.get(&record.name).copied(), ..JobView::new(record, last_run, needs) }
         });
         Ok(views.collect())
     }

@@ -23,7 +23,9 @@ impl Service {
         let depth = queue::depth(&self.pool).await?;
         let jobs = catalog::jobs::list(&self.pool, None, None).await?;
         let now = catalog::now(&self.pool).await?;
-        let backlogs = self.backlogs(jobs.clone()).await;
+        let lags = catalog::looks::lags(&self.pool, &jobs.iter().map(|job| &*job.name).collect::<Vec<_>>()).await?;
+        let (backlogs, retained) = tokio::join!(self.backlogs(jobs.clone()), self.retained(None));
+        let retained = retained?;
         // A recorder for each scrape, so that a deleted job's gauges go with it.
         let gauges = PrometheusBuilder::new().build_recorder();
         with_local_recorder(&gauges, || {
@@ -37,6 +39,12 @@ impl Service {
                 let since = now - job.last_success_at.unwrap_or(job.created_at);
                 gauge!("siltline_seconds_since_last_success", &labels).set(since.as_seconds_f64());
                 gauge!("siltline_job_paused", &labels).set(u8::from(job.paused));
+            }
+            for (job, lag) in lags {
+                gauge!("siltline_lag_seconds", "job_name" => job).set(lag);
+            }
+            for (connection, bytes) in retained {
+                gauge!("siltline_retained_bytes", "connection" => connection).set(bytes as f64);
             }
             for (job, backlog) in backlogs {
                 let labels = [("job_name", job)];
@@ -66,6 +74,8 @@ fn describe_gauges() {
     describe_gauge!("siltline_webhooks_pending", "Webhooks that are still to be delivered.");
     describe_gauge!("siltline_seconds_since_last_success", "Since the job's last load, or else since its creation.");
     describe_gauge!("siltline_job_paused", "1 while the job is paused.");
+    describe_gauge!("siltline_lag_seconds", "For how long a committed change may have been waiting to be loaded.");
+    describe_gauge!("siltline_retained_bytes", "How much log the source keeps for the connection's stream.");
     describe_gauge!("siltline_capture_backlog_changes", "Captured changes that the job has yet to load.");
     describe_gauge!("siltline_capture_backlog_bytes", "The size of the change table in the source.");
     describe_gauge!("siltline_capture_backlog_age_seconds", "The age of the oldest change not yet loaded.");

@@ -6,10 +6,13 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::catalog::News;
+
 #[derive(Clone)]
 pub struct Signals {
     runs: broadcast::Sender<i64>,
     any_run: watch::Sender<()>,
+    streams: broadcast::Sender<News>,
     /// The daemon takes no more runs.
     pub draining: CancellationToken,
     /// The daemon's runs have ended or been handed back, and it is about to stop answering.
@@ -21,14 +24,23 @@ impl Signals {
         Self {
             runs: broadcast::Sender::new(1024),
             any_run: watch::Sender::new(()),
+            streams: broadcast::Sender::new(1024),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
         }
     }
 
-    pub fn announce(&self, run_id: i64) {
-        self.runs.send(run_id).ok();
-        self.any_run.send_replace(());
+    pub fn announce(&self, news: News) {
+        if let News::Run(run_id) = news {
+            self.runs.send(run_id).ok();
+            self.any_run.send_replace(());
+        } else {
+            self.streams.send(news).ok();
+        }
+    }
+
+    pub fn about_streams(&self) -> broadcast::Receiver<News> {
+        self.streams.subscribe()
     }
 
     pub fn about_run(&self, run_id: i64) -> RunNews {

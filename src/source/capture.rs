@@ -8,8 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-pub use self::reads::{Reads, is_in_conditions};
+pub use self::reads::{Reads, is_in_conditions, mentions, mentions_whole_row};
 pub use self::unknown::Unknown;
+use super::log::Log;
 use super::scan::Scan;
 use super::session::{Session, Snapshot};
 use crate::error::Result;
@@ -17,7 +18,7 @@ use crate::model::answers::Backlog;
 use crate::model::position::CaptureMark;
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
-use crate::spec::Trigger;
+use crate::spec::CaptureSettings;
 use crate::sql::Predicate;
 
 /// Reasons why the changes do not tell the whole story.
@@ -29,9 +30,9 @@ pub const NEW_COLUMN: &str = "the job reads a column that was not being captured
 pub const STALE_SCRIPT: &str = "the triggers have changed since this script was printed: print it again";
 
 /// All that one kind of database implements.
-pub trait Driver: Session + Capture {}
+pub trait Driver: Session + Capture + Log {}
 
-impl<T: Session + Capture> Driver for T {}
+impl<T: Session + Capture + Log> Driver for T {}
 
 #[async_trait]
 pub trait Capture {
@@ -40,14 +41,14 @@ pub trait Capture {
     async fn captured(
         &mut self,
         scan: &Scan<'_>,
-        trigger: Trigger,
+        trigger: CaptureSettings,
         writes: bool,
         progress: &Progress,
     ) -> Result<Captured>;
 
     /// Leaves a lasting witness of `read` in the source, unless `captured` has. Call it once the rows are read, and before
     /// they are committed.
-    async fn vouch(&mut self, _reader: &str, _trigger: Trigger, _read: &CaptureMark) -> Result<()> {
+    async fn vouch(&mut self, _reader: &str, _trigger: CaptureSettings, _read: &CaptureMark) -> Result<()> {
         Ok(())
     }
 
@@ -55,7 +56,7 @@ pub trait Capture {
     async fn acknowledge(
         &mut self,
         reader: &str,
-        trigger: Trigger,
+        trigger: CaptureSettings,
         read: &CaptureMark,
         keep: Option<Keep<'_>>,
     ) -> Result<()>;

@@ -10,6 +10,7 @@ use url::Url;
 use super::capture::{Driver, Keep};
 use super::extractor::{Extractor, Reading, Request, RowStream};
 use super::idle::Idle;
+use super::log::{Feed, Resumption, Stream, Wait};
 use super::method::{self, Extraction, ReadContext};
 use super::scan::{self, Scan};
 use super::select::{Select, with_given};
@@ -21,15 +22,16 @@ use crate::model::batch::{Batch, Marks};
 use crate::model::journal::Revisit;
 use crate::model::position::{Position, SourceMark};
 use crate::model::report::{Progress, Statement};
-use crate::model::shape::{Column, Shape};
+use crate::model::shape::{Column, Kind, Shape};
 use crate::model::unit::UnitKind;
-use crate::spec::{Method, Relation, Trigger};
+use crate::spec::{CaptureSettings, Method, Relation};
 use crate::sql::{TableName, Zone, comment};
 
 pub struct Database {
     session: Box<dyn Driver>,
     idle: Idle,
     url: Option<Url>,
+    feed: Feed,
     read: Option<OpenRead>,
 }
 
@@ -47,7 +49,7 @@ struct OpenRead {
     holds_snapshot: bool,
     scripts: Vec<(&'static str, String)>,
     /// The reader of captured changes, if the run will commit its position.
-    reader: Option<(String, Trigger)>,
+    reader: Option<(String, CaptureSettings)>,
 }
 
 /// A statement that sends rows. Its texts may have lists to be filled in.
@@ -85,12 +87,50 @@ impl OpenRead {
 }
 
 impl Database {
-    pub(super) fn new(session: Box<dyn Driver>, idle: Idle, url: Option<Url>) -> Self {
-        Self { session, idle, url, read: None }
+    pub(super) fn new(session: Box<dyn Driver>, idle: Idle, url: Option<Url>, feed: Feed) -> Self {
+        Self { session, idle, url, feed, read: None }
     }
 
     pub async fn server(&mut self) -> Result<Server> {
-        self.session.server().await
+        let replication_needs = self.session.needs(&self.feed.site().await?).await?;
+        Ok(Server { replication_needs, ..self.session.server().await? })
+    }
+
+    pub fn server_name(&self) -> &str {
+        self.session.server_name()
+    }
+
+    /// Whether a job could replicate all of the table by its first key, with nothing more asked of anyone.
+    pub async fn can_replicate(&mut self, table: &Shape) -> Result<bool> {
+        let site = self.feed.site().await?;
+        let is_table = matches!(table.kind, Kind::Table | Kind::Partitioned);
+        let Some(key) = table.keys().next().filter(|_| is_table) else { return Ok(false) };
+        if !self.session.needs(&site).await?.is_empty() {
+            return Ok(false);
+        }
+        let survey = match self.session.survey(&site, table).await {
+            Err(error) if error.code == Code::InvalidJob => return Ok(false),
+            survey => survey?,
+        };
+        let is_covered = survey.identity.is_none_or(|identity| key.iter().all(|name| identity.contains(name)));
+        let is_plain =
+            survey.computed.is_empty() && !table.columns.iter().any(|column| column.ty.element().is("money"));
+        Ok(is_covered && is_plain && (survey.script.is_none() || survey.may_publish))
+    }
+
+    /// Opens the stream of the source's log, which outlasts this.
+    pub async fn stream(&mut self, resumption: Resumption) -> Result<Box<dyn Stream>> {
+        self.session.stream(&self.feed.site().await?, resumption).await
+    }
+
+    /// Takes these relations out of the stream. With the last go its slot and its publication.
+    pub async fn withdraw(&mut self, relations: &[&str], is_last: bool) -> Result<()> {
+        self.session.withdraw(&self.feed.site().await?, relations, is_last).await
+    }
+
+    /// How much of its log the source must keep for a stream that has come to `place`.
+    pub async fn retained_bytes(&mut self, place: u64) -> Result<Option<i64>> {
+        self.session.retained_bytes(&self.feed.site().await?, place).await
     }
 
     pub async fn tables(&mut self) -> Result<Vec<SourceTable>> {
@@ -128,12 +168,21 @@ impl Database {
         }
     }
 
-    async fn open(&mut self, request: Request<'_>, runs: bool, progress: &Progress) -> Result<(OpenRead, Reading)> {
+    async fn open(
+        &mut self,
+        request: Request<'_>,
+        runs: bool,
+        progress: &Progress,
+    ) -> Result<Option<(OpenRead, Reading)>> {
         let scan = Scan::new(request, self.session.syntax())?;
-        let extraction = method::extract(&mut *self.session, &ReadContext { scan: &scan, runs, progress }).await?;
-        let Extraction { select, changes, scope, complete, read_at, next, history, cleanup, scripts } = extraction;
+        let context = ReadContext { scan: &scan, runs, progress, feed: &self.feed };
+        let Some(extraction) = method::extract(&mut *self.session, &context).await? else { return Ok(None) };
+        let Extraction { select, changes, scope, complete, read_at, next, history, cleanup, scripts, named } =
+            extraction;
 
-        let (by, frame) = (scan.by.iter().copied().cloned().collect_vec(), frame(request, select.marks(), progress));
+        let (images, marks) = history.images.unzip();
+        let frame = frame(request, select.marks().and(marks.unwrap_or_default()), progress);
+        let by = scan.by.iter().copied().cloned().collect_vec();
         let changes = changes.map(|changes| {
             let marks = Marks { gone: true, row_id: true, ..Marks::default() };
             let frame = Frame { columns: by.clone(), marks, on_bad_value: None, ..frame.clone() };
@@ -141,7 +190,7 @@ impl Database {
         });
         let (marks, signed, truncations) = (self.session.marks(&frame), history.signed, history.truncations);
         let reading = Reading {
-            batch: Batch { scope, marks, read_at, truncations, complete, signed },
+            batch: Batch { scope, marks, read_at, truncations, complete, signed, images },
             format: scan.syntax.format(),
             next: next.clone(),
             lists_changes: changes.is_some(),
@@ -156,13 +205,13 @@ impl Database {
             values: revisit.values.clone(),
         };
         let rows = Export::new("read_source", &select, &scan, frame);
-        Ok((
+        Ok(Some((
             OpenRead {
                 changes,
                 rows,
                 by,
-                pending: request.pending_units(),
-                revisits: request.revisits.iter().map(revisit).collect(),
+                pending: [request.pending_units(), named.0].concat(),
+                revisits: request.revisits.iter().chain(&named.1).map(revisit).collect(),
                 next,
                 cleanup,
                 holds_snapshot: false,
@@ -170,7 +219,7 @@ impl Database {
                 reader,
             },
             reading,
-        ))
+        )))
     }
 }
 
@@ -181,7 +230,8 @@ impl Extractor for Database {
     }
 
     async fn outline(&mut self, request: Request<'_>, explain: bool) -> Result<(Reading, Vec<Statement>)> {
-        let (read, reading) = self.open(request, false, &Progress::default()).await?;
+        let opened = self.open(request, false, &Progress::default()).await?;
+        let (read, reading) = opened.expect("an outline waits for nothing");
         // A plan quotes its constants, so the pending units are blanked.
         let blanks = vec![vec![None; read.by.len()]; read.pending.len()];
         let mut statements = read.scripts.iter().map(|(name, script)| statement(name, script.clone())).collect_vec();
@@ -195,21 +245,27 @@ impl Extractor for Database {
         Ok((reading, statements))
     }
 
-    async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Reading> {
-        let (read, reading) = self.open(request, true, progress).await?;
+    async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Option<Reading>> {
+        let Some((read, reading)) = self.open(request, true, progress).await? else { return Ok(None) };
         let cleanup = read.cleanup.filter(|_| request.writes);
         let holds_snapshot = match &cleanup {
             Some(cleanup) => self.session.prepare_cleanup(cleanup).await?,
             None => false,
         };
         self.read = Some(OpenRead { cleanup, holds_snapshot, ..read });
-        Ok(reading)
+        Ok(Some(reading))
+    }
+
+    async fn get_ready(&mut self) -> Result<()> {
+        self.session.finish().await?;
+        self.feed.wait(Wait::Joined).await.map(drop)
     }
 
     fn changes(&mut self) -> Result<RowStream<'_>> {
-        let changes = self.read.as_ref().and_then(|read| read.changes.as_ref());
-        let changes = changes.ok_or_else(|| Error::new(Code::Internal, "no read lists its changes"))?;
-        let chunks = self.session.copy(changes.sql.clone(), changes.frame.clone(), true);
+        let listing = self.read.as_ref().and_then(|read| Some((read, read.changes.as_ref()?)));
+        let (read, changes) = listing.ok_or_else(|| Error::new(Code::Internal, "no read lists its changes"))?;
+        let sql = read.fill(&changes.sql, &[], self.session.syntax());
+        let chunks = self.session.copy(sql, changes.frame.clone(), true);
         Ok(RowStream { statement: changes.shown(), chunks })
     }
 

@@ -28,7 +28,11 @@ pub trait Extractor: Send {
 
     /// Settles what to read, and takes the snapshot that `changes` and `rows` come from.
     /// Warnings, and the statements run so far, go to `progress`.
-    async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Reading>;
+    /// `None` if the source has first to get ready: end the warehouse's transaction, call `get_ready`, and start over.
+    async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Option<Reading>>;
+
+    /// Waits for what may itself be waiting for the warehouse's transactions.
+    async fn get_ready(&mut self) -> Result<()>;
 
     /// If the read `lists_changes`: the changed rows alone, as the unit's `by` columns, `GONE` and `ROW_ID`.
     /// It must be read to its end before `rows` is called.

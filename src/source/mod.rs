@@ -7,6 +7,7 @@ mod database;
 mod extractor;
 mod fence;
 mod idle;
+mod log;
 mod method;
 mod mysql;
 mod point;
@@ -20,4 +21,5 @@ mod wanted;
 
 pub use self::database::Database;
 pub use self::extractor::{Extractor, Format, Purged, Reading, Request, RowStream};
+pub use self::log::{Intake, Resumption, Stream};
 pub use self::sources::Sources;

@@ -9,11 +9,12 @@ use super::syntax::Syntax;
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, Kind, Portability, Shape};
 use crate::model::unit::UnitKind;
-use crate::spec::{MethodName, Relation, Rows};
+use crate::spec::{Relation, Rows};
 use crate::sql::{Axis, Predicate, all, any, fragment, render};
 
 const QUERY_ALIAS: &str = "source";
 
+#[derive(Clone)]
 pub struct Scan<'a> {
     pub request: Request<'a>,
     pub syntax: &'static dyn Syntax,
@@ -112,7 +113,7 @@ impl<'a> Scan<'a> {
     /// Compiles the job's conditions by themselves, so that a mistake is blamed on its own field.
     pub async fn check(&self, session: &mut dyn Session) -> Result<()> {
         // Captured rows go by the table's bare name, with no schema.
-        let is_captured = self.request.extract.method == MethodName::Trigger && self.request.shape.name.is_some();
+        let is_captured = self.request.extract.method.captures() && self.request.shape.name.is_some();
         let from = if is_captured { format!("{} AS {}", self.from, self.alias) } else { self.from.clone() };
         for (field, condition) in [("source.where", &self.filter), ("source.deleted_when", &self.deleted_when)] {
             if let Some(condition) = condition {

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use sqlx::PgPool;
 use url::Url;
 
 use super::capture::Driver;
 use super::database::Database;
 use super::extractor::Extractor;
 use super::idle::Idle;
+use super::log::Feed;
 use super::{mysql, postgres};
 use crate::error::{Code, Error, Result};
 use crate::spec::Connection;
@@ -25,25 +27,32 @@ const LONGEST_SECRET: u64 = 64 * 1024;
 #[derive(Clone)]
 pub struct Sources {
     warehouse: Endpoint,
+    /// Reaches the inbox.
+    pool: PgPool,
     secrets_dir: Option<PathBuf>,
     idle: Idle,
     turns: Arc<Mutex<HashMap<Option<Url>, Turns>>>,
 }
 
 impl Sources {
-    pub fn new(warehouse: Endpoint, secrets_dir: Option<PathBuf>) -> Self {
-        Self { warehouse, secrets_dir, idle: Idle::default(), turns: Arc::default() }
+    pub fn new(warehouse: Endpoint, pool: PgPool, secrets_dir: Option<PathBuf>) -> Self {
+        Self { warehouse, pool, secrets_dir, idle: Idle::default(), turns: Arc::default() }
     }
 
     /// For a run, or for a request that holds a `turn`. `None` is the built-in connection, the warehouse itself.
-    pub async fn extractor(&self, connection: Option<&Connection>) -> Result<Box<dyn Extractor>> {
-        Ok(Box::new(self.open(self.url(connection)?, None).await?))
+    pub async fn extractor(&self, name: &str, connection: Option<&Connection>) -> Result<Box<dyn Extractor>> {
+        Ok(Box::new(self.open(name, connection, None).await?))
     }
 
     /// For questions about a connection, and the upkeep of what is captured there. It waits for its turn.
-    pub async fn database(&self, connection: Option<&Connection>) -> Result<Database> {
+    pub async fn database(&self, name: &str, connection: Option<&Connection>) -> Result<Database> {
         let turn = self.turn(connection).await?;
-        self.open(self.url(connection)?, Some(turn)).await
+        self.open(name, connection, Some(turn)).await
+    }
+
+    /// For the holder of the connection's stream, which is only ever one.
+    pub async fn for_stream(&self, name: &str, connection: Option<&Connection>) -> Result<Database> {
+        self.open(name, connection, None).await
     }
 
     /// Runs take no turn, since the workers bound them, and nor does a session's second connection.
@@ -57,12 +66,14 @@ impl Sources {
         turns.take().await
     }
 
-    async fn open(&self, url: Option<Url>, turn: Option<Turn>) -> Result<Database> {
+    async fn open(&self, name: &str, connection: Option<&Connection>, turn: Option<Turn>) -> Result<Database> {
+        let url = self.url(connection)?;
         let session = match self.idle.take(&url).await {
             Some(session) => session,
             None => self.connect(url.as_ref()).await?,
         };
-        Ok(Database::new(session, self.idle.during(turn), url))
+        let feed = Feed { pool: self.pool.clone(), connection: name.to_owned(), definition: connection.cloned() };
+        Ok(Database::new(session, self.idle.during(turn), url, feed))
     }
 
     /// Read anew each time, so that a secret can be rotated under a running daemon.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::written::is_default;
 use crate::error::{Code, Error, Result};
 use crate::wire::address::Address;
 use crate::wire::url::{normalise, redacted};
@@ -28,6 +29,9 @@ pub struct Connection {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1, maximum = 65535)]
     pub max_concurrent_runs: Option<u16>,
+    /// Allows `replication` from a PostgreSQL server whose slots may hold any amount of WAL.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unbounded_wal: bool,
 }
 
 impl Connection {

@@ -32,7 +32,7 @@ pub struct Extract {
     pub timezone: Option<Zone>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install: Option<Install>,
-    /// `trigger`: how long unread changes are kept. Default `7d`.
+    /// `trigger`, `replication`: how long unread changes are kept. Default `7d`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retain: Option<Period>,
     /// `log_table`: the application's log.
@@ -73,9 +73,17 @@ pub enum MethodName {
     LogTable,
     Window,
     Upstream,
+    Replication,
 }
 
-/// Who creates the capture triggers: siltline, or a DBA from siltline's script.
+impl MethodName {
+    /// Whether the method sees every committed state of a row.
+    pub fn captures(self) -> bool {
+        matches!(self, Self::Trigger | Self::Replication)
+    }
+}
+
+/// Who creates the capture triggers, or the publication: siltline, or a DBA from siltline's script.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Install {
@@ -139,7 +147,8 @@ impl From<Reconcile> for String {
 pub enum Method<'a> {
     Full,
     Watermark(Watermark<'a>),
-    Trigger(Trigger),
+    Trigger(CaptureSettings),
+    Replication(CaptureSettings),
     LogTable(LogTable<'a>),
     Window(Window<'a>),
     Upstream,
@@ -151,7 +160,7 @@ pub struct Watermark<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Trigger {
+pub struct CaptureSettings {
     pub install: Install,
     pub retain: Period,
 }
@@ -213,10 +222,8 @@ impl Extract {
             MethodName::Full => Method::Full,
             MethodName::Upstream => Method::Upstream,
             MethodName::Watermark => Method::Watermark(Watermark { column: self.needs("column", &self.column)? }),
-            MethodName::Trigger => Method::Trigger(Trigger {
-                install: self.install.unwrap_or_default(),
-                retain: above_zero("retain", self.retain.unwrap_or(DEFAULT_RETAIN))?,
-            }),
+            MethodName::Trigger => Method::Trigger(self.capture_settings()?),
+            MethodName::Replication => Method::Replication(self.capture_settings()?),
             MethodName::LogTable => {
                 let cleanup = self.cleanup.unwrap_or_default();
                 if (cleanup == Cleanup::Mark) != self.mark_column.is_some() {
@@ -240,6 +247,11 @@ impl Extract {
         })
     }
 
+    fn capture_settings(&self) -> Result<CaptureSettings> {
+        let retain = above_zero("retain", self.retain.unwrap_or(DEFAULT_RETAIN))?;
+        Ok(CaptureSettings { install: self.install.unwrap_or_default(), retain })
+    }
+
     fn needs<'a, T>(&self, field: &str, value: &'a Option<T>) -> Result<&'a T> {
         let missing = || Error::invalid_job(format!("extract.{field}"), format!("`{}` needs it", self.method));
         value.as_ref().ok_or_else(missing)
@@ -249,7 +261,7 @@ impl Extract {
         let own: &[&str] = match self.method {
             MethodName::Full | MethodName::Upstream => &[],
             MethodName::Watermark => &["column", "lookback"],
-            MethodName::Trigger => &["install", "retain"],
+            MethodName::Trigger | MethodName::Replication => &["install", "retain"],
             MethodName::LogTable => &["table", "id", "log_key", "cleanup", "mark_column", "lookback"],
             MethodName::Window => &["column", "every", "start", "lookback"],
         };

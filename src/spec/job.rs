@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::extract::{Extract, MethodName};
+use super::extract::Extract;
 use super::period::Period;
 use super::schedule::Schedule;
 use super::step::{Missing, Step};
@@ -62,6 +62,10 @@ impl Job {
         self.target.table.resembles(&other.target.table) && self.target.slice.overlaps(&other.target.slice)
     }
 
+    pub fn is_continuous(&self) -> bool {
+        self.schedule.as_ref().is_some_and(|schedule| schedule.continuous)
+    }
+
     pub fn retries(&self) -> u16 {
         self.retries.unwrap_or(3)
     }
@@ -80,7 +84,7 @@ impl Job {
     }
 
     pub fn history_fidelity(&self) -> HistoryFidelity {
-        let captured = self.extract.method == MethodName::Trigger && self.extract.regroup.is_empty();
+        let captured = self.extract.method.captures() && self.extract.regroup.is_empty();
         if self.target.strategy == Strategy::Scd2 && (captured || self.source.rows == Rows::Events) {
             HistoryFidelity::EveryChange
         } else {

@@ -24,7 +24,9 @@ mod written;
 
 pub use connection::{Connection, WAREHOUSE};
 pub use document::{check_name, parse};
-pub use extract::{Cleanup, Extract, Install, LogTable, Method, MethodName, Reconcile, Trigger, Watermark, Window};
+pub use extract::{
+    CaptureSettings, Cleanup, Extract, Install, LogTable, Method, MethodName, Reconcile, Watermark, Window,
+};
 pub use formula::formula;
 pub use job::{Assertion, BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Severity, Source};
 pub use period::{Moment, Period, Unit};

@@ -29,7 +29,7 @@ impl Job {
                 MethodName::Full | MethodName::Upstream => false,
                 MethodName::Watermark => is_blind || deletes || !self.extract.regroup.is_empty(),
                 MethodName::Window => is_blind && self.target.strategy != Strategy::Replace,
-                MethodName::Trigger | MethodName::LogTable => is_blind,
+                MethodName::Trigger | MethodName::Replication | MethodName::LogTable => is_blind,
             }
     }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::document::check_name;
 use super::extract::{Method, MethodName};
-use super::job::{Job, Relation, Rows};
+use super::job::{Job, Rows};
 use super::period::Unit;
 use super::require::{new_name, require, warehouse_sql};
 use super::step::Step;
@@ -68,9 +68,22 @@ impl Job {
 
     fn validate_extract(&self, method: Method) -> Result<()> {
         let regroups = !self.extract.regroup.is_empty();
-        if let (Method::Trigger(_), Relation::Query(_)) = (method, self.source.relation()) {
-            return Err(Error::invalid_job("extract.method", "`trigger` needs a `source.table`, not a query"));
-        }
+        let name = self.extract.method;
+        require(
+            !name.captures() || self.source.table.is_some(),
+            "extract.method",
+            format!("`{name}` needs a `source.table`, not a query"),
+        )?;
+        require(
+            name != MethodName::Replication || self.source.filter.is_none(),
+            "source.where",
+            "cannot be applied to the log by `replication`; use a `filter` step",
+        )?;
+        require(
+            !self.is_continuous() || name != MethodName::Full,
+            "schedule.continuous",
+            "needs an incremental `extract.method`: `full` cannot tell whether there is something to load",
+        )?;
         require(
             !matches!(method, Method::Upstream) || self.warehouse_source().is_some(),
             "extract.method",
@@ -111,7 +124,7 @@ impl Job {
         require(target.effective.is_some(), field, "`events` need `target.effective`")?;
         require(target.keeps(History::Dates), field, "`events` need `dates` in `target.history`")?;
         require(target.key_step.is_none(), field, "`events` exclude `target.key_step`")?;
-        require(self.extract.method != MethodName::Trigger, field, "`events` exclude `method: trigger`")?;
+        require(!self.extract.method.captures(), field, format!("`events` exclude `method: {}`", self.extract.method))?;
         let loses_rows = |step: &Step| match step {
             Step::Sql(sql) => !sql.is_per_row(),
             _ => matches!(step, Step::Aggregate(_) | Step::Pivot(_)),

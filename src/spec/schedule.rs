@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::period::Period;
+use super::written::is_default;
 use crate::error::{Error, Result};
 use crate::sql::Zone;
 
-/// Either `cron`, with an optional `timezone`, or `every`.
+/// One of `cron`, with an optional `timezone`, `every` and `continuous`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
@@ -20,17 +21,23 @@ pub struct Schedule {
     pub timezone: Option<Zone>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub every: Option<Period>,
+    /// Load whenever there is something to load.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continuous: bool,
 }
 
 impl Schedule {
     pub fn validate(&self) -> Result<()> {
-        match (&self.cron, self.every) {
-            (Some(cron), None) => cron.validate("schedule.cron"),
-            (None, Some(_)) if self.timezone.is_some() => {
-                Err(Error::invalid_job("schedule.timezone", "goes with `cron`, and has no meaning with `every`"))
+        match (&self.cron, self.every, self.continuous) {
+            (Some(cron), None, false) => cron.validate("schedule.cron"),
+            (None, ..) if self.timezone.is_some() => {
+                Err(Error::invalid_job("schedule.timezone", "goes with `cron`, and has no meaning without it"))
             }
-            (None, Some(every)) if every.count > 0 => Ok(()),
-            _ => Err(Error::invalid_job("schedule", "give either `cron` or an `every` above zero")),
+            (None, Some(every), false) if every.count > 0 => Ok(()),
+            (None, None, true) => Ok(()),
+            _ => {
+                Err(Error::invalid_job("schedule", "give one of `cron`, an `every` above zero and `continuous: true`"))
+            }
         }
     }
 

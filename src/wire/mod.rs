@@ -10,3 +10,5 @@ pub mod roots;
 pub mod tls;
 pub mod turns;
 pub mod url;
+mod verifier;
+pub mod walsender;

@@ -13,7 +13,7 @@ use url::Url;
 use super::address::{Address, Host, Wanted};
 use super::deadline::within;
 use super::roots;
-use super::tls::{Mode, Trust};
+use super::tls::{Mode, Tls, Trust};
 use super::url::invalid;
 use crate::error::{Result, state_of};
 
@@ -27,6 +27,7 @@ pub struct Endpoint {
     wanted: Wanted,
     in_random_order: bool,
     timeout: Duration,
+    tls: Tls,
 }
 
 pub struct Connected {
@@ -40,7 +41,13 @@ pub struct Connected {
 impl From<PgConnectOptions> for Endpoint {
     fn from(options: PgConnectOptions) -> Self {
         let hosts = vec![vec![options.disable_statement_logging()]];
-        Self { hosts, wanted: Wanted::Any, in_random_order: false, timeout: Duration::from_secs(10) }
+        Self {
+            hosts,
+            wanted: Wanted::Any,
+            in_random_order: false,
+            timeout: Duration::from_secs(10),
+            tls: Tls::default(),
+        }
     }
 }
 
@@ -49,7 +56,17 @@ impl Endpoint {
     pub fn new(address: &Address) -> Result<Self> {
         let hosts = address.hosts.iter().map(|host| ways_to(host, address)).try_collect()?;
         let Address { wanted, in_random_order, connect_timeout: timeout, .. } = *address;
-        Ok(Self { hosts, wanted, in_random_order, timeout })
+        Ok(Self { hosts, wanted, in_random_order, timeout, tls: address.tls.clone() })
+    }
+
+    /// Only the host that answered, by the way that it did.
+    pub fn narrowed(&self, connected: &Connected) -> Self {
+        Self { hosts: vec![vec![connected.options.clone()]], wanted: Wanted::Any, ..self.clone() }
+    }
+
+    /// The first way to log in, and whose word is taken for the server.
+    pub(super) fn way(&self) -> Result<(&PgConnectOptions, &Tls, Trust)> {
+        Ok((&self.hosts[0][0], &self.tls, self.tls.resolve(Mode::Prefer, libpq_file("root.crt"))?.1))
     }
 
     pub fn has_several_hosts(&self) -> bool {

@@ -129,13 +129,13 @@ fn after_mentions<'a>(sql: &'a str, name: &'a str) -> impl Iterator<Item = &'a s
     starts.filter_map(move |(_, rest)| rest.strip_prefix(name)).filter(|after| !after.starts_with(in_word))
 }
 
-fn mentions(sql: &str, name: &str) -> bool {
+pub fn mentions(sql: &str, name: &str) -> bool {
     let is_quoted = |quote| sql.to_lowercase().contains(&format!("{quote}{}{quote}", name.to_lowercase()));
     ['"', '`'].into_iter().any(is_quoted) || after_mentions(&plain(sql), &plain(name)).next().is_some()
 }
 
 /// As in `is_open(orders)` or `orders.*`.
-fn mentions_whole_row(sql: &str, table: &Shape) -> bool {
+pub fn mentions_whole_row(sql: &str, table: &Shape) -> bool {
     let Some(name) = table.name.as_ref().map(|table| plain(&table.name)) else { return true };
     let columns = table.columns.iter().map(|column| plain(&column.name)).collect_vec();
     let is_column = |after: &str| match after.strip_prefix('.') {

@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::model::position::Position;
 use crate::model::report::Progress;
+use crate::source::log::Feed;
 use crate::source::scan::Scan;
 use crate::source::session::{Footing, RowsOf, Session, Snapshot};
 use crate::sql::Predicate;
@@ -13,6 +14,7 @@ pub struct ReadContext<'a> {
     /// False for an outline, which reads no row and so moves no fence.
     pub runs: bool,
     pub progress: &'a Progress,
+    pub feed: &'a Feed,
 }
 
 impl<'a> ReadContext<'a> {

@@ -2,12 +2,15 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::model::batch::Scope;
+use crate::model::batch::{Marks, Scope};
+use crate::model::inbox::Images;
+use crate::model::journal::Revisit;
 use crate::model::position::{Position, SourceMark};
 use crate::model::unit::UnitKind;
 use crate::source::scan::Scan;
 use crate::source::select::Select;
 use crate::source::session::{Footing, LogCleanup, Snapshot};
+use crate::source::syntax::Row;
 
 /// Which rows to read, and what they speak for.
 pub struct Selection {
@@ -42,6 +45,8 @@ pub struct Extraction {
     pub cleanup: Option<LogCleanup>,
     /// The capture scripts by name, while they have yet to be run.
     pub scripts: Vec<(&'static str, String)>,
+    /// What the SELECTs are given after the request's own: units, and rows to revisit.
+    pub named: (Vec<Row>, Option<Revisit>),
 }
 
 /// What a load must know of the captured states among the rows. `Batch` and `Reading` explain the fields.
@@ -50,6 +55,8 @@ pub struct History {
     pub signed: bool,
     pub truncations: Vec<(i64, DateTime<Utc>)>,
     pub undecodable: Vec<DateTime<Utc>>,
+    /// With the marks that they need in the stage.
+    pub images: Option<(Images, Marks)>,
 }
 
 impl Extraction {
@@ -74,6 +81,7 @@ impl Extraction {
             history: History::default(),
             cleanup: None,
             scripts: Vec::new(),
+            named: (Vec::new(), None),
         }
     }
 }

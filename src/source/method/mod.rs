@@ -1,9 +1,11 @@
 //! The extract methods. Each settles which rows to read, what they speak for, and where the next run starts.
 
+mod captured;
 mod changed;
 mod context;
 mod extraction;
 mod log_table;
+mod replication;
 mod rising;
 mod trigger;
 mod upstream;
@@ -21,8 +23,8 @@ use crate::model::position::Position;
 use crate::model::unit::UnitKind;
 use crate::spec::{Method, MethodName};
 
-/// Leaves the session in the transaction that the extraction's SELECTs must run in.
-pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>) -> Result<Extraction> {
+/// Leaves the session in the transaction that the extraction's SELECTs must run in. `None` as in `Extractor::read`.
+pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>) -> Result<Option<Extraction>> {
     let (scan, extract) = (context.scan, context.scan.request.extract);
     let clock = session.clock(extract.zone()).await?;
     scan.check(session).await?;
@@ -36,11 +38,15 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>) -> Res
         Method::LogTable(log) => log_table::extract(session, context, log, clock).await?,
         Method::Upstream => upstream::extract(session, context).await?,
         Method::Trigger(trigger) => trigger::extract(session, context, trigger).await?,
+        Method::Replication(settings) => match replication::extract(session, context, settings).await? {
+            Some(extraction) => extraction,
+            None => return Ok(None),
+        },
     };
     if extraction.select.lacks_index {
         session.avoid_lookups().await?;
     }
-    Ok(extraction)
+    Ok(Some(extraction))
 }
 
 fn warn_if_keys_are_unindexed(context: &ReadContext) {

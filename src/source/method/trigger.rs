@@ -2,18 +2,18 @@
 
 use itertools::Itertools;
 
+use super::captured;
 use super::context::ReadContext;
 use super::extraction::{Extraction, History, Selection};
 use crate::error::{Error, Result};
 use crate::model::batch::BAD_VALUE;
 use crate::model::position::Position;
-use crate::model::shape::Kind;
 use crate::model::unit::UnitKind;
 use crate::source::capture::{Driver, ImagesByKey};
 use crate::source::scan::Scan;
 use crate::source::select::{Branch, Select};
 use crate::source::wanted::Wanted;
-use crate::spec::{Install, Trigger};
+use crate::spec::{CaptureSettings, Install};
 use crate::sql::{Predicate, all, literal, render};
 
 const CAPTURED: &str = "dw_captured";
@@ -21,17 +21,13 @@ const IMAGES: &str = "dw_images";
 const ORDERED: &str = "dw_ordered";
 const STATES: &str = "dw_states";
 
-pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>, trigger: Trigger) -> Result<Extraction> {
+pub async fn extract(
+    session: &mut dyn Driver,
+    context: &ReadContext<'_>,
+    trigger: CaptureSettings,
+) -> Result<Extraction> {
     let (scan, request) = (context.scan, context.scan.request);
-    refuse_unless_table(scan)?;
-    refuse_working_names(scan)?;
-    if scan.by.is_empty() {
-        let message = format!(
-            "with a key that a transform step computes, `trigger` needs a primary key on {}",
-            request.shape.title()
-        );
-        return Err(Error::invalid_job("target.key", message));
-    }
+    captured::refuse_unfit(scan)?;
     let writes = context.runs && request.writes;
     let captured = session.captured(scan, trigger, writes, context.progress).await?;
     if writes && trigger.install == Install::Manual && captured.mark.is_none() {
@@ -89,39 +85,6 @@ fn changed_units(scan: &Scan, images: String, by_key: Option<ImagesByKey>) -> Se
     }
     wanted.and_given().add_to(&mut select, &Predicate::TRUE);
     select
-}
-
-fn refuse_unless_table(scan: &Scan) -> Result<()> {
-    let shape = scan.request.shape;
-    let what = match shape.kind {
-        Kind::Table | Kind::Partitioned => return Ok(()),
-        Kind::Inherited => "has children that its triggers do not cover",
-        Kind::View => "is a view",
-        Kind::Other => "is not a table that transactions write",
-    };
-    Err(Error::invalid_job("extract.method", format!("`trigger` needs a table, but {} {what}", shape.title())))
-}
-
-fn refuse_working_names(scan: &Scan) -> Result<()> {
-    const TAKEN: [&str; 9] = [
-        "dw_id",
-        "dw_at",
-        "dw_sign",
-        "dw_transaction",
-        "dw_last_transaction",
-        "dw_place",
-        "dw_rank",
-        "dw_repeats",
-        "dw_doubt",
-    ];
-    match scan.request.shape.columns.iter().find(|column| TAKEN.contains(&column.name.as_str())) {
-        Some(column) => Err(Error::invalid_job(
-            "extract.method",
-            format!("`trigger` needs the name of the column `{}` for itself", column.name),
-        )
-        .hint("Rename the column, or use another method.")),
-        None => Ok(()),
-    }
 }
 
 /// Under the table's own name, so that the job's conditions apply to images as they do to rows.

@@ -8,6 +8,7 @@ mod describe;
 mod fault;
 mod footing;
 mod link;
+mod log;
 mod rows;
 mod server;
 mod session;

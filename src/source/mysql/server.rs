@@ -64,6 +64,7 @@ impl Identity {
             user: account(link).await?,
             standby: role(link).await? != Role::Primary,
             tls: cipher.is_some_and(|cipher| !cipher.is_empty()),
+            replication_needs: Vec::new(),
         })
     }
 }

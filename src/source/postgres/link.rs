@@ -27,7 +27,7 @@ pub const APPLICATION: &str = "siltline source";
 const OLDEST_VERSION: u32 = 12;
 
 /// What a role's or a database's defaults could otherwise change: how text reads and prints, and which rows show.
-const SETTINGS: [(&str, &str); 9] = [
+pub const SETTINGS: [(&str, &str); 9] = [
     ("row_security", "off"),
     ("standard_conforming_strings", "on"),
     ("array_nulls", "on"),
@@ -50,16 +50,18 @@ pub struct Link {
     pooled: bool,
     /// Known only behind a pooler.
     in_transaction: bool,
+    /// The host that answered.
+    pub endpoint: Endpoint,
 }
 
 impl Link {
     pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
         let _wait = Wait::begin();
         let reached = endpoint.connect().await.map_err(Error::source)?;
-        connected(Self::over(reached)).await
+        connected(Self::over(endpoint.narrowed(&reached), reached)).await
     }
 
-    async fn over(Connected { mut conn, options, pooled }: Connected) -> Result<Self> {
+    async fn over(endpoint: Endpoint, Connected { mut conn, options, pooled }: Connected) -> Result<Self> {
         let version = conn.server_version_num();
         if let Some(major) = version.map(|number| number / 10_000).filter(|major| *major < OLDEST_VERSION) {
             let message = format!("the source is PostgreSQL {major}, and siltline reads {OLDEST_VERSION} or later");
@@ -77,7 +79,7 @@ impl Link {
         let mut settings = SETTINGS.map(|(name, value)| (name, value.to_owned())).to_vec();
         settings.push(("idle_in_transaction_session_timeout", IDLE_LIMIT.as_millis().to_string()));
         settings.push(("application_name", name.clone()));
-        let mut link = Self { line: Line::new(conn), version, settings, pooled, in_transaction: false };
+        let mut link = Self { line: Line::new(conn), version, settings, pooled, in_transaction: false, endpoint };
 
         // Not every platform has this, and not every version.
         if link.try_run("SET LOCAL client_connection_check_interval = '1s'; SELECT").await.is_ok() {

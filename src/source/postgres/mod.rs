@@ -5,6 +5,8 @@ mod capture;
 mod cleanup;
 mod footing;
 mod link;
+mod locking;
+mod log;
 mod partitions;
 mod rows;
 mod script;

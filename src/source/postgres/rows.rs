@@ -11,7 +11,7 @@ use crate::sql::binary::{HEADER, binary_rows, fields};
 use crate::sql::{Axis, ColumnType};
 
 const NULL: &[u8] = &[0xff; 4];
-const FIRST_WITH_INFINITE_INTERVALS: u32 = 170_000;
+pub const FIRST_WITH_INFINITE_INTERVALS: u32 = 170_000;
 
 /// What a source's server lets into its tables.
 #[derive(Clone, Copy)]

@@ -132,5 +132,12 @@ pub async fn describe(link: &mut Link) -> Result<Server> {
                       current_user, pg_is_in_recovery(), (SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid())";
     let row = only(link.run(sql).await?)?;
     let (version, database, user) = (field(&row, 0)?, field(&row, 1)?, field(&row, 2)?);
-    Ok(Server { version, database, user, standby: is_true(&row, 3), tls: is_true(&row, 4) })
+    Ok(Server {
+        version,
+        database,
+        user,
+        standby: is_true(&row, 3),
+        tls: is_true(&row, 4),
+        replication_needs: Vec::new(),
+    })
 }

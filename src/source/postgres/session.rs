@@ -32,12 +32,14 @@ pub struct Postgres {
     pub(super) visibility: Option<Visibility>,
     /// The log's entries that the last read saw.
     log_entries: Option<Row>,
+    /// For what must commit while the read's transaction is open.
+    pub(super) aside: Option<Link>,
 }
 
 impl Postgres {
     pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
         let mut link = Link::connect(endpoint).await?;
-        Ok(Self { identity: Identity::of(&mut link).await?, link, visibility: None, log_entries: None })
+        Ok(Self { identity: Identity::of(&mut link).await?, link, visibility: None, log_entries: None, aside: None })
     }
 }
 
@@ -62,7 +64,9 @@ impl Session for Postgres {
     }
 
     async fn disconnect(self: Box<Self>) {
-        self.link.close().await;
+        for link in [self.link].into_iter().chain(self.aside) {
+            link.close().await;
+        }
     }
 
     async fn server(&mut self) -> Result<Server> {

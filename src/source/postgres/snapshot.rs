@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::model::shape::Storage;
 use crate::source::session::{Snapshot, field, instant, passing, unexpected};
 use crate::source::syntax::Row;
+use crate::sql::{Predicate, any};
 
 const ATTEMPTS: usize = 4;
 
@@ -99,6 +100,14 @@ impl Visibility {
             running if running.is_empty() => format!("xid >= '{}'", self.end),
             running => format!("(xid >= '{}' OR xid IN ({running}))", self.end),
         }
+    }
+
+    /// The same of an `xid` as the log gives it, which is the low half of a recent one.
+    pub fn unseen_in_log(&self) -> Predicate {
+        let low = |xid: &u64| xid % (1 << 32);
+        let running = self.running.iter().map(low).join(", ");
+        let is_later = format!("(xid - {}) & 4294967295 < 2147483648", low(&self.end));
+        any![is_later, (!running.is_empty()).then(|| format!("xid IN ({running})"))]
     }
 }
 

@@ -87,12 +87,14 @@ fn facts(pulse: &Pulse, view: &JobView) -> Markup {
                 HistoryFidelity::EachRun => "the state at each run",
             }))
         }
-        @if let Some(Schedule { cron, timezone, every }) = &view.definition.schedule {
+        @if let Some(Schedule { cron, timezone, every, continuous }) = &view.definition.schedule {
             (fact("Schedule", html! {
                 @if let Some(cron) = cron { code { (cron) } " " (timezone.unwrap_or(crate::sql::Zone::UTC)) }
                 @if let Some(every) = every { "every " (every) }
+                @if *continuous { "continuous" }
             }))
         }
+        @if let Some(lag) = view.lag_seconds { (fact("Lag", format!("{lag:.1} s"))) }
         (fact("Loaded", html! {
             (text::relative_or(view.last_success_at, "never"))
             @if view.stale { ", stale: a job that it needs has changed rows since" }

@@ -101,6 +101,7 @@ fn facts(run: &Run) -> Markup {
             (Origin::Schedule, _) => "the schedule",
             (Origin::Reconcile, _) => "the reconcile schedule",
             (Origin::After, _) => "its upstream jobs",
+            (Origin::Continuous, _) => "a change that waited",
         }))
         (fact("Queued", text::exact(run.queued_at)))
         @if let Some(start) = run.started_at {

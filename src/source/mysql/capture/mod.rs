@@ -43,7 +43,7 @@ use crate::source::point::Point;
 use crate::source::scan::Scan;
 use crate::source::session::{Open, field, only, unexpected};
 use crate::source::syntax::Syntax;
-use crate::spec::{Install, Trigger};
+use crate::spec::{CaptureSettings, Install};
 
 /// What a checkpoint records of the capture that it is a position in.
 #[derive(Serialize, Deserialize)]
@@ -94,7 +94,7 @@ impl Capture for MySql {
     async fn captured(
         &mut self,
         scan: &Scan<'_>,
-        trigger: Trigger,
+        trigger: CaptureSettings,
         writes: bool,
         progress: &Progress,
     ) -> Result<Captured> {
@@ -168,7 +168,7 @@ impl Capture for MySql {
     async fn acknowledge(
         &mut self,
         reader: &str,
-        trigger: Trigger,
+        trigger: CaptureSettings,
         read: &CaptureMark,
         keep: Option<Keep<'_>>,
     ) -> Result<()> {

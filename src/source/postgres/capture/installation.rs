@@ -6,12 +6,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::functions::{Functions, LABEL, Label, dollar_quoted};
-use super::locking::IMPATIENCE;
 use super::publications::{self, IS_PUBLISHED};
 use crate::error::Result;
 use crate::model::shape::Shape;
 use crate::source::capture::{Reads, STALE_SCRIPT};
 use crate::source::postgres::link::Link;
+use crate::source::postgres::locking::IMPATIENCE;
 use crate::source::session::{field, only, unexpected};
 use crate::spec::Install;
 use crate::sql::{TableName, comment, ident, literal, render};

@@ -7,7 +7,6 @@ mod images;
 mod installation;
 mod installed;
 mod layout;
-mod locking;
 mod offers;
 mod publications;
 mod readers;
@@ -35,7 +34,7 @@ use crate::model::shape::{Column, Shape};
 use crate::source::capture::{Capture, Captured, Keep, NEW_COLUMN, PRUNED, RESTORED, is_in_conditions};
 use crate::source::scan::Scan;
 use crate::source::session::{Session, Snapshot, field, only, passing, unexpected};
-use crate::spec::{Install, Trigger};
+use crate::spec::{CaptureSettings, Install};
 use crate::sql::literal;
 
 const OLDEST_VERSION: u32 = 140_000;
@@ -64,7 +63,7 @@ impl Capture for Postgres {
     async fn captured(
         &mut self,
         scan: &Scan<'_>,
-        trigger: Trigger,
+        trigger: CaptureSettings,
         writes: bool,
         progress: &Progress,
     ) -> Result<Captured> {
@@ -122,7 +121,7 @@ impl Capture for Postgres {
         })
     }
 
-    async fn vouch(&mut self, reader: &str, trigger: Trigger, read: &CaptureMark) -> Result<()> {
+    async fn vouch(&mut self, reader: &str, trigger: CaptureSettings, read: &CaptureMark) -> Result<()> {
         let (installed, position) = Installed::of(read).ok_or_else(|| unexpected("the capture's position"))?;
         let reader = Registration { changes: &installed.changes, reader, retain: trigger.retain.duration() };
         let offer = Offer { history: installed.history.unwrap_or_default(), position };
@@ -132,7 +131,7 @@ impl Capture for Postgres {
     async fn acknowledge(
         &mut self,
         reader: &str,
-        trigger: Trigger,
+        trigger: CaptureSettings,
         read: &CaptureMark,
         keep: Option<Keep<'_>>,
     ) -> Result<()> {
@@ -188,7 +187,7 @@ impl Capture for Postgres {
 }
 
 impl Postgres {
-    async fn look<'a>(&mut self, scan: &Scan<'a>, trigger: Trigger) -> Result<(Snapshot, CaptureState<'a>)> {
+    async fn look<'a>(&mut self, scan: &Scan<'a>, trigger: CaptureSettings) -> Result<(Snapshot, CaptureState<'a>)> {
         let (reader, table) = (scan.request.reader, scan.request.shape);
         let snapshot = scan.snapshot(self, None).await?;
         let visibility = self.visibility.clone().ok_or_else(|| unexpected("there is no snapshot"))?;

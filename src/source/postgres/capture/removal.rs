@@ -1,10 +1,10 @@
 //! Looking after the captures between runs, and removing those that no one reads.
 
 use super::installation::{REMOVABLE, SCHEMA};
-use super::locking::{Exclusively, exclusively};
 use super::readers::{are_writable, forgetting, prune};
 use crate::error::Result;
 use crate::source::postgres::link::Link;
+use crate::source::postgres::locking::{Exclusively, exclusively};
 use crate::source::postgres::snapshot::is_true;
 use crate::source::session::field;
 use crate::source::syntax::Row;

@@ -5,7 +5,6 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 
 use super::installation::Installation;
-use super::locking::{Exclusively, exclusively};
 use super::publications;
 use super::readers::{Readers, Registration};
 use crate::error::Result;
@@ -13,9 +12,10 @@ use crate::model::report::Progress;
 use crate::model::shape::Shape;
 use crate::source::capture::Reads;
 use crate::source::postgres::link::Link;
+use crate::source::postgres::locking::{Exclusively, exclusively};
 use crate::source::scan::Scan;
 use crate::source::session::record;
-use crate::spec::{Install, Trigger};
+use crate::spec::{CaptureSettings, Install};
 
 pub const OUT_OF_DATE: &str =
     "the capture triggers are out of date, and may cost the application more than they need to";
@@ -34,7 +34,7 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub async fn of(link: &mut Link, scan: &Scan<'a>, trigger: Trigger, now: DateTime<Utc>) -> Result<Self> {
+    pub async fn of(link: &mut Link, scan: &Scan<'a>, trigger: CaptureSettings, now: DateTime<Utc>) -> Result<Self> {
         let (table, install) = (scan.request.shape, trigger.install);
         let installation = Installation::of(link, table).await?;
         let Readers { own, mut others } = Readers::of(link, &installation, table, scan.request.reader).await?;
@@ -82,7 +82,7 @@ impl<'a> Survey<'a> {
 pub async fn attend(
     link: &mut Link,
     scan: &Scan<'_>,
-    trigger: Trigger,
+    trigger: CaptureSettings,
     (found, now): (&Survey<'_>, DateTime<Utc>),
     progress: &Progress,
 ) -> Result<()> {
@@ -106,7 +106,7 @@ pub async fn attend(
 
 struct Attending<'a> {
     scan: &'a Scan<'a>,
-    trigger: Trigger,
+    trigger: CaptureSettings,
     now: DateTime<Utc>,
     /// Where to record the script, if it may be run.
     mends: Option<&'a Progress>,

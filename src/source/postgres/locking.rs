@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
+use super::link::Link;
 use crate::error::{Code, Result};
-use crate::source::postgres::link::Link;
 
 pub const IMPATIENCE: &str = "SET LOCAL lock_timeout = '500ms'";
 const ATTEMPTS: u32 = 3;
@@ -12,6 +12,12 @@ const ATTEMPTS: u32 = 3;
 pub trait Exclusively {
     /// What it reads of the capture stays true until it ends. It may be tried again.
     fn run(&self, link: &mut Link) -> impl Future<Output = Result<()>> + Send;
+}
+
+impl Exclusively for String {
+    async fn run(&self, link: &mut Link) -> Result<()> {
+        link.run(self).await.map(drop)
+    }
 }
 
 pub async fn exclusively(link: &mut Link, work: impl Exclusively) -> Result<()> {

@@ -1,0 +1,134 @@
+//! The inbox: row images from a source's log, kept in the warehouse until jobs have loaded them.
+
+use serde::{Deserialize, Serialize};
+
+use super::shape::Column;
+
+/// What an entry of the inbox says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
+pub enum Entry {
+    /// A row arrives: it is inserted, or takes another key.
+    Arrival = b'I',
+    Update = b'U',
+    /// What a row was before it was deleted, or before the arrival that follows.
+    Departure = b'D',
+    Truncation = b'T',
+    /// The table has changed in a way that the log does not spell out.
+    Break = b'B',
+}
+
+impl Entry {
+    pub const ALL: [Self; 5] = [Self::Arrival, Self::Update, Self::Departure, Self::Truncation, Self::Break];
+
+    pub fn sql(self) -> String {
+        format!("'{}'", char::from(self as u8))
+    }
+}
+
+/// A column as the log describes it. Stored as JSON: a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoggedColumn {
+    pub name: String,
+    /// In the source's own terms. Values of one such type read alike.
+    pub ty: String,
+}
+
+/// Stored as JSON: a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub columns: Vec<LoggedColumn>,
+    /// The places among those of the ones that images hold.
+    pub kept: Vec<usize>,
+}
+
+/// What one job needs of a table's changes. Stored as JSON: a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wants {
+    /// The table's columns when the job last ran, in order, and those of them that it reads.
+    pub known: Vec<String>,
+    pub read: Vec<String>,
+    /// It reads columns that are added, too.
+    pub later: bool,
+    /// What a row was is needed whenever one of these changes.
+    pub key: Vec<String>,
+    /// It is needed always.
+    pub before_images: bool,
+}
+
+impl Wants {
+    /// The log tells no rename, so a new name is passed over wherever it may be that of a column which is not read.
+    pub fn keeps(&self, columns: &[LoggedColumn], place: usize) -> bool {
+        let (name, is_read) = (&columns[place].name, |name: &String| self.read.contains(name));
+        if self.known.contains(name) {
+            return is_read(name);
+        }
+        let mut gone = self.known.iter().filter(|known| columns.iter().all(|column| column.name != **known)).peekable();
+        let may_be_renamed = gone.peek().is_some();
+        (self.later || may_be_renamed) && gone.all(is_read) && self.known.get(place).is_none_or(is_read)
+    }
+}
+
+/// The images that a run loads. Its source has worked out how they read.
+#[derive(Clone, Debug)]
+pub struct Images {
+    /// A SELECT of `columns`, then `dw_kind`, `dw_place`, `dw_ordinal`, `dw_at` and the flags named below.
+    pub select: String,
+    /// Those that the job reads, and those that `computed` and `deleted_when` need.
+    pub columns: Vec<Column>,
+    /// What those two call an image.
+    pub alias: String,
+    /// Generated columns, which the log leaves out, with their expressions.
+    pub computed: Vec<(Column, String)>,
+    pub deleted_when: Option<String>,
+    /// Places in `columns` of large values that some updates left as they were. Each has the flag `unsent(place)`.
+    pub unsent: Vec<usize>,
+    /// The same SELECT of images that were loaded before, if nothing unlogged has happened since those.
+    pub earlier: Option<String>,
+    /// Places of columns that were not kept in some images, or had another type. Each has the flag `unknown(place)`.
+    pub unknown: Vec<usize>,
+    /// Places of columns with values that the warehouse cannot hold. Each has the flag `flawed(place)`.
+    pub flawed: Vec<usize>,
+    /// Rows may be read from the source as well.
+    pub meets_rows: bool,
+    /// From this position on, a row's last image outranks the row that was read from the source.
+    pub present_from: Option<i64>,
+    /// Where the images must tell the whole story: a SELECT that has a row if some may have been pruned meanwhile.
+    pub pruned: Option<String>,
+}
+
+impl Images {
+    pub fn unsent(place: usize) -> String {
+        format!("dw_unsent_{place}")
+    }
+
+    pub fn unknown(place: usize) -> String {
+        format!("dw_unknown_{place}")
+    }
+
+    pub fn flawed(place: usize) -> String {
+        format!("dw_flawed_{place}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_that_is_not_read_is_not_kept_under_a_new_name() {
+        let words = |text: &str| text.split(' ').map(str::to_owned).collect::<Vec<_>>();
+        let kept = |later, names: &str| {
+            let (known, read) = (words("id secret v"), words("id v"));
+            let wants = Wants { known, read, later, key: Vec::new(), before_images: false };
+            let columns: Vec<_> = words(names).into_iter().map(|name| LoggedColumn { name, ty: "".into() }).collect();
+            let kept = (0..columns.len()).filter(|place| wants.keeps(&columns, *place));
+            kept.map(|place| &*columns[place].name).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(kept(true, "id secret v added"), "id v added");
+        assert_eq!(kept(false, "id secret v added"), "id v");
+        assert_eq!(kept(false, "id secret renamed"), "id renamed");
+        assert_eq!(kept(true, "id private v"), "id v");
+        assert_eq!(kept(true, "id private secret"), "id");
+    }
+}
