@@ -5,7 +5,8 @@ use itertools::Itertools;
 use crate::support::Rig;
 
 /// The tables of the schema `siltline` that hold no row of a target. Any other must be a `Store`.
-const OTHER_TABLES: &str = "batch_jobs batches connections dependencies followers installation jobs journal leases migrations origins rejections releases revisions runs targets tokens undo webhooks";
+/// The inbox holds a source table's rows, as a change table does.
+const OTHER_TABLES: &str = "batch_jobs batches capture_readers captures connections dependencies followers inbox inbox_layouts installation jobs journal leases looks migrations origins rejections releases revisions runs streams targets tokens undo webhooks";
 
 /// The table of each of `Store::ALL`. The library exports no such list, so this reads its source.
 fn stores(target_id: &str) -> Vec<String> {

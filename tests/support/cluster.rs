@@ -23,6 +23,9 @@ full_page_writes = off
 timezone = 'UTC'
 ";
 
+const LOGICAL: &str =
+    "wal_level = logical\nmax_slot_wal_keep_size = 1GB\nmax_replication_slots = 100\nmax_wal_senders = 100";
+
 /// `PG_BIN`, else the newest of Debian's versions, else the folder of the `initdb` on the `PATH`.
 pub fn postgres_bin() -> PathBuf {
     if let Some(folder) = std::env::var_os("PG_BIN") {
@@ -52,18 +55,29 @@ impl Cluster {
 
     /// A private server, for a test that stops or reconfigures it.
     pub fn new() -> Self {
-        Self::of(postgres_bin())
+        Self::of(postgres_bin(), "")
+    }
+
+    /// A private server that is ready for `replication`.
+    pub fn logical() -> Self {
+        Self::of(postgres_bin(), LOGICAL)
+    }
+
+    /// A shared one. A new slot waits for every open transaction of its server, so none may stay open here.
+    pub fn shared_logical() -> &'static Self {
+        static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::logical);
+        &SHARED
     }
 
     /// The same of the version in `NEWER_PG_BIN`.
     pub fn newer() -> Self {
-        Self::of(std::env::var_os("NEWER_PG_BIN").expect("NEWER_PG_BIN is not set").into())
+        Self::of(std::env::var_os("NEWER_PG_BIN").expect("NEWER_PG_BIN is not set").into(), LOGICAL)
     }
 
-    fn of(bin: PathBuf) -> Self {
+    fn of(bin: PathBuf, settings: &str) -> Self {
         let cluster = Self::empty(bin);
         cluster.tool("initdb", &["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]);
-        cluster.configure(&format!("{SETTINGS}port = {}", cluster.port));
+        cluster.configure(&format!("{SETTINGS}{settings}\nport = {}", cluster.port));
         cluster.start();
         cluster
     }
