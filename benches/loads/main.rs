@@ -9,6 +9,7 @@ mod polling;
 mod profile;
 mod project;
 mod recovery;
+mod replication;
 mod report;
 mod shapes;
 mod star;
@@ -28,6 +29,8 @@ max_connections = 100
 shared_buffers = 2GB
 work_mem = 64MB
 max_wal_size = 8GB
+track_commit_timestamp = on
+wal_retrieve_retry_interval = 50ms
 ";
 
 #[derive(Parser)]
@@ -60,6 +63,14 @@ enum Case {
     Digests,
     /// What the triggers cost single-row updates
     Capture,
+    /// Half as many logged changes as rows, in small transactions, against PostgreSQL's subscriber
+    CatchUp,
+    /// From a commit to its version, at 1,000 changes a second
+    Latency,
+    /// What continuous replication costs single-row updates, against a subscriber
+    Streaming,
+    /// The daemon's memory, with one logged transaction of five times the rows
+    Transaction,
     /// 1% changed, with and without undo
     Undo,
     /// Reverting 1% changed
@@ -114,6 +125,10 @@ fn main() {
             Case::Trigger => dimension::changes(&bench, "trigger", dimension::TRIGGER),
             Case::Digests => digests::against_rows(&bench),
             Case::Capture => dimension::capture_cost(&bench),
+            Case::CatchUp => replication::catching_up(&bench),
+            Case::Latency => replication::latency(&bench),
+            Case::Streaming => replication::cost_to_the_application(&bench),
+            Case::Transaction => replication::huge_transaction(&bench),
             Case::Undo => dimension::undo_cost(&bench),
             Case::Revert => dimension::revert(&bench),
             Case::Unindexed => shapes::unindexed_key(&bench),

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::Bench;
 use crate::report::seconds;
-use crate::support::{Db, Rig, postgres_bin};
+use crate::support::{Cluster, Db, Rig, postgres_bin};
 
 const ACCOUNT_COLUMNS: &str = "id bigint primary key, company text, contact text, region text, plan text,
     balance numeric(12, 2), verified boolean, opened date, memo text, changed_at timestamptz";
@@ -24,7 +24,11 @@ pub struct Workload {
 impl Workload {
     /// `values` are expressions of the row's number, `n`.
     pub fn new(bench: &Bench, rows: i64, columns: &str, values: &str) -> Self {
-        let mut rig = Rig::on(bench.cluster.database(), bench.cluster.database(), |launch| launch);
+        Self::on(bench, &bench.cluster, rows, columns, values)
+    }
+
+    pub fn on(bench: &Bench, source: &Cluster, rows: i64, columns: &str, values: &str) -> Self {
+        let mut rig = Rig::on(source.database(), bench.cluster.database(), |launch| launch);
         rig.daemon.allow_runs(std::time::Duration::from_secs(3600));
         rig.source.exec(&format!(
             "create table t ({columns}); insert into t select {values} from generate_series(1, {rows}::bigint) as n"
@@ -42,8 +46,12 @@ impl Workload {
 
     /// Ten columns of mixed types.
     pub fn accounts(bench: &Bench, rows: i64) -> Self {
+        Self::accounts_on(bench, &bench.cluster, rows)
+    }
+
+    pub fn accounts_on(bench: &Bench, source: &Cluster, rows: i64) -> Self {
         let values = format!("{ACCOUNT_VALUES}, timestamptz '2019-01-01Z' + n * interval '1 s'");
-        let workload = Self::new(bench, rows, ACCOUNT_COLUMNS, &values);
+        let workload = Self::on(bench, source, rows, ACCOUNT_COLUMNS, &values);
         workload.source.exec("create index on t (changed_at)");
         workload
     }
@@ -92,10 +100,14 @@ impl Workload {
     /// Also checks that the target's current rows equal the source.
     pub fn time_load(&self, job: &str, counts: &str) -> f64 {
         let time = self.time_run(job, counts);
+        self.assert_loaded(job);
+        time
+    }
+
+    pub fn assert_loaded(&self, job: &str) {
         let columns = self.names.join(", ");
         let loaded = digest(&self.warehouse, &columns, &format!("{job} where dw_current"));
         assert_eq!(loaded, digest(&self.source, &columns, "t"), "{job} differs from its source");
-        time
     }
 
     /// Loads a new job, leaving its target in place.

@@ -100,12 +100,13 @@ async fn look_at(service: Service, job: Record, mut memory: Memory, kept: Kept) 
     // Whatever keeps a look from its answer, the run will show.
     let (quiet_at, kept) = timeout(LONGEST_LOOK, Box::pin(looking)).await.ok().and_then(Result::ok).unwrap_or_default();
     let least = if job.definition.extract.method == MethodName::Replication { LOOK_BESIDE_INBOX } else { LOOK_EVERY };
+    let pause = Duration::from_millis(start.elapsed().as_millis() as u64 * 10);
     let ending = async {
         if quiet_at.is_none() {
             memory.asked_after = Some(job.last_success_run_id);
             looks::queue(pool, std::slice::from_ref(&job.name)).await?;
         }
-        looks::rest(pool, &job.name, (start.elapsed() * 10).clamp(least, LONGEST_LOOK), quiet_at).await
+        looks::rest(pool, &job.name, pause.clamp(least, LONGEST_LOOK), quiet_at).await
     };
     if let Err(error) = promptly(ending).await {
         tracing::warn!(job = job.name, %error, "a look could not be followed up");

@@ -58,6 +58,7 @@ fn extract(name: &str, recipe: &Recipe) -> Value {
         Method::Full => json!({"method": "full"}),
         Method::IntegerWatermark | Method::TimeWatermark => json!({"method": "watermark", "column": "stamp"}),
         Method::Trigger => json!({"method": "trigger"}),
+        Method::Replication => json!({"method": "replication"}),
         Method::LogTable(cleanup) => fields([
             ("method", true, json!("log_table")),
             ("table", true, json!(format!("{name}.log"))),

@@ -76,18 +76,25 @@ prop_compose! {
     ) -> Recipe {
         // The source cannot tell which of the rows that share a key a step will drop.
         let steps = Steps { filter: steps.filter || (key == Key::Code && filters_rivals), ..steps };
+        let is_only = std::env::var_os("ORACLE_METHOD").is_some();
+        let captures = matches!(method, Method::Trigger | Method::Replication);
+        let strategy = if is_only && captures && strategy == Strategy::Events { Strategy::Scd2 } else { strategy };
         Recipe { method, strategy, key, check, source, steps, target }.legal()
     }
 }
 
+/// `ORACLE_METHOD` names the only one to play.
 fn method() -> impl Generator<Value = Method> {
-    prop_oneof![
+    let only = std::env::var("ORACLE_METHOD").unwrap_or_default().replace('_', "");
+    let all = prop_oneof![
         2 => Just(Method::Full),
         4 => one_of(&[Method::IntegerWatermark, Method::TimeWatermark]),
         4 => Just(Method::Trigger),
+        4 => Just(Method::Replication),
         2 => one_of(&["keep", "mark", "delete"]).prop_map(Method::LogTable),
         2 => Just(Method::Window),
-    ]
+    ];
+    all.prop_filter("no such method", move |method| format!("{method:?}").to_lowercase().contains(&only))
 }
 
 fn strategy() -> impl Generator<Value = Strategy> {

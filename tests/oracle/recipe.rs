@@ -17,6 +17,7 @@ pub enum Method {
     IntegerWatermark,
     TimeWatermark,
     Trigger,
+    Replication,
     /// With its `cleanup`.
     LogTable(&'static str),
     Window,
@@ -161,6 +162,7 @@ impl Recipe {
         if self.is_events() {
             self.fit_events();
         }
+        self.source.has_where &= self.method != Method::Replication;
         self.fit_key();
         self.fit_target();
         self.source.soft_deletes &= !self.keeps_deleted_keys();
@@ -171,7 +173,7 @@ impl Recipe {
 
     fn fit_events(&mut self) {
         let Self { method, check, source, steps, target, .. } = self;
-        if *method == Method::Trigger {
+        if matches!(method, Method::Trigger | Method::Replication) {
             *method = Method::IntegerWatermark;
         }
         // Whether an event that is dropped or rejected ends its key is not promised.
@@ -262,7 +264,14 @@ impl Recipe {
 
     /// Whether a run may load states that the source no longer has.
     pub fn replays(&self) -> bool {
-        self.method == Method::Trigger
+        matches!(self.method, Method::Trigger | Method::Replication)
+    }
+
+    /// Whether the log must hold all that a row was, and not only its primary key.
+    pub fn needs_whole_rows(&self) -> bool {
+        let is_by_primary_key = matches!(self.key, Key::Id | Key::Composite) || self.regroup().is_some();
+        let is_by_row = matches!(self.key, Key::Lowered | Key::Cast) && self.strategy != Strategy::Scd2;
+        self.source.lacks_primary_key || !(is_by_primary_key || is_by_row)
     }
 
     pub fn keeps_deleted_keys(&self) -> bool {
@@ -278,7 +287,7 @@ impl Recipe {
     pub fn records_every_state(&self) -> bool {
         let by_row = self.regroup().is_none() && !self.has_rival_rows();
         let by_instant = self.target.existing != Existing::WithDates;
-        self.method == Method::Trigger && self.strategy == Strategy::Scd2 && by_row && by_instant
+        self.replays() && self.strategy == Strategy::Scd2 && by_row && by_instant
     }
 
     pub fn group_column(&self) -> &'static str {

@@ -21,7 +21,7 @@ struct Entry {
 
 impl Census {
     pub fn take(source: &Db, name: &str, recipe: &Recipe) -> Self {
-        if matches!(recipe.method, Method::Full | Method::Trigger) {
+        if recipe.method == Method::Full || recipe.replays() {
             return Self::default();
         }
         let key = recipe.primary_key().join(", ");

@@ -58,7 +58,14 @@ impl Application<'_> {
         };
         let key =
             (!recipe.source.lacks_primary_key).then(|| format!("primary key ({})", recipe.primary_key().join(", ")));
-        format!("create table {name}.{table} ({})", columns.into_iter().map(define).chain(key).join(", "))
+        let columns = columns.into_iter().map(define).chain(key).join(", ");
+        [format!("create table {name}.{table} ({columns})")].into_iter().chain(self.identify(table)).join("; ")
+    }
+
+    /// What a DBA does for a job that asks for it.
+    pub fn identify(&self, table: &str) -> Option<String> {
+        let is_needed = self.recipe.method == Method::Replication && self.recipe.needs_whole_rows();
+        is_needed.then(|| format!("alter table {}.{table} replica identity full", self.name))
     }
 
     /// The statement, if any, and the columns that it leaves.

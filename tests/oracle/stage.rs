@@ -19,7 +19,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn new() -> Self {
-        let source = Cluster::shared().database();
+        let source = Cluster::shared_logical().database();
         source.exec(TEAMS);
         let [usual, eager, twin] =
             [None, Some("eager"), Some("none")].map(|short_cuts| Warehouse::new(&source, short_cuts));

@@ -211,6 +211,11 @@ impl Cluster {
         }
     }
 
+    /// The postmaster's.
+    pub fn pid(&self) -> String {
+        fs::read_to_string(self.folder.join("data/postmaster.pid")).unwrap().lines().next().unwrap().to_owned()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder.join("log")).unwrap_or_default()
     }

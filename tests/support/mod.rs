@@ -23,6 +23,7 @@ pub use api::{Api, Reply, Request};
 pub use authority::Authority;
 pub use cluster::{Cluster, postgres_bin, unused_port};
 pub use daemon::{Daemon, Launch, siltline};
+pub use database::{Database, Driver};
 pub use gate::Gate;
 pub use history::Bookkeeping;
 pub use link::Link;

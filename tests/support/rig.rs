@@ -66,7 +66,7 @@ impl Rig {
     pub fn rejected(&self, run: &Run, column: &str) -> Vec<String> {
         let rejects = self.get(&format!("/v1/runs/{}/rejects", run.id())).items();
         let mut values: Vec<_> =
-            rejects.iter().map(|reject| reject["row"][column].as_str().unwrap().to_owned()).collect();
+            rejects.iter().map(|reject| reject["row"][column].to_string().trim_matches('"').to_owned()).collect();
         values.sort();
         values
     }

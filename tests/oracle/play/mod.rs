@@ -201,6 +201,9 @@ impl<'a> Play<'a> {
         (self.pending.reshapes, self.pending.trail) = (true, None);
         self.pending.may_version |= !matches!(edit, Edit::Track(_));
         self.recipe = edited;
+        if let Some(statement) = self.application().identify("t") {
+            self.desk.in_source(&[statement]);
+        }
         self.desk.save(&self.recipe)
     }
 

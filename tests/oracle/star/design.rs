@@ -61,11 +61,11 @@ pub fn strategy() -> impl Strategy<Value = Design> {
         one_of(&["left", "inner"]),
         prop::bool::weighted(0.1),
         one_of(&["scd2", "scd2", "events", "scd1"]),
-        one_of(&["trigger", "watermark"]),
+        one_of(&["trigger", "replication", "watermark"]),
     );
     let fact = (
         one_of(&["append", "append", "scd1", "scd2", "scd3", "replace"]),
-        one_of(&["trigger", "watermark", "window", "full"]),
+        one_of(&["trigger", "replication", "watermark", "window", "full"]),
         one_of(&["unknown", "unknown", "infer", "reject"]),
         (often(), often(), seldom(), seldom()),
     );
@@ -129,8 +129,8 @@ impl Design {
 
     pub fn follows_deletes(&self, table: Table) -> bool {
         match table {
-            Table::Customer => self.customer_method == "trigger",
-            Table::Sale => matches!(self.sale_method, "trigger" | "full") && self.sale != "append",
+            Table::Customer => self.customer_method != "watermark",
+            Table::Sale => matches!(self.sale_method, "trigger" | "replication" | "full") && self.sale != "append",
             _ => true,
         }
     }
