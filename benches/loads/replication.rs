@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::process::Command;
 
-use crate::profile::Profile;
 use crate::report::{self, seconds};
 use crate::support::{Cluster, Db, postgres_bin};
 use crate::workload::{Workload, digest};
@@ -43,11 +42,16 @@ impl Subscriber {
     }
 
     fn catch_up(&self, source: &Db) {
-        let last = source.value("update t set balance = balance + 1 where id = 1 returning balance");
+        let last = source.value("update t set balance = balance + 1000 where id = 1 returning balance");
         self.0.exec("alter subscription theirs enable");
-        while self.0.value("select balance from t where id = 1") != last {
-            std::thread::sleep(std::time::Duration::from_millis(20));
-        }
+        await_last(&self.0, "t where", &last);
+    }
+}
+
+/// The first account is changed last.
+fn await_last(db: &Db, rows: &str, balance: &str) {
+    while db.value(&format!("select balance from {rows} id = 1")) != balance {
+        std::thread::sleep(std::time::Duration::from_millis(50));
     }
 }
 
@@ -59,11 +63,14 @@ impl Drop for Subscriber {
 
 /// Half as many changes as rows, scattered at random, have piled up while neither was running.
 pub fn catching_up(bench: &Bench) {
-    for size in [1, 10] {
+    for (size, is_continuous) in [(1, true), (10, true), (10, false)] {
         let source = server();
         let accounts = Workload::accounts_on(bench, &source, bench.rows);
         accounts.time_first_load("d", REPLICATION, "");
-        let (subscriber, mut profile) = (Subscriber::new(bench, &accounts), Profile::default());
+        if is_continuous {
+            accounts.job("d", CONTINUOUS);
+        }
+        let subscriber = Subscriber::new(bench, &accounts);
         let [ours, theirs] = bench.medians(|_| {
             accounts.kill();
             accounts.source.exec(&format!(
@@ -83,16 +90,19 @@ pub fn catching_up(bench: &Bench) {
             subscriber.stop();
             assert_eq!(digest(&subscriber.0, "t.*", "t"), digest(&accounts.source, "t.*", "t"));
             accounts.warehouse.exec("checkpoint");
+            let last = accounts.source.value("select balance from t where id = 1");
             let ours = seconds(|| {
                 accounts.restart();
-                accounts.run("d").succeeded();
+                if !is_continuous {
+                    accounts.run("d").succeeded();
+                }
+                await_last(&accounts.warehouse, "d where dw_valid_to is null and", &last);
             });
             accounts.assert_loaded("d");
-            [profile.add(&accounts, "d", ours), theirs]
+            [ours, theirs]
         });
-        let case = format!("catching up, transactions of {size}");
-        report::times(&case, ours, "a subscriber", theirs);
-        profile.report(&case);
+        let manner = if is_continuous { "continuously" } else { "in one run" };
+        report::times(&format!("catching up {manner}, transactions of {size}"), ours, "a subscriber", theirs);
     }
 }
 

@@ -104,6 +104,14 @@ pub async fn straddle(
     Ok(ask(pool, sql).await?.pop().unwrap_or_default())
 }
 
+/// The end of the transaction that holds the `count`th image in `range`, or else the range's own.
+pub async fn end_of_first(pool: &PgPool, capture_id: i32, range: &Range<i64>, count: u32) -> Result<i64> {
+    let within = within(capture_id, range);
+    let sql =
+        format!("SELECT position + 1 FROM siltline.inbox WHERE {within} ORDER BY position OFFSET {count} LIMIT 1");
+    Ok(ask(pool, sql).await?.pop().map_or(range.end, |(end,)| end))
+}
+
 /// The rows of a SELECT of one array of text.
 pub async fn values(pool: &PgPool, select: String) -> Result<Vec<Vec<Option<String>>>> {
     let rows: Vec<(Vec<Option<String>>,)> = ask(pool, select).await?;

@@ -171,6 +171,12 @@ pub async fn succeed(conn: &mut PgConnection, task: &Task, report: &Report) -> R
     }
 }
 
+/// Whether a continuous schedule has queued it.
+pub async fn is_continuous(conn: &mut PgConnection, id: i64) -> Result<bool> {
+    let query = sqlx::query_scalar("SELECT EXISTS (SELECT FROM siltline.runs WHERE id = $1 AND origin = 'continuous')");
+    Ok(query.bind(id).fetch_one(conn).await?)
+}
+
 /// Deletes up to `limit` runs that ended more than `keep` ago, sparing each job's last success. Returns how many.
 pub async fn forget(db: impl PgExecutor<'_>, keep: Duration, limit: i64) -> Result<u64> {
     let query = sqlx::query(

@@ -1,6 +1,6 @@
 //! `siltline demo`: the other commands, at work on a sample shop.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -14,13 +14,16 @@ use super::serve::{StopSignals, announce};
 use super::warehouse::{PRIVATE_DATABASE, Programs};
 use super::{apply, run};
 use crate::daemon::{self, Daemon, LogFormat, Settings};
-use crate::demo::{CUSTOMER, DAYS, PRODUCT, PROJECT, Shop};
+use crate::demo::{CUSTOMER, DAYS, LIVE, PRODUCT, PROJECT, Shop};
 use crate::embedded::Server;
 use crate::model::task::RunRequest;
+use crate::service::jobs::JobView;
 use crate::service::questions::Script;
 use crate::web;
 
 const SHOP: &str = "shop";
+const READY_FOR_REPLICATION: &str = "-c wal_level=logical -c max_slot_wal_keep_size=1GB";
+const LIVE_PATIENCE: Duration = Duration::from_secs(60);
 const TRADE_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -45,7 +48,7 @@ pub async fn demo(Demo { once, mut settings, programs }: Demo) -> Result<()> {
     let listener = Daemon::bind(&settings).await?;
     print("Starting a private PostgreSQL with a sample shop. It is removed when the demo ends.")?;
     let folder = tempfile::Builder::new().prefix("siltline-demo-").tempdir()?;
-    let server = Server::start(folder.path(), programs.pg_bin.as_deref())?;
+    let server = Server::start(folder.path(), programs.pg_bin.as_deref(), READY_FOR_REPLICATION)?;
     let mut shop = Shop::open(&server.database(SHOP).await?).await?;
     let daemon =
         Daemon::start(listener, server.database(PRIVATE_DATABASE).await?.into(), settings, web::router).await?;
@@ -55,6 +58,7 @@ pub async fn demo(Demo { once, mut settings, programs }: Demo) -> Result<()> {
     let played = stop.interrupts(async {
         client.put(&["connections", SHOP]).json(&json!({"url": server.url(SHOP)})).reply::<Value>().await?;
         tour(&client, &mut shop).await?;
+        show_live(&client, &mut shop).await?;
         if once {
             return Ok(());
         }
@@ -103,12 +107,31 @@ async fn tour(client: &Client, shop: &mut Shop) -> Result<()> {
     ))
 }
 
-/// The dimensions by the clock, and each other job after those that it needs.
+/// A change in the shop arrives with no run asked for.
+async fn show_live(client: &Client, shop: &mut Shop) -> Result<()> {
+    let (name, key) = PRODUCT;
+    print(&format!("\n== {name} now gets `schedule: {{continuous: true}}`. {}", LIVE.story))?;
+    let mut job: JobView = client.get(&["jobs", name]).reply().await?;
+    let (mut definition, loaded) = (json!(job.definition), job.last_success_at);
+    definition["schedule"] = json!({"continuous": true});
+    client.put(&["jobs", name]).json(&definition).reply::<Value>().await?;
+    shop.live(&LIVE).await?;
+    let start = Instant::now();
+    while job.last_success_at == loaded {
+        ensure!(start.elapsed() < LIVE_PATIENCE, "the change has not arrived");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        job = client.get(&["jobs", name]).reply().await?;
+    }
+    print(&format!("It is in the warehouse {} ms after its commit.", start.elapsed().as_millis()))?;
+    history::show(client, History { job: name.into(), key: vec![key.into()] }).await
+}
+
+/// The customers by the clock, and each other job after those that it needs.
 async fn schedule(client: &Client) -> Result<()> {
     for job in client.jobs().await? {
         let mut definition = json!(job.definition);
         definition["after"] = json!(job.needs);
-        if job.needs.is_empty() {
+        if job.needs.is_empty() && !job.definition.is_continuous() {
             definition["schedule"] = json!({"every": "10s"});
         }
         client.put(&["jobs", &job.name]).json(&definition).reply::<Value>().await?;

@@ -33,7 +33,7 @@ impl Private {
     }
 
     pub fn start(&self) -> Result<Server> {
-        Server::start(&self.folder()?, self.programs.pg_bin.as_deref())
+        Server::start(&self.folder()?, self.programs.pg_bin.as_deref(), "")
     }
 }
 

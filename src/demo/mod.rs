@@ -36,6 +36,9 @@ pub const DAYS: [Day; 2] = [
     },
 ];
 
+pub const LIVE: Day =
+    Day { story: "Product 3 goes on sale.", transactions: &["UPDATE products SET price = 9.50 WHERE id = 3"] };
+
 const TRADE: &str = "
     UPDATE customers
        SET tier = pick((random() * 99)::int, 'basic', 'silver', 'gold'), updated_at = now()

@@ -12,7 +12,7 @@ jobs:
 
   dim_product:
     source: {connection: shop, table: products}
-    extract: {method: trigger}
+    extract: {method: replication}
     target: {table: dw.dim_product, strategy: scd2, key: [id], on_delete: close}
 
   fact_order:

@@ -63,7 +63,7 @@ fn login(socket_folder: &Path) -> PgConnectOptions {
 
 impl Server {
     /// Starts the server kept in `folder`, creating it if need be. `pg_bin` overrides the search for PostgreSQL.
-    pub fn start(folder: &Path, pg_bin: Option<&Path>) -> Result<Self> {
+    pub fn start(folder: &Path, pg_bin: Option<&Path>, options: &str) -> Result<Self> {
         fs::create_dir_all(folder).with_context(|| format!("cannot create the data folder {}", folder.display()))?;
         let folder = folder.canonicalize()?;
         let lock = lock(&folder)?;
@@ -82,7 +82,7 @@ impl Server {
         // pg_ctl hands its options to a shell, which is safe from the folder's name only if that is in a variable.
         start.env("SOCKETS", format!("\"{}\"", socket_folder.to_string_lossy().replace('"', "\"\"")));
         start.args(["start", "--wait", "--timeout=3600", "--pgdata=.", "--log=server.log", "--options"]);
-        start.arg(format!("-p {PORT} -c listen_addresses= -k \"$SOCKETS\""));
+        start.arg(format!("-p {PORT} {options} -c listen_addresses= -k \"$SOCKETS\""));
         succeed(start).with_context(|| {
             let log = fs::read_to_string(data.join("server.log")).unwrap_or_default();
             let last_lines = &log[log.rmatch_indices('\n').nth(4).map_or(0, |(index, _)| index)..];

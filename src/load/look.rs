@@ -75,7 +75,7 @@ impl Loader {
         let is_news = match resumption.last() {
             Some(checkpoint) if !resumption.reads_all() && checkpoint.seen == resumption.news.seen => {
                 // A reject is news once its row changes.
-                match source.read(Request { pending: &[], ..resumption.request() }, &progress).await? {
+                match source.read(Request { pending: &[], may_lag: true, ..resumption.request() }, &progress).await? {
                     None => true,
                     Some(reading) if reading.batch.complete || reading.batch.images.is_some() => true,
                     // A window's rows are due when it closes.

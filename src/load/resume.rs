@@ -29,6 +29,8 @@ pub struct Resumption<'a> {
     /// Why the checkpoint cannot be trusted.
     pub doubt: Option<String>,
     pub news: News,
+    /// See `Request::may_lag`.
+    pub may_lag: bool,
 }
 
 impl<'a> Resumption<'a> {
@@ -55,6 +57,7 @@ impl<'a> Resumption<'a> {
             pending,
             doubt,
             news: News::default(),
+            may_lag: false,
         };
         if resumption.is_backfill() && design.fit.is_rekeying() {
             return Err(Error::new(Code::InvalidRequest, "the job's key was edited, which takes a read of everything")
@@ -143,6 +146,7 @@ impl<'a> Resumption<'a> {
             purged,
             backfill: self.run.window,
             writes: self.run.writes(),
+            may_lag: self.may_lag,
             every_state: job.history_fidelity() == HistoryFidelity::EveryChange,
             replaces: job.target.strategy == Strategy::Replace,
             target_key: &self.key,

@@ -98,6 +98,7 @@ impl Loader {
         )
         .await?;
         resumption.doubt = resumption.doubt.take().or(doubt.map(str::to_owned));
+        resumption.may_lag = task.job.is_continuous() && catalog::runs::is_continuous(conn, task.run_id).await?;
         let warned = progress.update(|report| report.warnings.len());
         let Prepared { design, unit, .. } = &prepared;
         design

@@ -52,10 +52,10 @@ pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
     }
 }
 
-/// PostgreSQL's defaults have it scan a whole target to find one row in a hundred.
+/// PostgreSQL's defaults have it scan a whole target to find one row in a hundred, and cache lookups of keys that come once.
 pub fn favour_indexes(load: &Load) -> Vec<Action> {
     let purpose = "Reach a few rows of a large target through its index.";
-    let settings = ["random_page_cost = 1", "cpu_tuple_cost = 0.1"].into_iter();
+    let settings = ["random_page_cost = 1", "cpu_tuple_cost = 0.1", "enable_memoize = off"].into_iter();
     let settings = settings.filter(|_| load.design.target_rows >= ShortCuts::MANY_ROWS);
     settings.map(|setting| Action::define("favour_indexes", purpose, format!("SET LOCAL {setting}"))).collect()
 }

@@ -79,6 +79,8 @@ pub struct Request<'a> {
     pub backfill: Option<TimeRange>,
     /// The run commits what it reads, so the source may be written to as well.
     pub writes: bool,
+    /// Another run follows for as long as changes wait, so this one may load only those that are at hand.
+    pub may_lag: bool,
     /// The states that rows have passed through are wanted too, where the method has them.
     pub every_state: bool,
     /// The target's strategy is `replace`, so a read of windows speaks for their whole range.

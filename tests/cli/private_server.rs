@@ -61,6 +61,7 @@ fn the_demo_shows_a_history_and_its_merge_and_leaves_nothing_behind() {
     let mut demo = siltline();
     demo.args(["demo", "--once"]).env("PG_BIN", postgres_bin()).env("TMPDIR", scratch.path()).current_dir(&scratch);
     let tour = execute(demo, "").ok().says("→ 'Bergen'").says("price: '14.00' → '21.00'").says("1 rejected");
+    let tour = tour.says("ms after its commit").says("price: '21.00' → '9.50'");
     assert_eq!(tour.says("MERGE INTO dw.dim_customer").err, "");
     assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0);
 }

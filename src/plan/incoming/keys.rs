@@ -2,7 +2,7 @@
 
 use super::relations::Incoming;
 use crate::error::Result;
-use crate::model::batch::{Marks, ROW_ID, SEEN_AT, SEQUENCE, Scope, VERDICT};
+use crate::model::batch::{GONE, Marks, ROW_ID, SEEN_AT, SEQUENCE, Scope, VERDICT};
 use crate::model::shape::Column;
 use crate::model::unit::UnitKind;
 use crate::plan::action::{Action, Effect};
@@ -89,7 +89,8 @@ pub(super) fn spoken_for(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<
         return Ok(SpokenFor::Nothing);
     }
     let chain = staged(load, stage);
-    let marks = if batch.marks.seen_at && is_whole { &[SEEN_AT][..] } else { &[] };
+    let marks = [(batch.marks.seen_at && is_whole, SEEN_AT), (is_whole && lacks_row(load).is_some(), GONE)];
+    let marks: &Vec<_> = &marks.into_iter().filter(|(is_wanted, _)| *is_wanted).map(|(_, mark)| mark).collect();
     let is_now = all![batch.marks.sequence.then(|| format!("{SEQUENCE} IS NULL"))];
     let (query, _) = compute(load, chain, marks, is_now)?;
     if !is_whole {
@@ -97,6 +98,13 @@ pub(super) fn spoken_for(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<
     }
     plan.compare.push(view("read_keys", purpose, &query));
     Ok(SpokenFor::Keys("dw_read_keys".to_owned()))
+}
+
+/// Short cut: where the rows are loaded as they were read, only one that is gone leaves its key without.
+pub(super) fn lacks_row(load: &Load) -> Option<Predicate> {
+    let (design, marks) = (load.design, load.run.batch.marks);
+    let is_plain = design.is_straight_copy() && design.key_is_proven() && load.unit.kind == UnitKind::Row;
+    (is_plain && marks.gone && !marks.verdict).then(|| GONE.into())
 }
 
 /// Only a read of everything can tell whether a live key among `perhaps` has lost its last row.

@@ -20,6 +20,8 @@ pub struct Incoming {
     pub formerly_rejected: Option<String>,
     /// The keys that a read of some keys speaks for, with `SEEN_AT`. `None` if that would tell of no deletion.
     pub read_keys: Option<String>,
+    /// That one of `read_keys` has no row, where that shows without looking for it.
+    pub lacks_row: Option<Predicate>,
     /// Each captured mention of a key, with `SEQUENCE`, `SEEN_AT` and `dw_sign`: by how much it changes the number of
     /// rows that yield the key, where several may.
     pub history: Option<String>,

@@ -79,6 +79,7 @@ pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
         history: history.map(|rows| adopt("history", &rows)),
         rejected: rejected.map(|rows| adopt("rejected", &rows)),
         groups,
+        lacks_row: keys::lacks_row(load),
         ..Incoming::default()
     };
     match spoken_for {

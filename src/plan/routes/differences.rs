@@ -182,7 +182,7 @@ impl Differences<'_> {
                 key = names(&table.key),
                 seen_at = if is_dated { format!(", max({SEEN_AT}) AS {SEEN_AT}") } else { String::new() },
                 read_keys,
-                unread = (!incoming.has_key(load, "read_keys")).clause(),
+                unread = incoming.lacks_row.clone().unwrap_or_else(|| !incoming.has_key(load, "read_keys")).clause(),
                 on = on(equal(&table.key, "gone", "target")),
             )
         });

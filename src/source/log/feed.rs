@@ -74,7 +74,7 @@ impl Feed {
         }
     }
 
-    async fn find(&self) -> Result<Stream> {
+    pub async fn find(&self) -> Result<Stream> {
         streams::find(&self.pool, &self.connection).await?.ok_or_else(|| passing("the connection's stream has ended"))
     }
 

@@ -1,6 +1,6 @@
 //! `replication`: the changes that a stream has brought from the source's log into the inbox.
 //!
-//! Every read takes a snapshot of the source and waits until the inbox has all that it shows. Rows are then taken from the
+//! A read takes a snapshot of the source and waits until the inbox has all that it shows. Rows are then taken from the
 //! snapshot only where the images do not suffice, and the read's position is where that snapshot lies in the log.
 
 mod demand;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use self::demand::Demand;
+use self::demand::{Demand, Way};
 use self::sequel::Sequel;
 use self::span::Span;
 use super::captured;
@@ -21,6 +21,7 @@ use super::extraction::{Extraction, Selection};
 use crate::catalog::captures::{self, Claim};
 use crate::error::{Error, Result};
 use crate::model::position::Position;
+use crate::model::unit::UnitKind;
 use crate::source::capture::Driver;
 use crate::source::log::{Site, Wait};
 use crate::source::session::passing;
@@ -39,12 +40,19 @@ pub async fn extract(
     captured::refuse_unfit(scan)?;
     let (site, writes) = (feed.site().await?, context.runs && request.writes);
     refuse_unready(session, &site).await?;
+    let needs_rows = request.unit.kind != UnitKind::Row
+        || request.everything
+        || !request.pending.is_empty()
+        || !request.revisits.is_empty();
+    let warned = context.progress.update(|report| report.warnings.len());
     for attempt in 0..ATTEMPTS {
         session.finish().await?;
+        context.progress.update(|report| report.warnings.truncate(warned));
         if attempt > 1 {
             tokio::time::sleep(Duration::from_millis(5) * attempt).await;
         }
-        let settled = session.settled().await?;
+        let is_lagging = request.may_lag && attempt == 0 && !needs_rows;
+        let settled = if is_lagging { 0 } else { session.settled().await? };
         let mut snapshot = scan.snapshot(session, None).await?;
         // The stream tells a restore, and a crash takes back no transaction that it has sent.
         snapshot.age = 0;
@@ -87,6 +95,14 @@ pub async fn extract(
                 return Ok(Some(read));
             }
             None => sequel.outline(),
+            Some(capture) if is_lagging => {
+                // The long way is what reports a stream that is failing.
+                let stream = feed.find().await?;
+                let (Some(mark), Way::Rows, None) = (sequel.earlier(), demand.way, stream.error) else { continue };
+                let span = Span::at_hand(&feed.pool, capture, mark.read..stream.position).await?;
+                let Some(read) = sequel.read(session, &span).await? else { continue };
+                read
+            }
             Some(_) => {
                 let horizon = session.horizon().await?;
                 let Some(stream) = feed.wait(Wait::CaughtUp(&horizon)).await? else { return Ok(None) };

@@ -206,6 +206,7 @@ impl Reader<'_> {
                 filter = all![self.rows(slots, range, !images.flawed.is_empty()), condition].clause(),
             )
         };
-        layouts.iter().map(branch).join("\n UNION ALL\n")
+        // Without the fence, the images would be sorted as text, which takes twice the room.
+        layouts.iter().map(branch).join("\n UNION ALL\n") + "\nOFFSET 0"
     }
 }

@@ -65,7 +65,7 @@ impl Gap {
 }
 
 impl<'a> Sequel<'a> {
-    fn earlier(&self) -> Option<&'a InboxMark> {
+    pub fn earlier(&self) -> Option<&'a InboxMark> {
         match self.context.position() {
             Some(Position::Inbox(mark)) => Some(mark),
             _ => None,
@@ -139,7 +139,7 @@ impl<'a> Sequel<'a> {
     pub async fn read(&self, session: &mut dyn Driver, span: &Span) -> Result<Option<Read>> {
         let (context, way) = (self.context, self.demand.way);
         let (scan, request, pool, id) = (context.scan, context.scan.request, &context.feed.pool, span.capture.id);
-        let (earlier, end) = (self.earlier(), span.range.end);
+        let (earlier, end) = (self.earlier(), span.end);
         let from = earlier.filter(|mark| mark.capture == id).map(|mark| mark.read);
         if from > Some(end) || span.capture.complete_from > end {
             return Ok(None);
@@ -180,7 +180,7 @@ impl<'a> Sequel<'a> {
         let (mut read, mut present_from) = (end, Some(range.start));
         let reads_rows = !(resumes && names.is_empty() && request.pending.is_empty() && request.revisits.is_empty());
         if reads_rows {
-            let cut = span.cut(pool).await?;
+            let Some(cut) = span.cut(pool).await? else { return Ok(None) };
             let loads_images = request.every_state || (way == Way::Rows && resumes);
             let is_disturbed = |kind: &Kind| matches!(kind.entry(), Entry::Truncation | Entry::Break);
             // Where a row's images cannot stand in for it, the snapshot must be of one very place in the log.

@@ -10,11 +10,15 @@ use crate::error::Result;
 use crate::source::log::Horizon;
 use crate::sql::Predicate;
 
+/// A continuous run takes about this many images. Its scratch tables then fit in memory, and it works while the stream does.
+const PORTION: u32 = 50_000;
+
 pub struct Span {
     pub capture: Capture,
-    /// The snapshot was taken after the first of these, and before the last.
-    pub range: Range<i64>,
-    is_unseen: Predicate,
+    /// The images before this position are to be loaded.
+    pub end: i64,
+    /// A position before the snapshot, and what else it does not show. `None` if it may lie past `end`.
+    snapshot: Option<(i64, Predicate)>,
 }
 
 pub struct Cut {
@@ -25,15 +29,22 @@ pub struct Cut {
 }
 
 impl Span {
+    /// It reaches past the snapshot.
     pub fn new(capture: Capture, (settled, horizon): (u64, &Horizon), shift: i64) -> Self {
-        let range = settled.cast_signed() + shift..horizon.end.cast_signed() + shift;
-        Self { capture, range, is_unseen: horizon.is_unseen.clone() }
+        let snapshot = Some((settled.cast_signed() + shift, horizon.is_unseen.clone()));
+        Self { capture, end: horizon.end.cast_signed() + shift, snapshot }
+    }
+
+    /// A portion of the images in `arrived`, wherever the snapshot is.
+    pub async fn at_hand(pool: &PgPool, capture: Capture, arrived: Range<i64>) -> Result<Self> {
+        Ok(Self { end: inbox::end_of_first(pool, capture.id, &arrived, PORTION).await?, capture, snapshot: None })
     }
 
     /// Commits show a moment after they are logged, and not always in that order.
-    pub async fn cut(&self, pool: &PgPool) -> Result<Cut> {
-        let (hidden, seen) = inbox::straddle(pool, self.capture.id, &self.range, &self.is_unseen).await?;
-        let shown = hidden.unwrap_or(self.range.end);
-        Ok(Cut { shown, is_exact: seen < Some(shown) })
+    pub async fn cut(&self, pool: &PgPool) -> Result<Option<Cut>> {
+        let Some((start, is_unseen)) = &self.snapshot else { return Ok(None) };
+        let (hidden, seen) = inbox::straddle(pool, self.capture.id, &(*start..self.end), is_unseen).await?;
+        let shown = hidden.unwrap_or(self.end);
+        Ok(Some(Cut { shown, is_exact: seen < Some(shown) }))
     }
 }
