@@ -1698,6 +1698,9 @@ components:
           description: How many runs may read from this connection at once, across all daemons.
           maximum: 65535
           minimum: 1
+        unbounded_wal:
+          type: boolean
+          description: Allows `replication` from a PostgreSQL server whose slots may hold any amount of WAL.
       additionalProperties: false
     ConnectionView:
       type: object
@@ -1726,8 +1729,16 @@ components:
           - 'null'
           format: int32
           minimum: 0
+        unbounded_wal:
+          type: boolean
         built_in:
           type: boolean
+        retained_bytes:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: How much log the source keeps for the connection's `replication` jobs, if it says so within two seconds.
     Cost:
       type: object
       description: Something that a job's next run does besides loading what has changed.
@@ -1833,7 +1844,7 @@ components:
         retain:
           oneOf:
           - $ref: '#/components/schemas/Period'
-            description: '`trigger`: how long unread changes are kept. Default `7d`.'
+            description: '`trigger`, `replication`: how long unread changes are kept. Default `7d`.'
           - type: 'null'
         table:
           oneOf:
@@ -1936,7 +1947,7 @@ components:
       additionalProperties: false
     Install:
       type: string
-      description: 'Who creates the capture triggers: siltline, or a DBA from siltline''s script.'
+      description: 'Who creates the capture triggers, or the publication: siltline, or a DBA from siltline''s script.'
       enum:
       - auto
       - manual
@@ -2064,6 +2075,12 @@ components:
           oneOf:
           - $ref: '#/components/schemas/Run'
           - type: 'null'
+        lag_seconds:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: 'For a `replication` or a continuous job: for how long a committed change may have been waiting to be loaded.'
         checkpoint:
           oneOf:
           - $ref: '#/components/schemas/CheckpointView'
@@ -2183,6 +2200,7 @@ components:
       - log_table
       - window
       - upstream
+      - replication
     Missing:
       type: string
       enum:
@@ -2228,6 +2246,18 @@ components:
       description: A date or time. One with no offset is in `extract.timezone`.
       examples:
       - 2024-03-01T00:00:00Z
+    Need:
+      type: object
+      description: Something that a server lacks.
+      required:
+      - problem
+      - remedy
+      properties:
+        problem:
+          type: string
+        remedy:
+          type: string
+          description: The statement or setting that mends it.
     Notify:
       type: object
       description: A signed webhook for the job's finished runs.
@@ -2274,6 +2304,7 @@ components:
       - schedule
       - reconcile
       - after
+      - continuous
     Page_Batch:
       type: object
       required:
@@ -2400,8 +2431,16 @@ components:
                 - 'null'
                 format: int32
                 minimum: 0
+              unbounded_wal:
+                type: boolean
               built_in:
                 type: boolean
+              retained_bytes:
+                type:
+                - integer
+                - 'null'
+                format: int64
+                description: How much log the source keeps for the connection's `replication` jobs, if it says so within two seconds.
         next_cursor:
           type:
           - string
@@ -2467,6 +2506,12 @@ components:
                 oneOf:
                 - $ref: '#/components/schemas/Run'
                 - type: 'null'
+              lag_seconds:
+                type:
+                - number
+                - 'null'
+                format: double
+                description: 'For a `replication` or a continuous job: for how long a committed change may have been waiting to be loaded.'
               checkpoint:
                 oneOf:
                 - $ref: '#/components/schemas/CheckpointView'
@@ -3114,7 +3159,7 @@ components:
           description: The columns that differ from the target's.
     Schedule:
       type: object
-      description: Either `cron`, with an optional `timezone`, or `every`.
+      description: One of `cron`, with an optional `timezone`, `every` and `continuous`.
       properties:
         cron:
           oneOf:
@@ -3129,6 +3174,9 @@ components:
           oneOf:
           - $ref: '#/components/schemas/Period'
           - type: 'null'
+        continuous:
+          type: boolean
+          description: Load whenever there is something to load.
       additionalProperties: false
     Script:
       type: object
@@ -3160,6 +3208,11 @@ components:
           type: boolean
         tls:
           type: boolean
+        replication_needs:
+          type: array
+          items:
+            $ref: '#/components/schemas/Need'
+          description: 'What stands in the way of `method: replication`. Empty if the server is ready for it.'
     Severity:
       type: string
       enum:

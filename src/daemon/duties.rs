@@ -40,6 +40,8 @@ pub async fn spawn(service: &Service, settings: &Settings) -> anyhow::Result<Joi
     duties.spawn(continuous::watch_inbox(service.clone()));
     duties.spawn(continuous::look(service.clone()));
     duties.spawn(every(PRUNING, "pruning the inbox", service.clone(), prune));
+    let relieve = |service: Service| async move { service.loader.relieve_sources().await };
+    duties.spawn(every(PRUNING, "checking publications", service.clone(), relieve));
 
     let (keep_runs, keep_undo) = (settings.keep_runs.duration(), settings.keep_undo.duration());
     let pause = HOUSEKEEPING.min(keep_runs).min(keep_undo).max(SECOND);

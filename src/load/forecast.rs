@@ -138,7 +138,11 @@ fn costs(Outlook { statements, prepared, doubt, reads_everything }: &Outlook) ->
     // Under `method: full` it is no news.
     let reads = (*reads_everything && (why.is_some() || is_incremental)).then(|| Cost::new(READS_EVERYTHING, why));
     let captures = statements.iter().any(|statement| statement.name == "install_capture");
-    let captures = captures.then(|| Cost::new("needs triggers installed in the source", None));
+    let need = match prepared.design.job.extract.method {
+        MethodName::Replication => "needs its table published in the source",
+        _ => "needs triggers installed in the source",
+    };
+    let captures = captures.then(|| Cost::new(need, None));
     let table = prepared.found.name.sql();
     let next = statements.iter().filter(|it| it.runs_on == RunsOn::Warehouse && !it.name.starts_with("later_"));
     let ddl = match fit.exists {

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use itertools::Itertools;
 
 use super::loader::Loader;
-use crate::catalog::{self, releases::Release};
+use crate::catalog::{self, releases::Release, streams::Stream};
 use crate::error::Result;
 use crate::source::Database;
 use crate::spec::{Job, MethodName};
@@ -83,6 +83,18 @@ impl Loader {
             }
         }
         Ok(())
+    }
+
+    /// Takes out of each stream what harms its application. A source that is down is for the stream to report.
+    pub async fn relieve_sources(&self) -> Result<()> {
+        let relieve = |stream: Stream| async move {
+            let mut source = self.sources.database(&stream.connection, stream.way()).await?;
+            source.relieve().await?;
+            source.close().await;
+            Ok(())
+        };
+        let streams = catalog::streams::all(&self.pool).await?;
+        join_all(streams.into_iter().filter(|stream| stream.life.is_some()).map(relieve).collect_vec()).await.into_iter().collect()
     }
 
     async fn prune(&self, connection: &str) -> Result<()> {

@@ -128,6 +128,11 @@ impl Database {
         self.session.withdraw(&self.feed.site().await?, relations, is_last).await
     }
 
+    /// Takes out of the stream any table whose being there now fails the application's writes.
+    pub async fn relieve(&mut self) -> Result<()> {
+        self.session.relieve(&self.feed.site().await?).await
+    }
+
     /// How much of its log the source must keep for a stream that has come to `place`.
     pub async fn retained_bytes(&mut self, place: u64) -> Result<Option<i64>> {
         self.session.retained_bytes(&self.feed.site().await?, place).await

@@ -32,12 +32,17 @@ const COVERED: &[(&str, &[&str])] = &[
     // The SQL is in `service::access`.
     ("docs/operations.md", &["ini", "sh", "sql", "yaml"]),
     ("docs/projects.md", &["sh", "yaml"]),
+    ("docs/replication.md", &["sql", "yaml"]),
     ("docs/slices.md", &["yaml"]),
     ("docs/star.md", &["yaml"]),
 ];
 
 fn rig() -> Rig {
-    let source = Cluster::shared().database();
+    rig_on(Cluster::shared())
+}
+
+fn rig_on(server: &Cluster) -> Rig {
+    let source = server.database();
     source.exec(SHOP);
     let url = source.url().to_owned();
     Rig::on(source, Cluster::shared().database(), |launch| launch.env("SHOP_URL", &url))
@@ -186,9 +191,12 @@ fn the_systemd_unit_starts_a_daemon_that_needs_no_home() {
 
 #[test]
 fn the_alerts_name_metrics_that_a_daemon_has() {
-    let rig = rig();
-    rig.job("dim", "source: {table: customers}, extract: {method: trigger}, target: {strategy: scd2, key: [id]}");
-    rig.run("dim").succeeded();
+    let rig = rig_on(Cluster::shared_logical());
+    for method in ["trigger", "replication"] {
+        let target = "target: {strategy: scd2, key: [id]}";
+        rig.job(method, &format!("source: {{table: customers}}, extract: {{method: {method}}}, {target}"));
+        rig.run(method).succeeded();
+    }
     rig.source.exec("delete from customers");
     let alerts = yaml(&code_blocks("docs/operations.md", "yaml")[0]);
     for rule in alerts["groups"][0]["rules"].as_array().unwrap() {
@@ -198,6 +206,29 @@ fn the_alerts_name_metrics_that_a_daemon_has() {
             wait_until(metric, || rig.get("/metrics").text.lines().any(|line| line.starts_with(metric)));
         }
     }
+}
+
+#[test]
+fn the_replication_page() {
+    let server = Cluster::new();
+    let source = server.database();
+    source.exec(&format!(
+        "{SHOP}; create role siltline_reader login; alter table customers owner to siltline_reader;
+         grant create on database {} to siltline_reader",
+        source.name()
+    ));
+    code_blocks("docs/replication.md", "sql")[0].lines().for_each(|statement| source.exec(statement));
+    server.restart();
+    source.disconnect();
+    let url = source.url_as("siltline_reader");
+    let rig = Rig::on(source, Cluster::shared().database(), |launch| launch.env("SHOP_URL", &url));
+    rig.post("/v1/apply", &yaml(&code_blocks("docs/replication.md", "yaml")[0])).ok();
+    rig.run("dim_customer").succeeded();
+    rig.source.exec("update customers set city = 'Tromsø' where id = 7");
+    rig.warehouse.await_rows("select city from dw.dim_customer where id = 7 and dw_current", &["Tromsø"]);
+    execute(rig.cli(&["connections", "shop"]), "").ok().says("Ready for `replication`");
+    execute(rig.cli(&["connections"]), "").ok().says("RETAINED LOG");
+    execute(rig.cli(&["jobs"]), "").ok().says("continuous, lag");
 }
 
 #[test]

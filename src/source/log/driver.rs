@@ -46,6 +46,11 @@ pub trait Log {
     /// Undoes that for these relations. If the stream has no other, and is closed, all that it had in the source goes.
     async fn withdraw(&mut self, site: &Site, relations: &[&str], is_last: bool) -> Result<()>;
 
+    /// Takes out of the stream any table whose being there now fails the application's writes.
+    async fn relieve(&mut self, _site: &Site) -> Result<()> {
+        Ok(())
+    }
+
     /// A place such that a snapshot taken from now on shows every transaction before it, but for those of
     /// [`Horizon::is_unseen`].
     async fn settled(&mut self) -> Result<u64>;

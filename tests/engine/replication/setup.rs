@@ -65,6 +65,16 @@ fn a_job_that_would_harm_the_application_or_misread_is_refused() {
 }
 
 #[test]
+fn a_table_that_loses_its_identity_is_taken_out_so_that_the_application_can_write() {
+    let case = case(TABLE);
+    case.start("d", JOB);
+    case.source.exec("alter table t drop constraint t_pkey");
+    wait_until("an update to pass", || case.source.try_rows("update t set v = 'b'").is_ok());
+    case.fails("d", "invalid_job").says("REPLICA IDENTITY");
+    case.change("d", "alter table t add primary key (id)").says("had left the publication").counts("updated: 1");
+}
+
+#[test]
 fn one_slot_serves_all_jobs_and_goes_with_the_last() {
     let case = case(&format!("{TABLE} create table u (id int primary key)"));
     case.start("d", JOB);

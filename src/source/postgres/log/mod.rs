@@ -50,6 +50,10 @@ impl Log for Postgres {
         publication::withdraw(&mut self.link, site, relations, is_last).await
     }
 
+    async fn relieve(&mut self, site: &Site) -> Result<()> {
+        publication::relieve(&mut self.link, site).await
+    }
+
     async fn settled(&mut self) -> Result<u64> {
         field(&only(self.link.run("SELECT pg_current_wal_flush_lsn() - '0/0'").await?)?, 0)
     }

@@ -59,3 +59,23 @@ pub async fn withdraw(link: &mut Link, site: &Site, relations: &[&str], is_last:
         Err(_) => Ok(()),
     }
 }
+
+/// A published table cannot be updated once it, or one of its partitions, has no replica identity.
+pub async fn relieve(link: &mut Link, site: &Site) -> Result<()> {
+    let sql = format!(
+        "SELECT prrelid FROM pg_publication_rel JOIN pg_publication ON pg_publication.oid = prpubid
+          WHERE pubname = '{}' AND EXISTS (
+                    SELECT FROM pg_class
+                     WHERE oid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(prrelid)) || prrelid)
+                       AND relkind = 'r' AND relreplident <> 'f' AND NOT EXISTS (
+                               SELECT FROM pg_index
+                                WHERE indrelid = pg_class.oid AND indimmediate
+                                  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END))",
+        site.name
+    );
+    let tables = link.run(&sql).await?.into_iter().flatten().flatten().collect_vec();
+    if tables.is_empty() {
+        return Ok(());
+    }
+    withdraw(link, site, &tables.iter().map(String::as_str).collect_vec(), false).await
+}
