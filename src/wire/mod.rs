@@ -3,8 +3,11 @@
 pub mod activity;
 pub mod address;
 pub mod deadline;
+pub mod dump;
 pub mod line;
 pub mod mysql;
+mod mysql_login;
+mod packets;
 pub mod postgres;
 pub mod roots;
 pub mod tls;

@@ -9,20 +9,28 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use super::address::{Address, Host};
 use super::deadline::within;
 use super::roots;
-use super::tls::{Mode, Trust};
+use super::tls::{Mode, Tls, Trust};
 use crate::error::Result;
 
 /// The servers that one URL names.
 #[derive(Clone)]
 pub struct Endpoint {
-    hosts: Vec<MySqlConnectOptions>,
-    timeout: Duration,
+    pub(super) hosts: Vec<MySqlConnectOptions>,
+    pub(super) timeout: Duration,
+    /// For a connection that the driver does not make: its options show neither.
+    pub(super) tls: Tls,
+    pub(super) password: Option<String>,
 }
 
 impl Endpoint {
     pub fn new(address: &Address) -> Result<Self> {
         let hosts = address.hosts.iter().map(|host| way_to(host, address)).try_collect()?;
-        Ok(Self { hosts, timeout: address.connect_timeout })
+        Ok(Self {
+            hosts,
+            timeout: address.connect_timeout,
+            tls: address.tls.clone(),
+            password: address.password.clone(),
+        })
     }
 
     /// As `host:port`.
@@ -35,13 +43,18 @@ impl Endpoint {
         let mut failure = sqlx::Error::Configuration("the URL names no host".into());
         for host in &self.hosts {
             match within(self.timeout, host.connect()).await {
-                Ok(conn) => return Ok((conn, Self { hosts: vec![host.clone()], ..*self })),
+                Ok(conn) => return Ok((conn, Self { hosts: vec![host.clone()], ..self.clone() })),
                 Err(cause @ sqlx::Error::Database(_)) => return Err(cause),
                 Err(cause) => failure = cause,
             }
         }
         Err(failure)
     }
+}
+
+/// To `mysql`, naming an authority is asking for it to be checked.
+pub(super) fn resolve(tls: &Tls) -> Result<(Mode, Trust)> {
+    tls.resolve(if tls.root.is_some() { Mode::VerifyCa } else { Mode::Prefer }, None)
 }
 
 fn way_to(host: &Host, address: &Address) -> Result<MySqlConnectOptions> {
@@ -60,8 +73,7 @@ fn way_to(host: &Host, address: &Address) -> Result<MySqlConnectOptions> {
         options = options.ssl_client_cert(certificate).ssl_client_key(key);
     }
 
-    // To `mysql`, naming an authority is asking for it to be checked.
-    let (mode, trust) = tls.resolve(if tls.root.is_some() { Mode::VerifyCa } else { Mode::Prefer }, None)?;
+    let (mode, trust) = resolve(tls)?;
     let verified = if mode == Mode::VerifyFull { MySqlSslMode::VerifyIdentity } else { MySqlSslMode::VerifyCa };
     Ok(match (mode, trust) {
         (Mode::Disable, _) => options.ssl_mode(MySqlSslMode::Disabled),

@@ -30,6 +30,16 @@ const SETTINGS: [&str; 9] = [
     "--loose-mysqlx=off",
 ];
 
+/// What `replication` asks for, and what keeps the log and the tables alike through a crash.
+const LOGGING: [&str; 6] = [
+    "--log-bin=binlog",
+    "--server-id=1",
+    "--binlog-format=ROW",
+    "--binlog-row-metadata=FULL",
+    "--innodb-flush-log-at-trx-commit=1",
+    "--sync-binlog=1",
+];
+
 const JANITOR: &str = r#"
     while :; do
         "$@" >/dev/null &
@@ -59,6 +69,15 @@ impl MySqlServer {
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<MySqlServer> = LazyLock::new(|| MySqlServer::new(&[]));
         &SHARED
+    }
+
+    /// A private server that is ready for `replication`.
+    pub fn logging() -> Self {
+        Self::logging_with(&[])
+    }
+
+    pub fn logging_with(options: &[&str]) -> Self {
+        Self::new(&[&LOGGING, options].concat())
     }
 
     /// A private server, with further options. Fences see the whole server, so only here are they undisturbed.
@@ -95,7 +114,8 @@ impl MySqlServer {
         wait_until("the MySQL server to start", || self.connect("mysql").try_rows("select 1").is_ok());
     }
 
-    fn crash_and(&self, command: &str) {
+    /// Kills the server, runs a shell command beside its folder `data`, and starts it again.
+    pub fn crash_and(&self, command: &str) {
         let copy = |pipe: BorrowedFd| File::from(pipe.try_clone_to_owned().unwrap());
         writeln!(copy(self.janitor.stdin.as_ref().unwrap().as_fd()), "{command}").unwrap();
         copy(self.janitor.stdout.as_ref().unwrap().as_fd()).read_exact(&mut [0]).unwrap();

@@ -98,7 +98,7 @@ pub async fn columns(link: &mut Link, table: &TableName) -> Result<Vec<Column>> 
     link.run(&sql).await?.iter().map(column).collect()
 }
 
-async fn indexes(link: &mut Link, table: &TableName) -> Result<Vec<IndexShape>> {
+pub async fn indexes(link: &mut Link, table: &TableName) -> Result<Vec<IndexShape>> {
     let sql = format!(
         "SELECT index_name, non_unique = 0, column_name,
                 column_name IN (SELECT column_name FROM information_schema.columns

@@ -11,13 +11,17 @@ use crate::source::session::{Footing, OwnZone, field, only};
 use crate::source::syntax::Syntax;
 use crate::sql::TableName;
 
-pub async fn footing(link: &mut Link, flavour: Flavour, source: &Shape) -> Result<Footing> {
+/// A SELECT of the second in which the server started.
+pub fn started(flavour: Flavour) -> String {
     let schema = if flavour == Flavour::MariaDb { "information_schema" } else { "performance_schema" };
     // Both count from the statement's start, so their difference never wavers.
-    let sql = format!(
+    format!(
         "SELECT unix_timestamp() - CAST(variable_value AS SIGNED) FROM {schema}.global_status WHERE variable_name = 'Uptime'"
-    );
-    let started = field(&only(link.run(&sql).await?)?, 0)?;
+    )
+}
+
+pub async fn footing(link: &mut Link, flavour: Flavour, source: &Shape) -> Result<Footing> {
+    let started = field(&only(link.run(&started(flavour)).await?)?, 0)?;
     let is_primary = server::role(link).await? == Role::Primary;
     Ok(Footing {
         uptime: Some(Uptime { started, recovered: None, log_position: 0 }),

@@ -46,7 +46,7 @@ pub fn options(url: &Url) -> Result<Endpoint> {
 pub struct Link {
     line: Line<MySqlConnection>,
     /// The host that answered.
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
 }
 
 impl Link {

@@ -29,8 +29,11 @@ pub enum Flavour {
     MariaDb,
 }
 
+#[derive(Clone)]
 pub struct Identity {
     pub flavour: Flavour,
+    /// Such as `[10, 11, 6]`.
+    pub release: Vec<u32>,
     /// Such as `MariaDB 10.11.6`.
     version: String,
     /// What tells the server from its replicas.
@@ -48,12 +51,13 @@ impl Identity {
             false => (Flavour::MySql, "MySQL", [8, 0], "@@server_uuid"),
         };
         let number = spelt.split('-').next().unwrap_or_default();
-        if number.split('.').map_while(|part| part.parse::<u32>().ok()).lt(oldest) {
+        let release: Vec<u32> = number.split('.').map_while(|part| part.parse().ok()).collect();
+        if release[..] < oldest[..] {
             let message = format!("the source is {product} {number}; siltline reads MySQL 8.0, MariaDB 10.5 or later");
             return Err(Error::new(Code::SourceError, message));
         }
         let name = field(&only(link.run(&format!("SELECT concat_ws('/', {name}, database())")).await?)?, 0)?;
-        Ok(Self { flavour, version: format!("{product} {number}"), name, database: row[1].clone() })
+        Ok(Self { flavour, release, version: format!("{product} {number}"), name, database: row[1].clone() })
     }
 
     pub async fn describe(&self, link: &mut Link) -> Result<Server> {
@@ -112,16 +116,20 @@ pub async fn open_transactions(link: &mut Link) -> Result<Open> {
     Ok(writing_transactions(&status).map_or(Open::Unknown, |writing| Open::Listed(running.chain(writing).collect())))
 }
 
-/// `None` if the report is cut short. Transactions that have only read show an address, or a number made from one.
+/// InnoDB's report from its list of transactions on. `None` if it is cut short.
+pub fn transaction_list(status: &str) -> Option<&str> {
+    let (_, list) = status.split_once("\nLIST OF TRANSACTIONS FOR EACH SESSION:")?;
+    (!status.contains("\n... truncated...") && list.contains("\nEND OF INNODB MONITOR OUTPUT")).then_some(list)
+}
+
+/// Transactions that have only read show an address, or a number made from one.
 fn writing_transactions(status: &str) -> Option<impl Iterator<Item = String>> {
     const FIRST_ADDRESS: u64 = 1 << 48;
-    let (_, list) = status.split_once("\nLIST OF TRANSACTIONS FOR EACH SESSION:")?;
-    let whole = !status.contains("\n... truncated...") && list.contains("\nEND OF INNODB MONITOR OUTPUT");
     let id = |line: &str| {
         let (id, state) = line.strip_prefix("---TRANSACTION ")?.split_once(", ")?;
         id.parse::<u64>().ok().filter(|id| *id < FIRST_ADDRESS && !state.starts_with("not started"))
     };
-    whole.then(|| list.lines().filter_map(id).map(|id| format!("{TRANSACTION}{id}")))
+    Some(transaction_list(status)?.lines().filter_map(id).map(|id| format!("{TRANSACTION}{id}")))
 }
 
 #[cfg(test)]

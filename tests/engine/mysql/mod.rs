@@ -8,6 +8,7 @@ mod log_table;
 mod names;
 mod reading;
 mod recovery;
+mod replication;
 mod trigger;
 mod values;
 

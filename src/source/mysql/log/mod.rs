@@ -1,29 +1,46 @@
-//! The binary log.
+//! The binary log, in row format: one dump for all of a connection's jobs. Nothing is made or changed in the source.
+
+mod cascade;
+mod catalog;
+mod cursor;
+mod event;
+mod group;
+mod image;
+mod place;
+mod reader;
+mod readiness;
+mod replay;
+mod resume;
+mod settle;
+mod spool;
+mod statement;
+mod stream;
+mod survey;
+mod words;
 
 use async_trait::async_trait;
 
+use self::place::Head;
 use super::session::MySql;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::answers::Need;
 use crate::model::shape::Shape;
 use crate::source::log::{Horizon, Log, Resumption, Site, Stream, Survey};
-
-fn refusal<T>() -> Result<T> {
-    Err(Error::invalid_job("extract.method", "`replication` cannot read a binary log yet"))
-}
+use crate::sql::Predicate;
 
 #[async_trait]
 impl Log for MySql {
     async fn needs(&mut self, _site: &Site) -> Result<Vec<Need>> {
-        Ok(vec![Need::new("`replication` cannot read a binary log yet", "Use `trigger`.")])
+        readiness::needs(&mut self.link, &self.identity).await
     }
 
-    async fn survey(&mut self, _site: &Site, _table: &Shape) -> Result<Survey> {
-        refusal()
+    async fn survey(&mut self, _site: &Site, table: &Shape) -> Result<Survey> {
+        survey::survey(&mut self.link, &self.identity, table).await
     }
 
+    /// The log has every table.
     async fn publish(&mut self, _site: &Site, _table: &Shape) -> Result<()> {
-        refusal()
+        Ok(())
     }
 
     async fn withdraw(&mut self, _site: &Site, _relations: &[&str], _is_last: bool) -> Result<()> {
@@ -31,18 +48,22 @@ impl Log for MySql {
     }
 
     async fn settled(&mut self) -> Result<u64> {
-        refusal()
+        settle::settled(&mut self.link, &self.identity).await
     }
 
+    /// A transaction is logged before it shows.
     async fn horizon(&mut self) -> Result<Horizon> {
-        refusal()
+        let Head { life, end, .. } = Head::of(&mut self.link, &self.identity).await?;
+        Ok(Horizon { life, end, is_unseen: Predicate::FALSE })
     }
 
-    async fn retained_bytes(&mut self, _site: &Site, _place: u64) -> Result<Option<i64>> {
-        Ok(None)
+    async fn retained_bytes(&mut self, _site: &Site, place: u64) -> Result<Option<i64>> {
+        let ends = place::file_ends(&mut self.link).await?;
+        let past = |end: &u64| end.saturating_sub(place.max(place::start_of_file(*end)));
+        Ok(Some(ends.iter().map(past).sum::<u64>().cast_signed()))
     }
 
-    async fn stream(&mut self, _site: &Site, _resumption: Resumption) -> Result<Box<dyn Stream>> {
-        refusal()
+    async fn stream(&mut self, site: &Site, resumption: Resumption) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(stream::open(&self.link.endpoint, &self.identity, site, resumption).await?))
     }
 }

@@ -1,0 +1,163 @@
+//! A dump as a series of events, each checked and with its place. Compressed transactions are unpacked as they are read.
+
+use std::io::{self, BufReader, Read};
+use std::time::Duration;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, sleep_until};
+use zstd::stream::read::Decoder;
+
+use super::cursor::{Cursor, big_endian, little_endian};
+use super::event::{ARTIFICIAL, Event, HEADER, Kind};
+use super::place;
+use crate::wire::dump::{Dump, Fault};
+
+const CHECKSUM: usize = 4;
+/// Between two reads that bring little. Waking for each event would cost both ends more than the event does.
+const BREATH: Duration = Duration::from_millis(1);
+
+pub struct Reader {
+    dump: Dump,
+    has_checksums: bool,
+    payload: Option<BufReader<Decoder<'static, io::Cursor<Bytes>>>>,
+    next_read: Instant,
+    /// The last event that has a place of its own, as it was sent.
+    last: Bytes,
+    /// Where that ends.
+    pub end: u64,
+    /// It is one with which a server ends a file in good order.
+    pub has_closed_file: bool,
+    /// The second in which the present file was begun.
+    pub file_time: u32,
+}
+
+pub fn garbled() -> Fault {
+    Fault::Unreadable("an event is garbled".to_owned())
+}
+
+fn has_sound_checksum(whole: &[u8]) -> bool {
+    whole.split_last_chunk().is_some_and(|(rest, sum)| crc32fast::hash(rest) == u32::from_le_bytes(*sum))
+}
+
+impl Reader {
+    pub fn new(dump: Dump) -> Self {
+        let (next_read, last) = (Instant::now(), Bytes::new());
+        Self {
+            dump,
+            has_checksums: false,
+            payload: None,
+            next_read,
+            last,
+            end: 0,
+            has_closed_file: false,
+            file_time: 0,
+        }
+    }
+
+    /// Where the last event starts.
+    pub fn start(&self) -> u64 {
+        self.end.saturating_sub(self.last.len() as u64)
+    }
+
+    /// Tells the last event from whatever another log may have in its place.
+    pub fn digest(&self) -> u64 {
+        big_endian(&Sha256::digest(&self.last[..self.last.len().min(256)])[..6])
+    }
+
+    /// Passes over the rest of a compressed transaction.
+    pub fn skip_payload(&mut self) {
+        self.payload = None;
+    }
+
+    /// Dropping the future loses nothing.
+    pub async fn fill(&mut self) -> Result<(), Fault> {
+        if Instant::now() < self.next_read {
+            sleep_until(self.next_read).await;
+        }
+        let is_flood = self.dump.fill().await?;
+        self.next_read = Instant::now() + if is_flood { Duration::ZERO } else { BREATH };
+        Ok(())
+    }
+
+    /// The next event, if it has arrived.
+    pub fn event(&mut self) -> Result<Option<Event>, Fault> {
+        loop {
+            if let Some(payload) = &mut self.payload {
+                match unpack(payload).map_err(|_| garbled())? {
+                    None => self.payload = None,
+                    event => return Ok(event),
+                }
+            }
+            let Some(whole) = self.dump.event()? else { return Ok(None) };
+            if let Some(event) = self.accept(whole).ok_or_else(garbled)? {
+                return Ok(Some(event));
+            }
+        }
+    }
+
+    /// `Some(None)` for an event that is only the reader's business.
+    fn accept(&mut self, whole: Bytes) -> Option<Option<Event>> {
+        let (mut event, size, end) = Event::parse(whole.get(..HEADER)?, whole.slice(HEADER..))?;
+        let (kind, is_artificial) = (event.kind(), event.flags & ARTIFICIAL != 0);
+        match kind {
+            Kind::Heartbeat => return Some(Some(event)),
+            Kind::Format => {
+                self.has_checksums = whole[whole.len() - CHECKSUM - 1] == 1;
+                self.file_time = event.seconds;
+                // It is sent wherever in the file the dump starts.
+                self.end += if place::offset(self.end) == place::FIRST_OFFSET { size.into() } else { 0 };
+                return Some(Some(event));
+            }
+            // It names the file that follows. The server has two rules for whether it has a checksum.
+            Kind::Rotate if is_artificial || end == 0 => {
+                let length = event.body.len().checked_sub(if has_sound_checksum(&whole) { CHECKSUM } else { 0 })?;
+                let (offset, name) = event.body[..length].split_at_checked(8)?;
+                self.end = place::of(str::from_utf8(name).ok()?, little_endian(offset))?;
+                return Some(None);
+            }
+            _ if is_artificial || kind == Kind::StartEncryption => return Some(None),
+            _ => {}
+        }
+        if self.has_checksums {
+            event.body.truncate(event.body.len().checked_sub(CHECKSUM).filter(|_| has_sound_checksum(&whole))?);
+        }
+        // The offset in a header wraps at 32 bits, and since MariaDB 11.4 some events have none.
+        let step = if end == 0 { size } else { end.wrapping_sub(self.end as u32) };
+        if size as usize != whole.len() || !(size..1 << 31).contains(&step) {
+            return None;
+        }
+        (self.end, self.last) = (self.end + u64::from(step), whole);
+        self.has_closed_file = matches!(kind, Kind::Rotate | Kind::Stop);
+        if kind == Kind::Payload {
+            self.payload = Some(BufReader::new(Decoder::with_buffer(io::Cursor::new(compressed(&event.body)?)).ok()?));
+            return Some(None);
+        }
+        Some(Some(event))
+    }
+}
+
+/// What follows a payload's fields, each a type, a length and a value. The only compression is zstd.
+fn compressed(body: &Bytes) -> Option<Bytes> {
+    let mut fields = Cursor(body);
+    while fields.packed()? != 0 {
+        fields.packed_bytes()?;
+    }
+    Some(body.slice_ref(fields.0))
+}
+
+/// Events in a payload have neither places nor checksums.
+fn unpack(payload: &mut impl Read) -> io::Result<Option<Event>> {
+    let mut take = |length: u64| {
+        let mut bytes = Vec::new();
+        payload.take(length).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let header = take(HEADER as u64)?;
+    if header.is_empty() {
+        return Ok(None);
+    }
+    let (event, size, _) = Event::parse(&header, Bytes::new()).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let body = take(u64::from(size).saturating_sub(HEADER as u64))?;
+    let is_whole = HEADER + body.len() == size as usize;
+    is_whole.then(|| Some(Event { body: body.into(), ..event })).ok_or(io::ErrorKind::UnexpectedEof.into())
+}
