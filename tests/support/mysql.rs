@@ -88,7 +88,10 @@ impl MySqlServer {
         let server = server.expect("neither MariaDB nor MySQL is installed: run scripts/test, or set MYSQL_BIN");
         let place = ["--no-defaults".to_owned(), format!("--datadir={}/data", folder.display())];
         let place = place.into_iter().chain([format!("--tmpdir={}", folder.display())]).collect_vec();
-        initialise(&server, &folder, &place);
+        // MySQL must be told this one from the first.
+        let naming =
+            options.iter().filter(|option| option.starts_with("--lower-case")).map(|option| option.to_string());
+        initialise(&server, &folder, &place.iter().cloned().chain(naming).collect_vec());
         let port = unused_port();
         let janitor = as_owner(Command::new("sh"), &folder)
             // What `--default-time-zone=SYSTEM` then stands for.

@@ -1,5 +1,7 @@
 //! What the log says of a table, and what it only hints at.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::{JOB, MySqlCase, TABLE, followed, shared};
 
 #[test]
@@ -17,7 +19,7 @@ fn each_committed_state_is_a_version_whatever_its_size() {
     followed(case.load("d"));
     case.has_had("0 1 2 3");
     case.warehouse.expect("select id, dw_current from d where id > 1 order by id", &["2|f", "3|t"]);
-    case.source.exec("flush binary logs; create table other (t int); drop table other; create index v on t (v)");
+    case.source.exec("flush binary logs; create table other (t int); drop table other; analyze table t");
     followed(case.idle("d"));
 
     // More than a transaction may take in memory, with a row that takes two packets.
@@ -29,6 +31,27 @@ fn each_committed_state_is_a_version_whatever_its_size() {
     followed(case.change("large", rows));
     let ends = "select id, length(a), length(b), right(a, 2), left(b, 2), right(b, 2) from large";
     case.same(ends, ends);
+}
+
+#[test]
+fn the_first_read_hands_over_to_the_log_amid_commits() {
+    let case = MySqlCase::on(shared(), TABLE);
+    let (writer, is_done) = (case.source.session(), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for _ in (0..2000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                writer.exec("update t set v = v + 1; do sleep(0.002)");
+            }
+        });
+        case.start("d", JOB);
+        followed(case.load("d"));
+        case.load_with("d", "mode: full");
+        is_done.store(true, Ordering::Relaxed);
+    });
+    followed(case.load("d"));
+    case.is_level();
+    let steps = "select v - lag(v) over (order by dw_version) as step from d";
+    case.warehouse.expect(&format!("select distinct step from ({steps}) as steps where step is not null"), &["1"]);
 }
 
 #[test]
@@ -56,7 +79,7 @@ fn a_table_that_is_emptied_altered_or_replaced_is_read_again() {
         case.source.exec("create table kept (id int primary key) with system versioning");
         case.refuses(&format!("source: {{table: kept}}, {JOB}"), "system-versioned");
     } else {
-        case.source.exec("set sql_generate_invisible_primary_key = on; create table keyless (id int, v int)");
+        case.source.exec("set sql_generate_invisible_primary_key = on; create table keyless (id int unique, v int)");
         case.start("keyless", &format!("source: {{table: keyless}}, {JOB}"));
         followed(case.change("keyless", "insert into keyless values (4, 5)"));
         case.warehouse.expect("select my_row_id, id, v from keyless", &["1|4|5"]);

@@ -15,7 +15,9 @@ const TABLE: &str = "create table t (id int primary key, v int); insert into t v
 
 /// For tests that leave the server's settings alone, and log nothing that puts every table in doubt.
 fn shared() -> &'static MySqlServer {
-    static SHARED: LazyLock<MySqlServer> = LazyLock::new(MySqlServer::logging);
+    // With GTIDs, which the other servers have, MySQL would not let a transaction mix engines.
+    const WITHOUT_GTIDS: [&str; 2] = ["--loose-gtid-mode=off", "--loose-enforce-gtid-consistency=off"];
+    static SHARED: LazyLock<MySqlServer> = LazyLock::new(|| MySqlServer::logging_with(&WITHOUT_GTIDS));
     &SHARED
 }
 

@@ -52,7 +52,7 @@ fn a_crash_leaves_no_gap_and_a_restore_is_noticed() {
 
 #[test]
 fn a_log_that_is_purged_reset_or_another_servers_is_a_gap() {
-    let server = MySqlServer::logging();
+    let server = MySqlServer::logging_with(&["--sync-binlog=0"]);
     let case = MySqlCase::on(&server, TABLE);
     let reset = if case.source.is_mariadb() { "reset master" } else { "reset binary logs and gtids" };
     case.start("d", JOB);
@@ -69,6 +69,9 @@ fn a_log_that_is_purged_reset_or_another_servers_is_a_gap() {
     case.has_had("0 1 2 3");
     let retained = case.get("/v1/connections/src").ok()["retained_bytes"].as_u64().unwrap();
     assert!(retained < case.last_file().1, "{retained}");
+
+    server.crash_and(":");
+    case.idle("d").says("sync_binlog");
 
     let successor = shared().database();
     successor.exec(TABLE);

@@ -1,14 +1,15 @@
 //! Servers, logins and sessions that are not as `replication` needs them.
 
 use super::{JOB, MySqlCase, TABLE, followed};
-use crate::support::{Authority, MySqlServer, assert_contains};
+use crate::support::{Authority, MySqlServer, assert_contains, wait_until};
 
 #[test]
 fn a_server_or_a_login_that_is_not_ready_is_refused_with_its_remedy() {
     let authority = Authority::new();
     let files = [("cert", authority.certificate()), ("key", authority.key()), ("ca", authority.root())];
     let [cert, key, ca] = files.map(|(name, file)| format!("--ssl-{name}={}", file.display()));
-    let server = MySqlServer::logging_with(&[&cert, &key, &ca, "--binlog-ignore-db=unlogged"]);
+    let server =
+        MySqlServer::logging_with(&[&cert, &key, &ca, "--binlog-ignore-db=unlogged", "--log-slave-updates=off"]);
     let case = MySqlCase::on(&server, &format!("{TABLE}; create database unlogged; create table unlogged.t like t"));
     case.refuses(&format!("source: {{table: unlogged.t}}, {JOB}"), "binlog_ignore_db");
     for (name, wrong, right) in
@@ -44,12 +45,36 @@ fn a_server_or_a_login_that_is_not_ready_is_refused_with_its_remedy() {
     case.daemon.restart();
     followed(case.change("d", "update t set v = 3"));
     case.has_had("0 1 2 3");
+
+    // A commit that is logged before a job is heeded, and shows only a second later, is not lost between the two.
+    case.source.exec("create table late (id int primary key)");
+    case.job("late", &format!("source: {{table: late}}, {JOB}"));
+    case.source.exec(match case.source.is_mariadb() {
+        true => {
+            "set global rpl_semi_sync_master_wait_point = AFTER_SYNC, global rpl_semi_sync_master_timeout = 1500,
+                 global rpl_semi_sync_master_enabled = on"
+        }
+        false => "set global binlog_group_commit_sync_delay = 1000000",
+    });
+    let (writer, before) = (case.source.session(), case.source.rows("show binary logs"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| writer.exec("insert into late values (1)"));
+        wait_until("the commit to be logged", || case.source.rows("show binary logs") != before);
+        case.load("late").counts("inserted: 1");
+    });
+
+    // It follows itself, which makes it a replica and changes nothing.
+    server.replicate(&case.source);
+    case.refuses(JOB, "does not log what it applies");
 }
 
 #[test]
 fn what_is_logged_in_another_form_is_decoded_or_read_again() {
-    let server =
-        MySqlServer::logging_with(&["--loose-innodb-native-foreign-keys=on", "--loose-log-bin-compress-min-len=10"]);
+    let server = MySqlServer::logging_with(&[
+        "--loose-innodb-native-foreign-keys=on",
+        "--loose-log-bin-compress-min-len=10",
+        "--lower-case-table-names=1",
+    ]);
     let case = MySqlCase::on(
         &server,
         "create table grand (id int primary key); create table parent (id int primary key, note int, grand int,
@@ -98,6 +123,15 @@ fn what_is_logged_in_another_form_is_decoded_or_read_again() {
             .counts("updated: 1");
         case.is_level();
     }
-    case.change("d", "alter table t comment 'long enough to be compressed'").says("everything is read");
+    case.change("d", "alter table T comment 'long enough to be compressed'").says("everything is read");
+    followed(case.change("d", "update T set v = 0 where id = 1")).counts("updated: 1");
+
+    // A change that can neither be logged nor undone is an incident.
+    case.source.exec(&format!(
+        "create table loose (v longtext) engine = MyISAM; set {compress} = off;
+         set global binlog_stmt_cache_size = 4096, global max_binlog_stmt_cache_size = 4096"
+    ));
+    case.source.session().try_rows("insert into loose select repeat(uuid(), 9000) from t").unwrap_err();
+    case.load("d").says("incident");
     case.untouched("d", "mode: full").quiet();
 }

@@ -109,7 +109,7 @@ fn values_of_every_type_are_those_of_a_read() {
         let values = all.iter().map(|(_, values)| *values.get(id).unwrap_or(&"null")).join(", ");
         case.source.exec(&format!("insert into t values ({id}, 1, {values}, default, default)"));
     }
-    followed(case.change("d", "update t set n = 2")).counts("inserted: 4, updated: 4");
+    followed(case.change("d", "update t set n = 2")).counts("read: 8, inserted: 4");
     case.start("whole", "target: {strategy: scd1, key: [id]}");
     for column in (0..all.len()).map(|place| format!("c{place}")).chain(["unseen, doubled, tripled".to_owned()]) {
         let loaded = |from: &str| case.warehouse.rows(&format!("select {column} from {from} order by id"));
