@@ -31,6 +31,9 @@ pub struct MySql {
     in_transaction: bool,
     /// A writing connection that is in good order and holds no lock.
     pub(super) spare_writer: Option<Link>,
+    /// A statement to run in the same round trip as the next snapshot is taken, and its row for the present one.
+    pub(super) rider: Option<&'static str>,
+    pub(super) riders_row: Option<Row>,
 }
 
 impl MySql {
@@ -38,7 +41,7 @@ impl MySql {
         let mut link = Link::connect(link::options(url)?).await?;
         let identity = Identity::of(&mut link).await?;
         link.run(&warnings::settings(identity.flavour)).await?;
-        Ok(Self { link, identity, in_transaction: false, spare_writer: None })
+        Ok(Self { link, identity, in_transaction: false, spare_writer: None, rider: None, riders_row: None })
     }
 
     /// Hand it back only after success: dropping it is what undoes its work and frees its locks.
@@ -126,7 +129,8 @@ impl Session for MySql {
     async fn snapshot(&mut self, relations: &[&str]) -> Result<Snapshot> {
         self.finish().await?;
         self.in_transaction = true;
-        self.link.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT unlocked").await?;
+        let start = ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"].into_iter().chain(self.rider.take());
+        self.riders_row = self.link.run(&start.chain(["SAVEPOINT unlocked"]).join("; ")).await?.pop();
         for from in relations {
             self.link.run(&format!("SELECT 1 FROM {from} LIMIT 0")).await?;
         }

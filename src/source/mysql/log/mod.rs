@@ -47,13 +47,18 @@ impl Log for MySql {
         Ok(())
     }
 
+    /// Nothing tells whether a snapshot shows what is logged between this and its horizon, so that is noted at once.
     async fn settled(&mut self) -> Result<u64> {
+        self.rider = Some(place::status_sql(&self.identity));
         settle::settled(&mut self.link, &self.identity).await
     }
 
     /// A transaction is logged before it shows.
     async fn horizon(&mut self) -> Result<Horizon> {
         let Head { life, end, .. } = Head::of(&mut self.link, &self.identity).await?;
+        let noted = self.riders_row.as_ref().map(place::in_row).transpose()?;
+        // A reset may have come between.
+        let end = noted.map_or(end, |noted| noted.min(end));
         Ok(Horizon { life, end, is_unseen: Predicate::FALSE })
     }
 

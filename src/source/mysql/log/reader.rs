@@ -122,12 +122,8 @@ impl Reader {
         if self.has_checksums {
             event.body.truncate(event.body.len().checked_sub(CHECKSUM).filter(|_| has_sound_checksum(&whole))?);
         }
-        // The offset in a header wraps at 32 bits, and since MariaDB 11.4 some events have none.
-        let step = if end == 0 { size } else { end.wrapping_sub(self.end as u32) };
-        if size as usize != whole.len() || !(size..1 << 31).contains(&step) {
-            return None;
-        }
-        (self.end, self.last) = (self.end + u64::from(step), whole);
+        self.end = end_after(self.end, size, end).filter(|_| size as usize == whole.len())?;
+        self.last = whole;
         self.has_closed_file = matches!(kind, Kind::Rotate | Kind::Stop);
         if kind == Kind::Payload {
             self.payload = Some(BufReader::new(Decoder::with_buffer(io::Cursor::new(compressed(&event.body)?)).ok()?));
@@ -135,6 +131,12 @@ impl Reader {
         }
         Some(Some(event))
     }
+}
+
+/// Where an event ends that comes after `place`. Its header's `offset` wraps at 32 bits, and may be left at 0.
+fn end_after(place: u64, size: u32, offset: u32) -> Option<u64> {
+    let step = if offset == 0 { size } else { offset.wrapping_sub(place as u32) };
+    (size..1 << 31).contains(&step).then(|| place + u64::from(step))
 }
 
 /// What follows a payload's fields, each a type, a length and a value. The only compression is zstd.
@@ -160,4 +162,18 @@ fn unpack(payload: &mut impl Read) -> io::Result<Option<Event>> {
     let body = take(u64::from(size).saturating_sub(HEADER as u64))?;
     let is_whole = HEADER + body.len() == size as usize;
     is_whole.then(|| Some(Event { body: body.into(), ..event })).ok_or(io::ErrorKind::UnexpectedEof.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{end_after, place};
+
+    #[test]
+    fn places_rise_where_offsets_wrap_or_are_missing() {
+        let at = |offset| place::of("binlog.000007", offset).unwrap();
+        assert_eq!(end_after(at((1 << 32) - 10), 30, 20), Some(at((1 << 32) + 20)));
+        assert_eq!(end_after(at(100), 30, 0), Some(at(130)));
+        assert_eq!(end_after(at(100), 30, 170), Some(at(170)));
+        assert_eq!(end_after(at(100), 30, 90), None);
+    }
 }

@@ -19,6 +19,12 @@ fn each_committed_state_is_a_version_whatever_its_size() {
     followed(case.load("d"));
     case.has_had("0 1 2 3");
     case.warehouse.expect("select id, dw_current from d where id > 1 order by id", &["2|f", "3|t"]);
+    let now = "select unix_timestamp(now(6))";
+    let [before, after] = case.source.rows(&format!("{now}; update t set v = 4; {now}")).try_into().unwrap();
+    let earliest = if case.source.is_mariadb() { format!("floor({before})") } else { before };
+    followed(case.load("d"));
+    let dated = format!("extract(epoch from dw_valid_from) between {earliest} and {after}");
+    case.warehouse.expect(&format!("select {dated} from d where id = 1 and dw_current"), &["t"]);
     case.source.exec("flush binary logs; create table other (t int); drop table other; analyze table t");
     followed(case.idle("d"));
 
@@ -44,14 +50,19 @@ fn the_first_read_hands_over_to_the_log_amid_commits() {
             }
         });
         case.start("d", JOB);
+        // Its key is computed, so its read must be of one very place in the log.
+        case.start("derived", &format!("transform: [{{derive: {{k: id + 1}}}}], {}", JOB.replace("[id]", "[k]")));
         followed(case.load("d"));
         case.load_with("d", "mode: full");
         is_done.store(true, Ordering::Relaxed);
     });
     followed(case.load("d"));
     case.is_level();
-    let steps = "select v - lag(v) over (order by dw_version) as step from d";
-    case.warehouse.expect(&format!("select distinct step from ({steps}) as steps where step is not null"), &["1"]);
+    followed(case.load("derived"));
+    for job in ["d", "derived"] {
+        let steps = format!("select v - lag(v) over (order by dw_version) as step from {job}");
+        case.warehouse.expect(&format!("select distinct step from ({steps}) as steps where step is not null"), &["1"]);
+    }
 }
 
 #[test]

@@ -31,6 +31,13 @@ fn a_server_or_a_login_that_is_not_ready_is_refused_with_its_remedy() {
     case.start("d", JOB);
     followed(case.change("d", "update t set v = 1"));
 
+    if !case.source.is_mariadb() {
+        // Without TLS, this kind of password always goes under the server's public key.
+        case.source.exec(&format!("alter user {user} identified with sha256_password by 'sesame'"));
+        case.daemon.restart();
+        followed(case.idle("d"));
+    }
+
     // The dump could not log in without TLS and the client's certificate.
     case.source.exec(&format!("alter user {user} require x509"));
     let (root, cert, key) = (authority.root(), authority.certificate(), authority.key());
