@@ -30,6 +30,16 @@ const SETTINGS: [&str; 9] = [
     "--loose-mysqlx=off",
 ];
 
+/// What `replication` asks for, and what keeps the log and the tables alike through a crash.
+const LOGGING: [&str; 6] = [
+    "--log-bin=binlog",
+    "--server-id=1",
+    "--binlog-format=ROW",
+    "--binlog-row-metadata=FULL",
+    "--innodb-flush-log-at-trx-commit=1",
+    "--sync-binlog=1",
+];
+
 const JANITOR: &str = r#"
     while :; do
         "$@" >/dev/null &
@@ -61,6 +71,15 @@ impl MySqlServer {
         &SHARED
     }
 
+    /// A private server that is ready for `replication`.
+    pub fn logging() -> Self {
+        Self::logging_with(&[])
+    }
+
+    pub fn logging_with(options: &[&str]) -> Self {
+        Self::new(&[&LOGGING, options].concat())
+    }
+
     /// A private server, with further options. Fences see the whole server, so only here are they undisturbed.
     pub fn new(options: &[&str]) -> Self {
         let folder = tempfile::Builder::new().prefix("siltline-mysql-").tempdir().unwrap().keep();
@@ -69,7 +88,10 @@ impl MySqlServer {
         let server = server.expect("neither MariaDB nor MySQL is installed: run scripts/test, or set MYSQL_BIN");
         let place = ["--no-defaults".to_owned(), format!("--datadir={}/data", folder.display())];
         let place = place.into_iter().chain([format!("--tmpdir={}", folder.display())]).collect_vec();
-        initialise(&server, &folder, &place);
+        // MySQL must be told this one from the first.
+        let naming =
+            options.iter().filter(|option| option.starts_with("--lower-case")).map(|option| option.to_string());
+        initialise(&server, &folder, &place.iter().cloned().chain(naming).collect_vec());
         let port = unused_port();
         let janitor = as_owner(Command::new("sh"), &folder)
             // What `--default-time-zone=SYSTEM` then stands for.
@@ -95,7 +117,8 @@ impl MySqlServer {
         wait_until("the MySQL server to start", || self.connect("mysql").try_rows("select 1").is_ok());
     }
 
-    fn crash_and(&self, command: &str) {
+    /// Kills the server, runs a shell command beside its folder `data`, and starts it again.
+    pub fn crash_and(&self, command: &str) {
         let copy = |pipe: BorrowedFd| File::from(pipe.try_clone_to_owned().unwrap());
         writeln!(copy(self.janitor.stdin.as_ref().unwrap().as_fd()), "{command}").unwrap();
         copy(self.janitor.stdout.as_ref().unwrap().as_fd()).read_exact(&mut [0]).unwrap();
