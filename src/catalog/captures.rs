@@ -117,7 +117,8 @@ pub async fn dismiss_readers(pool: &PgPool) -> Result<()> {
           WHERE (job.connection, job.definition #>> '{source,table}', job.definition #>> '{extract,method}')
                     IS DISTINCT FROM (stream.connection, source_table, 'replication')",
     );
-    let edited: Vec<(String, i32, String, Json<TableName>, Json<Job>)> = query.fetch_all(pool).await?;
+    type Edited = (String, i32, String, Json<TableName>, Json<Job>);
+    let edited: Vec<Edited> = query.fetch_all(pool).await?;
     for (reader, revision, connection, Json(table), Json(Job { source, extract, .. })) in edited {
         let is_same = source.connection == connection && source.table.is_some_and(|now| now.resembles(&table));
         if is_same && extract.method == MethodName::Replication {

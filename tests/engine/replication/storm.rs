@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::super::case::{Case, seeded};
-use crate::support::{Cluster, Database, Driver, Rig, wait_until};
+use crate::support::{Cluster, Database, Driver, MySqlServer, Rig, wait_until};
 
 const WRITERS: u64 = 3;
 const KEYS: u64 = 12;
@@ -33,6 +33,16 @@ fn no_crash_loses_or_doubles_a_state_from_postgres() {
         server.crash();
         server.start();
     });
+}
+
+#[test]
+fn no_crash_loses_or_doubles_a_state_from_mysql() {
+    let server = MySqlServer::logging();
+    let source = server.database();
+    source.exec(
+        "create table t (id int primary key, n bigint, body text); create table states (id int, n bigint, body text)",
+    );
+    storm(&source, &|| server.crash_and("true"));
 }
 
 /// `STORM_FAULTS` says how many to cause.
@@ -133,7 +143,7 @@ fn judge<C: Driver>(case: &Case, source: &Database<C>, latecomers: u32, fault: u
         let by_key = states.chunk_by(|a, b| key(a) == key(b));
         let wanted = by_key.flat_map(|states| states.iter().skip_while(|state| job != "d" && !firsts.contains(state)));
         let differences =
-            history.iter().zip_longest(wanted).filter(|pair| pair.clone().both().is_none_or(|(a, b)| a != b));
+            history.iter().zip_longest(wanted).filter(|pair| pair.as_ref().both().is_none_or(|(a, b)| a != b));
         assert_eq!(differences.take(3).collect_vec(), [], "the history of {job}, after fault {fault}");
     }
     case.warehouse.expect("select job, error from siltline.runs where status = 'failed'", &[]);

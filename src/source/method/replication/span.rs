@@ -42,7 +42,9 @@ impl Span {
 
     /// Commits show a moment after they are logged, and not always in that order.
     pub async fn cut(&self, pool: &PgPool) -> Result<Option<Cut>> {
-        let Some((start, is_unseen)) = &self.snapshot else { return Ok(None) };
+        // A transaction between an earlier start and the end of a gap could be in neither the snapshot nor the inbox.
+        let snapshot = self.snapshot.as_ref().filter(|(start, _)| *start >= self.capture.complete_from);
+        let Some((start, is_unseen)) = snapshot else { return Ok(None) };
         let (hidden, seen) = inbox::straddle(pool, self.capture.id, &(*start..self.end), is_unseen).await?;
         let shown = hidden.unwrap_or(self.end);
         Ok(Some(Cut { shown, is_exact: seen < Some(shown) }))
