@@ -149,12 +149,15 @@ fn pin(pid: &str, cores: &str) {
 }
 
 /// The application and its server have the first core, as they would a machine, and whoever follows them has the second.
+/// They share a disk, so the application does not wait for it.
 pub fn cost_to_the_application(bench: &Bench) {
     let source = server();
     let accounts = Workload::accounts_on(bench, &source, bench.rows);
     accounts.time_first_load("d", REPLICATION, "");
     accounts.job("d", CONTINUOUS);
     let subscriber = Subscriber::new(bench, &accounts);
+    source.configure("synchronous_commit = off");
+    accounts.source.exec("select pg_reload_conf()");
     pin(&source.pid(), "0");
     pin(&bench.cluster.pid(), "1");
     let measure = || {

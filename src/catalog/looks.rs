@@ -27,15 +27,31 @@ macro_rules! is_free {
     };
 }
 
-/// Queues a run of each job that has changes waiting in the inbox.
-pub async fn queue_for_inbox(pool: &PgPool) -> Result<()> {
-    let query = sqlx::query_scalar(concat!(
-        "SELECT name FROM siltline.jobs AS job WHERE ",
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Backlog {
+    #[default]
+    None,
+    /// Only jobs that are not free have changes waiting.
+    Held,
+    Queued,
+}
+
+/// Queues a run of each free job that has changes waiting in the inbox.
+pub async fn queue_for_inbox(pool: &PgPool) -> Result<Backlog> {
+    let query = sqlx::query_as(concat!(
+        "SELECT name, ",
         is_free!(),
-        " AND (SELECT oldest_at IS NOT NULL OR has_gap FROM siltline.unloaded WHERE name = job.name)"
+        " FROM siltline.jobs AS job
+         WHERE job.is_continuous AND NOT job.paused
+           AND (SELECT oldest_at IS NOT NULL OR has_gap FROM siltline.unloaded WHERE name = job.name)"
     ));
-    let names: Vec<String> = query.fetch_all(pool).await?;
-    queue(pool, &names).await
+    let behind: Vec<(String, bool)> = query.fetch_all(pool).await?;
+    if behind.is_empty() {
+        return Ok(Backlog::None);
+    }
+    let free = Vec::from_iter(behind.into_iter().filter_map(|(name, is_free)| is_free.then_some(name)));
+    queue(pool, &free).await?;
+    Ok(if free.is_empty() { Backlog::Held } else { Backlog::Queued })
 }
 
 /// Queues a run of each of these that is still free. The run's own commit makes that durable.

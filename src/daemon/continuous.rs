@@ -9,7 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use super::patience::promptly;
 use crate::catalog::jobs::Record;
-use crate::catalog::{self, News, looks};
+use crate::catalog::looks::{self, Backlog};
+use crate::catalog::{self, News};
 use crate::error::Result;
 use crate::load::Glimpse;
 use crate::service::Service;
@@ -17,6 +18,8 @@ use crate::spec::MethodName;
 
 const POLL: Duration = Duration::from_millis(250);
 const REST: Duration = Duration::from_millis(5);
+/// Between two rounds of runs from the inbox. Each run asks its source a few milliseconds' worth of questions.
+const PACE: Duration = Duration::from_millis(140);
 const LOOKS_AT_ONCE: usize = 4;
 /// A look that takes longer is given up, and a run does the work.
 const LONGEST_LOOK: Duration = Duration::from_secs(30);
@@ -29,18 +32,17 @@ const LOOKS_PER_CONNECTION: u32 = 500;
 
 pub async fn watch_inbox(service: Service) {
     let (mut runs, mut streams) = (service.signals.about_any_run(), service.signals.about_streams());
-    let mut has_changes = false;
     loop {
-        if let Err(error) = promptly(looks::queue_for_inbox(&service.pool)).await {
-            tracing::warn!(%error, "looking at the inbox failed");
-        }
-        sleep(REST).await;
+        let backlog = promptly(looks::queue_for_inbox(&service.pool)).await;
+        let backlog = backlog.inspect_err(|error| tracing::warn!(%error, "looking at the inbox failed"));
+        let backlog = backlog.unwrap_or_default();
+        sleep(if backlog == Backlog::Queued { PACE } else { REST }).await;
         let changes = async { while matches!(streams.recv().await, Ok(News::Wanted { .. })) {} };
         // Changes that came during a run are due when it ends.
         tokio::select! {
-            () = changes => has_changes = true,
-            _ = runs.changed(), if has_changes => {}
-            () = sleep(POLL * 4) => has_changes = false,
+            () = changes => {}
+            _ = runs.changed(), if backlog != Backlog::None => {}
+            () = sleep(POLL * 4) => {}
         }
         streams = streams.resubscribe();
     }

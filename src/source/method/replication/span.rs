@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::source::log::Horizon;
 use crate::sql::Predicate;
 
-/// A continuous run takes about this many images. Its scratch tables then fit in memory, and it works while the stream does.
-const PORTION: u32 = 50_000;
+/// A continuous run takes at most about this many images, so that a long backlog is loaded in steps that last.
+const PORTION: u32 = 250_000;
 
 pub struct Span {
     pub capture: Capture,
