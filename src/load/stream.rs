@@ -12,6 +12,7 @@ use crate::catalog::streams::{self, Stream as Record};
 use crate::catalog::{News, captures, inbox};
 use crate::error::{Code, Error, Result};
 use crate::source::{Database, Intake, Resumption, Stream};
+use crate::spec::Connection;
 use crate::warehouse;
 
 /// Between two commits of changes, unless a run waits for one.
@@ -37,6 +38,8 @@ struct Holder<'a> {
     pause: Duration,
     /// A piece of a transaction has been written.
     is_writing: bool,
+    /// The connection as it was spelt out when the stream was last opened, and the server that it led to.
+    reached: Option<(Option<Connection>, String)>,
 }
 
 impl Loader {
@@ -46,7 +49,8 @@ impl Loader {
         if !patiently(streams::hold(&mut conn, id)).await? {
             return Ok(conn.close().await?);
         }
-        let mut holder = Holder { loader: self, conn, id, news, silence: SILENCE, pause: GATHER, is_writing: false };
+        let mut holder =
+            Holder { loader: self, conn, id, news, silence: SILENCE, pause: GATHER, is_writing: false, reached: None };
         let mut last_fault = None;
         loop {
             let fault = match holder.serve().await {
@@ -106,11 +110,12 @@ impl Holder<'_> {
     async fn serve(&mut self) -> Result<bool> {
         patiently(streams::interrupt(&mut self.conn, self.id, None)).await?;
         let Some(record) = patiently(streams::lock(&mut self.conn, self.id)).await? else { return Ok(false) };
-        if record.way() != record.definition.as_ref() {
-            self.leave_former_server(&record).await?;
-        }
         let subjects = patiently(captures::of_stream(&mut self.conn, self.id)).await?;
-        if subjects.iter().all(|subject| subject.wants.is_empty()) {
+        let has_readers = subjects.iter().any(|subject| !subject.wants.is_empty());
+        if self.has_moved(&record) {
+            self.leave_former_server(&record, has_readers).await?;
+        }
+        if !has_readers {
             return Ok(!self.retire(&record).await?);
         }
         let Some(mut stream) = self.open(&record).await? else { return Ok(true) };
@@ -141,21 +146,39 @@ impl Holder<'_> {
     }
 
     async fn open(&mut self, record: &Record) -> Result<Option<Box<dyn Stream>>> {
+        let way = self.loader.sources.spelt_out(record.way())?;
         let (mut source, warehouse_version) =
             (self.source(record).await?, self.conn.server_version_num().unwrap_or_default());
+        self.reached = Some((way, source.server_name().to_owned()));
         let resumption = Resumption { place: record.place(), bookmark: record.bookmark.clone(), warehouse_version };
         let stream = self.meanwhile(source.stream(resumption), true).await?;
         source.close().await;
         Ok(stream)
     }
 
-    /// A slot that is left on a server would hold its log for nothing.
-    async fn leave_former_server(&mut self, record: &Record) -> Result<()> {
-        let present = self.source(record).await?;
-        let (loader, server) = (self.loader, present.server_name().to_owned());
+    /// Whether the connection has been edited, or its file holds another URL.
+    fn has_moved(&self, record: &Record) -> bool {
+        let is_elsewhere = |(way, _): &(_, _)| self.loader.sources.spelt_out(record.way()).is_ok_and(|now| now != *way);
+        record.way() != record.definition.as_ref() || self.reached.as_ref().is_some_and(is_elsewhere)
+    }
+
+    /// A slot that is left on a server would hold its log for nothing. With no reader, it goes wherever the connection leads.
+    async fn leave_former_server(&mut self, record: &Record, has_readers: bool) -> Result<()> {
+        let mut server = None;
+        if has_readers {
+            let present = self.source(record).await?;
+            server = Some(present.server_name().to_owned());
+            present.close().await;
+        }
+        let (way, known) = self.reached.take().unzip();
+        let (loader, way) = (self.loader, way.unwrap_or_else(|| record.definition.clone()));
         let leaving = async {
-            let mut former = loader.sources.for_stream(&record.connection, record.definition.as_ref()).await?;
-            if former.server_name() != server {
+            // A former password may no longer work.
+            if has_readers && known == server {
+                return Ok(());
+            }
+            let mut former = loader.sources.for_stream(&record.connection, way.as_ref()).await?;
+            if Some(former.server_name()) != server.as_deref() {
                 former.withdraw(&[], true).await?;
             }
             Ok(())
@@ -163,7 +186,6 @@ impl Holder<'_> {
         if let Err(error) = self.meanwhile(leaving, false).await {
             tracing::warn!(%error, "if the connection now names another server, a slot may be left on the former one");
         }
-        present.close().await;
         patiently(streams::redefine(&mut self.conn, self.id, record.way())).await
     }
 
@@ -200,6 +222,7 @@ impl Holder<'_> {
         let (mut heard, mut committed, mut beat) = (Instant::now(), Instant::now() - GATHER, Instant::now());
         let (mut place_wanted, mut is_asked, mut heeded, mut tidy_at) =
             (0, false, record.revision, Some(Instant::now()));
+        let mut has_moved = false;
         loop {
             let is_gathering = intake.has_whole_rows() && intake.can_commit();
             let alarm = if is_gathering { beat.min(committed + GATHER) } else { beat };
@@ -241,7 +264,7 @@ impl Holder<'_> {
                 stream.confirm(record.life.as_ref().map(|_| record.place()), now >= beat).await?;
             }
             if now >= beat {
-                beat = now + HEARTBEAT;
+                (beat, has_moved) = (now + HEARTBEAT, self.has_moved(&record));
                 self.execute("SELECT").await?;
                 if heard + self.silence < now {
                     self.silence *= 2;
@@ -251,7 +274,7 @@ impl Holder<'_> {
             if self.is_writing {
                 continue;
             }
-            if record.way() != record.definition.as_ref() && record.life.is_some() {
+            if (has_moved || record.way() != record.definition.as_ref()) && record.life.is_some() {
                 return Ok(());
             }
             if record.revision != heeded {

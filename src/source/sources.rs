@@ -76,6 +76,12 @@ impl Sources {
         Ok(Database::new(session, self.idle.during(turn), url, feed))
     }
 
+    /// The connection with the URL that its variable or its file holds now.
+    pub fn spelt_out(&self, connection: Option<&Connection>) -> Result<Option<Connection>> {
+        let url = self.url(connection)?.map(String::from);
+        Ok(connection.map(|connection| Connection { url, url_env: None, url_file: None, ..connection.clone() }))
+    }
+
     /// Read anew each time, so that a secret can be rotated under a running daemon.
     fn url(&self, connection: Option<&Connection>) -> Result<Option<Url>> {
         let Some(connection) = connection else { return Ok(None) };

@@ -186,3 +186,23 @@ fn a_connection_that_is_pointed_elsewhere_leaves_no_slot_behind() {
     case.load("d").counts("updated: 1");
     case.source.await_rows(&format!("select count(*), ({SLOTS}) from pg_publication"), &["0|0"]);
 }
+
+#[test]
+fn the_stream_follows_a_url_file_and_its_slot_goes_though_the_url_no_longer_works() {
+    let (first, moved) = (Cluster::shared_logical().database(), Cluster::shared_logical().database());
+    let secrets = tempfile::tempdir().unwrap();
+    let folder = ["--secrets-dir", secrets.path().to_str().unwrap()];
+    let case = Case::on(Rig::on(first, Cluster::shared().database(), |launch| launch.args(&folder)), TABLE);
+    let point_at = |url: &str| std::fs::write(secrets.path().join("url"), url).unwrap();
+    point_at(case.source.url());
+    case.put("/v1/connections/src", &serde_json::json!({"url_file": "url"})).ok();
+    case.start("d", JOB);
+    moved.exec(&TABLE.replace("'a'", "'moved'"));
+    point_at(moved.url());
+    case.load("d").counts("updated: 1");
+    let left = format!("select count(*), ({SLOTS}) from pg_publication");
+    case.source.await_rows(&left, &["0|0"]);
+    case.connection("src", &moved.url_as("nobody"));
+    case.delete("/v1/jobs/d");
+    moved.await_rows(&left, &["0|0"]);
+}
