@@ -92,7 +92,8 @@ fn refuse_built_in(name: &str) -> Result<()> {
 
 impl Service {
     pub async fn connections(&self, _: &Caller) -> Result<Vec<ConnectionView>> {
-        let (all, retained) = (all(&mut *self.pool.acquire().await?).await?, self.retained(None).await?);
+        let all = all(&mut *self.pool.acquire().await?).await?;
+        let retained = self.retained(None).await?;
         Ok(all
             .into_iter()
             .map(|view| ConnectionView { retained_bytes: retained.get(&view.name).copied(), ..view })
