@@ -35,13 +35,13 @@ pub async fn queue_for_inbox(pool: &PgPool) -> Result<()> {
         " AND (SELECT oldest_at IS NOT NULL OR has_gap FROM siltline.unloaded WHERE name = job.name)"
     ));
     let names: Vec<String> = query.fetch_all(pool).await?;
-    queue(pool, &names).await
+    queue(pool, &names).await.map(drop)
 }
 
-/// Queues a run of each of these that is still free. The run's own commit makes that durable.
-pub async fn queue(pool: &PgPool, names: &[String]) -> Result<()> {
+/// Queues a run of each of these that is still free, and says whether any is. The run's own commit makes that durable.
+pub async fn queue(pool: &PgPool, names: &[String]) -> Result<bool> {
     if names.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     let mut tx = super::begin(pool).await?;
     let lock = "SELECT name, set_config('synchronous_commit', 'off', true) FROM siltline.jobs
@@ -53,8 +53,19 @@ pub async fn queue(pool: &PgPool, names: &[String]) -> Result<()> {
              FROM siltline.jobs AS job WHERE name = ANY ($1) AND "#,
         is_free!()
     ));
-    query.bind(locked).execute(&mut *tx).await?;
-    Ok(tx.commit().await?)
+    let queued = query.bind(locked).execute(&mut *tx).await?.rows_affected();
+    tx.commit().await?;
+    Ok(queued > 0)
+}
+
+/// Whether a run of the job has been reverted since its last load.
+pub async fn is_reverted(db: impl PgExecutor<'_>, job: &str) -> Result<bool> {
+    let query = sqlx::query_scalar(
+        "SELECT EXISTS (SELECT FROM siltline.runs
+                         WHERE job = $1 AND id > (SELECT last_success_run_id FROM siltline.jobs WHERE name = $1)
+                           AND reverts IS NOT NULL AND status = 'succeeded')",
+    );
+    Ok(query.bind(job).fetch_one(db).await?)
 }
 
 /// Up to `limit` jobs that are due for a look, longest due first. No one else takes them for `lease`.

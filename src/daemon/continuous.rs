@@ -103,8 +103,11 @@ async fn look_at(service: Service, job: Record, mut memory: Memory, kept: Kept) 
     let pause = Duration::from_millis(start.elapsed().as_millis() as u64 * 10);
     let ending = async {
         if quiet_at.is_none() {
-            memory.asked_after = Some(job.last_success_run_id);
-            looks::queue(pool, std::slice::from_ref(&job.name)).await?;
+            // Only a run that begins after the look is sure to load what it found.
+            let glimpse = std::mem::take(&mut memory.glimpse);
+            if looks::queue(pool, std::slice::from_ref(&job.name)).await? {
+                memory = Memory { glimpse, asked_after: Some(job.last_success_run_id) };
+            }
         }
         looks::rest(pool, &job.name, pause.clamp(least, LONGEST_LOOK), quiet_at).await
     };

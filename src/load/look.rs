@@ -9,37 +9,59 @@ use sqlx::PgConnection;
 use super::loader::Loader;
 use super::prepare;
 use super::resume::Resumption;
+use crate::catalog;
 use crate::error::Result;
 use crate::model::report::Progress;
 use crate::model::task::RunRequest;
 use crate::source::{Extractor, Format, Reading, Request, RowStream};
-use crate::spec::{Job, MethodName};
+use crate::spec::{Cleanup, Job, MethodName};
 use crate::sql::binary::binary_rows;
 use crate::warehouse;
 
 const APPLICATION: &str = "siltline look";
-/// A look that finds more rows than this takes them for news.
+/// Of more rows than this, a look can only tell whether they are the very same.
 const MOST_ROWS: usize = 100_000;
 
-/// The rows that the last look found. A watermark brings rows again while they lie in its `lookback`, and a fence while
-/// it is held up.
+/// What the last look found. A watermark brings rows again while they lie in its `lookback`, and a fence while it is held up.
 #[derive(Default)]
 pub struct Glimpse {
     hasher: RandomState,
+    found: Found,
+}
+
+#[derive(Default)]
+struct Found {
+    /// The hashes of the first rows, and the sum of all.
     rows: HashSet<u64>,
+    sum: u64,
+    /// See `Reading`. A row may have changed back to what was found, after a run loaded what it was in between.
+    highest: Option<String>,
+}
+
+impl Found {
+    fn add(&mut self, hash: u64) {
+        self.sum = self.sum.wrapping_add(hash);
+        if !self.is_full() {
+            self.rows.insert(hash);
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.rows.len() > MOST_ROWS
+    }
 }
 
 impl Glimpse {
-    /// Adds the rows to `found`, and says whether that is all of them.
-    async fn take(&self, mut rows: RowStream<'_>, format: Format, found: &mut HashSet<u64>) -> Result<bool> {
+    /// Adds the rows to `found`, and says whether that is all of them. A flood is news, unless one was found before.
+    async fn take(&self, mut rows: RowStream<'_>, format: Format, found: &mut Found) -> Result<bool> {
         while let Some(chunk) = rows.chunks.try_next().await? {
             match format {
-                Format::Binary => found.extend(binary_rows(chunk).map(|row| self.hasher.hash_one(row))),
+                Format::Binary => binary_rows(chunk).for_each(|row| found.add(self.hasher.hash_one(row))),
                 Format::Text => {
-                    found.extend(chunk.split_inclusive(|byte| *byte == b'\n').map(|row| self.hasher.hash_one(row)))
+                    chunk.split_inclusive(|byte| *byte == b'\n').for_each(|row| found.add(self.hasher.hash_one(row)))
                 }
             }
-            if found.len() > MOST_ROWS {
+            if found.is_full() && !self.found.is_full() {
                 return Ok(false);
             }
         }
@@ -47,17 +69,19 @@ impl Glimpse {
     }
 
     async fn has_new_rows(&mut self, source: &mut dyn Extractor, reading: &Reading) -> Result<bool> {
-        let mut found = HashSet::new();
+        let mut found = Found { highest: reading.highest.clone(), ..Found::default() };
         let is_all = (!reading.lists_changes || self.take(source.changes()?, reading.format, &mut found).await?)
             && self.take(source.rows(&[])?, reading.format, &mut found).await?;
-        let is_news = !(is_all && found.is_subset(&self.rows));
-        self.rows = found;
+        let last = &self.found;
+        let is_known = if found.is_full() { found.sum == last.sum } else { found.rows.is_subset(&last.rows) };
+        let is_news = !(found.rows.is_empty() || (is_all && is_known && found.highest == last.highest));
+        self.found = found;
         Ok(is_news)
     }
 
-    /// After a run that did not succeed, what was found is still to be loaded.
+    /// What was found may still have to be loaded.
     pub fn forget(&mut self) {
-        self.rows.clear();
+        self.found = Found::default();
     }
 }
 
@@ -72,6 +96,11 @@ impl Loader {
         let (request, progress) = (RunRequest { dry_run: true, ..RunRequest::default() }, Progress::default());
         let resumption =
             Resumption::new(conn, name, &prepared, &request, (&transaction, APPLICATION), Some(&progress)).await?;
+        // These bring no row again that a load has seen.
+        let is_exact = job.extract.method.captures() || job.extract.cleanup == Some(Cleanup::Delete);
+        if is_exact || catalog::looks::is_reverted(&mut *conn, name).await? {
+            last.forget();
+        }
         let is_news = match resumption.last() {
             Some(checkpoint) if !resumption.reads_all() && checkpoint.seen == resumption.news.seen => {
                 // A reject is news once its row changes.

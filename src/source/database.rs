@@ -182,7 +182,7 @@ impl Database {
         let scan = Scan::new(request, self.session.syntax())?;
         let context = ReadContext { scan: &scan, runs, progress, feed: &self.feed };
         let Some(extraction) = method::extract(&mut *self.session, &context).await? else { return Ok(None) };
-        let Extraction { select, changes, scope, complete, read_at, next, history, cleanup, scripts, named } =
+        let Extraction { select, changes, scope, complete, read_at, next, history, cleanup, scripts, named, highest } =
             extraction;
 
         let (images, marks) = history.images.unzip();
@@ -199,6 +199,7 @@ impl Database {
             format: scan.syntax.format(),
             next: next.clone(),
             lists_changes: changes.is_some(),
+            highest,
             undecodable: history.undecodable,
         };
         let reader = match request.extract.checked()? {

@@ -134,6 +134,8 @@ pub struct Reading {
     pub lists_changes: bool,
     /// When each captured state arose that is left out because it can no longer be decoded.
     pub undecodable: Vec<DateTime<Utc>>,
+    /// The highest value of the column that rises with each change, if the method goes by one.
+    pub highest: Option<String>,
 }
 
 /// Which of `COPY`'s formats the rows come in.

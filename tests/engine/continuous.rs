@@ -124,3 +124,49 @@ fn only_the_newest_runs_are_kept_with_those_that_need_a_look() {
     case.warehouse.expect("select id from siltline.runs order by id limit 2", &[&requested.to_string(), &rejecting]);
     case.warehouse.expect("select count(*) from siltline.undo", &["0"]);
 }
+
+#[test]
+fn rows_that_an_earlier_look_found_are_news_if_the_target_has_left_them() {
+    let case = Case::new(SOURCE);
+    let jobs = [
+        ("by_log", "method: log_table, table: journal, id: entry, lookback: 9"),
+        ("by_stamp", "method: watermark, column: stamp, lookback: 1h"),
+    ];
+    for (job, extract) in jobs {
+        let target = "target: {strategy: scd1, key: [id]}";
+        case.start(job, &format!("source: {{exclude: [stamp]}}, extract: {{{extract}}}, {CONTINUOUS}, {target}"));
+    }
+    let set = |v: &str| {
+        case.source.exec(&format!("update t set v = '{v}', stamp = default; insert into journal (id) values (1)"))
+    };
+    let unseen = |work: &dyn Fn()| {
+        await_quiet(&case);
+        case.warehouse.exec("update siltline.looks set due_at = now() + interval '1 h'");
+        work();
+        case.warehouse.exec("update siltline.looks set due_at = now()");
+        await_quiet(&case);
+        case.warehouse.expect("select v from by_log union all select v from by_stamp", &["b", "b"]);
+    };
+    set("b");
+    unseen(&|| {
+        set("c");
+        jobs.iter().for_each(|(job, _)| drop(case.load(job)));
+        set("b");
+    });
+    unseen(&|| {
+        for run in case.warehouse.rows("select max(run_id) from siltline.undo group by job") {
+            case.revert(run.parse().unwrap());
+        }
+    });
+}
+
+#[test]
+fn a_flood_of_rows_that_are_read_again_is_no_news() {
+    let case = Case::new(&format!("{SOURCE}; insert into t select generate_series(2, 100100)"));
+    let extract = "extract: {method: watermark, column: stamp, lookback: 1h}";
+    case.job("d", &format!("{extract}, {CONTINUOUS}, target: {{strategy: scd1, key: [id]}}"));
+    await_quiet(&case);
+    case.source.exec("update t set v = 'b' where id = 100100");
+    await_quiet(&case);
+    case.warehouse.expect("select id from d where v = 'b'", &["100100"]);
+}

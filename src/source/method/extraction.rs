@@ -47,6 +47,8 @@ pub struct Extraction {
     pub scripts: Vec<(&'static str, String)>,
     /// What the SELECTs are given after the request's own: units, and rows to revisit.
     pub named: (Vec<Row>, Option<Revisit>),
+    /// See `Reading`.
+    pub highest: Option<String>,
 }
 
 /// What a load must know of the captured states among the rows. `Batch` and `Reading` explain the fields.
@@ -82,6 +84,7 @@ impl Extraction {
             cleanup: None,
             scripts: Vec::new(),
             named: (Vec::new(), None),
+            highest: None,
         }
     }
 }

@@ -94,7 +94,8 @@ pub async fn extract(
     let fence = probe.advance(fence.map_or_else(|| id.blank(), Clone::clone), context.progress);
     let is_blind = hides_purges || footing.cascades || (probe.may_leak(&fence) && settings.cleanup == Cleanup::Keep);
     let position = Position::Log { fence, storage, oldest: oldest.map(|oldest| oldest.to_string()) };
-    Ok(Extraction { cleanup, ..Extraction::new(selection, snapshot, position) }.resting_on(footing, is_blind))
+    let highest = highest.map(|point| point.to_string());
+    Ok(Extraction { cleanup, highest, ..Extraction::new(selection, snapshot, position) }.resting_on(footing, is_blind))
 }
 
 /// Whether entries past the checkpoint may have been removed unread.

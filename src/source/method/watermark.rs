@@ -58,7 +58,7 @@ pub async fn extract(
     let fence = probe.advance(earlier.map_or_else(|| rising.blank(), |(fence, _)| fence.clone()), context.progress);
     let is_blind = probe.may_leak(&fence) || footing.cascades || rising.may_overshoot(context, &probe, &footing);
     let extraction = Extraction::new(selection, snapshot, Position::Watermark { fence, ties: horizon });
-    Ok(extraction.resting_on(footing, is_blind))
+    Ok(Extraction { highest: highest.map(|point| point.to_string()), ..extraction }.resting_on(footing, is_blind))
 }
 
 /// A million rows may share the checkpoint's value. Those that were written before the last read stay behind.
