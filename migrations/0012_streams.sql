@@ -43,7 +43,9 @@ CREATE TABLE siltline.capture_readers (
     wants        jsonb NOT NULL,
     retain       interval NOT NULL,
     -- Stands in for a checkpoint until there is one.
-    since        bigint NOT NULL
+    since        bigint NOT NULL,
+    -- The stream's revision when these wants were first on record. A checkpoint under another may lack changes.
+    edition      bigint NOT NULL
 );
 CREATE INDEX ON siltline.capture_readers (capture_id);
 
@@ -112,7 +114,8 @@ SELECT job.name, stream.current_at, capture.complete_from > loaded.position AS h
   JOIN siltline.captures AS capture ON capture.id = reader.capture_id
   JOIN siltline.streams AS stream ON stream.id = capture.stream_id
   LEFT JOIN LATERAL (SELECT siltline.inbox_position(checkpoint, capture.id) FROM siltline.targets
-                      WHERE targets.job = job.name OFFSET 0) AS loaded (position) ON true;
+                      WHERE targets.job = job.name OFFSET 0) AS loaded (position) ON true
+ WHERE job.definition #>> '{extract,method}' = 'replication';
 
 ALTER TABLE siltline.runs
     DROP CONSTRAINT runs_origin_check,

@@ -30,12 +30,15 @@ pub struct Capture {
     pub gap: Option<String>,
     /// Whether the claim is on record as it stands.
     pub is_claimed: bool,
+    /// Tells this spell of the claim's wants from any earlier one. `None` if others are on record.
+    pub edition: Option<i64>,
 }
 
 /// The capture that the reader has, if that is of the claim's table.
 pub async fn find(db: impl PgExecutor<'_>, claim: &Claim<'_>) -> Result<Option<Capture>> {
     let query = sqlx::query_as(
-        "SELECT captures.id, complete_from, gap, (source_table, wants, retain) = ($4, $5, $6) AS is_claimed
+        "SELECT captures.id, complete_from, gap, (source_table, wants, retain) = ($4, $5, $6) AS is_claimed,
+                CASE WHEN wants = $5 THEN edition END AS edition
            FROM siltline.capture_readers
            JOIN siltline.captures ON captures.id = capture_id
            JOIN siltline.streams ON streams.id = stream_id
@@ -56,22 +59,24 @@ pub async fn claim(pool: &PgPool, claim: &Claim<'_>) -> Result<()> {
         "INSERT INTO siltline.streams (connection, definition)
          VALUES ($1, (SELECT definition FROM siltline.connections WHERE name = $1))
          ON CONFLICT (connection) DO UPDATE SET revision = streams.revision
-         RETURNING id, position",
+         RETURNING id, position, revision",
     );
-    let (stream_id, position): (i32, i64) = query.bind(claim.connection).fetch_one(&mut *tx).await?;
+    let (stream_id, position, revision): (i32, i64, i64) = query.bind(claim.connection).fetch_one(&mut *tx).await?;
     let query = sqlx::query(
         "WITH capture AS (
              INSERT INTO siltline.captures (stream_id, relation) VALUES ($1, $2)
              ON CONFLICT (stream_id, relation) DO UPDATE SET gap = captures.gap
              RETURNING id)
-         INSERT INTO siltline.capture_readers AS reader SELECT $3, id, $4, $5, $6, $7 FROM capture
+         INSERT INTO siltline.capture_readers AS reader SELECT $3, id, $4, $5, $6, $7, $8 FROM capture
          ON CONFLICT (reader) DO UPDATE
          SET capture_id = excluded.capture_id, source_table = excluded.source_table, wants = excluded.wants,
              retain = excluded.retain,
-             since = CASE reader.capture_id WHEN excluded.capture_id THEN reader.since ELSE excluded.since END",
+             since = CASE reader.capture_id WHEN excluded.capture_id THEN reader.since ELSE excluded.since END,
+             edition = CASE WHEN (reader.capture_id, reader.wants) = (excluded.capture_id, excluded.wants)
+                            THEN reader.edition ELSE excluded.edition END",
     );
     let query = query.bind(stream_id).bind(claim.relation).bind(claim.reader).bind(claim.table.to_string());
-    query.bind(Json(claim.wants)).bind(claim.retain).bind(position).execute(&mut *tx).await?;
+    query.bind(Json(claim.wants)).bind(claim.retain).bind(position).bind(revision).execute(&mut *tx).await?;
     Ok(tx.commit().await?)
 }
 

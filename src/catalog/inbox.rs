@@ -8,7 +8,7 @@ use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 
 use super::codec::json;
 use crate::error::Result;
-use crate::model::inbox::{Entry, Layout};
+use crate::model::inbox::{Entry, Layout, PARTITION};
 use crate::sql::binary::{HEADER, TRAILER};
 use crate::sql::{Predicate, built};
 
@@ -22,6 +22,12 @@ pub async fn append(conn: &mut PgConnection, rows: &[u8]) -> Result<()> {
     copy.send([HEADER, rows, TRAILER].concat()).await?;
     copy.finish().await?;
     Ok(())
+}
+
+/// The warehouse's encoding, if that lacks some characters.
+pub async fn narrow_encoding(db: impl PgExecutor<'_>) -> Result<Option<String>> {
+    let query = "SELECT name FROM current_setting('server_encoding') AS name WHERE name NOT IN ('UTF8', 'SQL_ASCII')";
+    Ok(sqlx::query_scalar(query).fetch_optional(db).await?)
 }
 
 pub async fn add_layout(conn: &mut PgConnection, capture_id: i32, id: i64, layout: &Layout) -> Result<()> {
@@ -42,7 +48,7 @@ pub fn within(capture_id: i32, range: &Range<i64>) -> String {
     format!("capture_id = {capture_id} AND position >= {} AND position < {}", range.start, range.end)
 }
 
-/// Entries that are alike in all but their values. Each truncation and each break stands alone.
+/// Entries that are alike in all but their values. Each truncation stands alone, as does each reason for a break.
 #[derive(FromRow)]
 pub struct Kind {
     kind: i16,
@@ -60,6 +66,11 @@ impl Kind {
     pub fn entry(&self) -> Entry {
         Entry::ALL.into_iter().find(|entry| *entry as i16 == self.kind).unwrap_or(Entry::Break)
     }
+
+    /// See [`PARTITION`].
+    pub fn partition(&self) -> Option<&str> {
+        self.reason.as_deref()?.strip_prefix(PARTITION)
+    }
 }
 
 /// These are planned for their very range: the inbox grows faster than its statistics follow.
@@ -75,9 +86,9 @@ pub async fn contents(pool: &PgPool, capture_id: i32, range: &Range<i64>) -> Res
     let sql = format!(
         "SELECT ascii(kind::text)::smallint AS kind, layout_id, coalesce(unsent, '{{}}') AS unsent, coalesce(flawed, '{{}}') AS flawed,
                 max(position) AS position, max(ordinal) AS ordinal, max(at) AS at,
-                max(image[1]) FILTER (WHERE kind = 'B') AS reason
+                CASE kind WHEN 'B' THEN image[1] END AS reason
            FROM siltline.inbox WHERE {}
-          GROUP BY kind, layout_id, unsent, flawed, CASE WHEN kind IN ('T', 'B') THEN position END",
+          GROUP BY kind, layout_id, unsent, flawed, reason, CASE kind WHEN 'T' THEN position END",
         within(capture_id, range)
     );
     ask(pool, sql).await

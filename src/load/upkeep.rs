@@ -88,13 +88,16 @@ impl Loader {
     /// Takes out of each stream what harms its application. A source that is down is for the stream to report.
     pub async fn relieve_sources(&self) -> Result<()> {
         let relieve = |stream: Stream| async move {
-            let mut source = self.sources.database(&stream.connection, stream.way()).await?;
+            let mut source = match self.sources.database(&stream.connection, stream.way()).await {
+                Err(_) if stream.life.is_none() => return Ok(()),
+                source => source?,
+            };
             source.relieve().await?;
             source.close().await;
             Ok(())
         };
         let streams = catalog::streams::all(&self.pool).await?;
-        join_all(streams.into_iter().filter(|stream| stream.life.is_some()).map(relieve).collect_vec()).await.into_iter().collect()
+        join_all(streams.into_iter().map(relieve).collect_vec()).await.into_iter().collect()
     }
 
     async fn prune(&self, connection: &str) -> Result<()> {

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::Column;
 
+/// A break whose reason is this, and then a partition's id, only says that the partition is written. That matters to a
+/// job that has never seen it: it may since have been dropped or emptied, unlogged.
+pub const PARTITION: &str = "partition ";
+
 /// What an entry of the inbox says.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]
@@ -54,6 +58,9 @@ pub struct Wants {
     pub key: Vec<String>,
     /// It is needed always.
     pub before_images: bool,
+    /// It takes each key for one row, which older images need not bear out.
+    #[serde(default)]
+    pub is_by_row: bool,
 }
 
 impl Wants {
@@ -120,7 +127,7 @@ mod tests {
         let words = |text: &str| text.split(' ').map(str::to_owned).collect::<Vec<_>>();
         let kept = |later, names: &str| {
             let (known, read) = (words("id secret v"), words("id v"));
-            let wants = Wants { known, read, later, key: Vec::new(), before_images: false };
+            let wants = Wants { known, read, later, key: Vec::new(), before_images: false, is_by_row: true };
             let columns: Vec<_> = words(names).into_iter().map(|name| LoggedColumn { name, ty: "".into() }).collect();
             let kept = (0..columns.len()).filter(|place| wants.keeps(&columns, *place));
             kept.map(|place| &*columns[place].name).collect::<Vec<_>>().join(" ")

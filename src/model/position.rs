@@ -89,6 +89,9 @@ pub struct CaptureMark {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InboxMark {
     pub capture: i32,
+    /// Of the job's claim. What was kept for other wants may lack changes.
+    #[serde(default)]
+    pub edition: Option<i64>,
     /// Every transaction before this position is loaded.
     pub read: i64,
     /// Since this position, the table has changed only as the log says.

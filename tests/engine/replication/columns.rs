@@ -78,3 +78,18 @@ fn what_partitions_do_unlogged_is_found_by_reading() {
     }
     case.refuses(&format!("source: {{table: low}}, {JOB}"), "shares its rows");
 }
+
+#[test]
+fn rows_go_with_a_partition_that_no_run_has_seen() {
+    let case = case(
+        "create table t (id int primary key, v text) partition by range (id);
+         create table low partition of t for values from (0) to (10); insert into t values (1, 'a')",
+    );
+    case.start("d", JOB);
+    for (id, end) in [(11, "drop table"), (12, "truncate")] {
+        let life = format!("create table brief partition of t default; insert into t values ({id}, 'x'); {end} brief");
+        commit_each(&case, &life);
+        case.load("d");
+        case.warehouse.expect(&format!("select v, dw_current from d where id = {id}"), &["x|f"]);
+    }
+}

@@ -1,6 +1,7 @@
 //! `replication` from PostgreSQL.
 
 mod columns;
+mod edits;
 mod recovery;
 mod setup;
 mod states;

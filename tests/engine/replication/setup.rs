@@ -65,11 +65,30 @@ fn a_job_that_would_harm_the_application_or_misread_is_refused() {
 }
 
 #[test]
+fn a_warehouse_that_could_not_hold_every_change_is_refused() {
+    let (source, other) = (Cluster::shared_logical().database(), Cluster::shared().database());
+    let name = format!("{}_latin", other.name());
+    other.exec(&format!("create database {name} encoding 'LATIN1' template template0"));
+    let case = Case::on(Rig::on(source, Cluster::shared().session(&name), |launch| launch), TABLE);
+    case.refuses(JOB, "not LATIN1");
+}
+
+#[test]
 fn a_table_that_loses_its_identity_is_taken_out_so_that_the_application_can_write() {
     let case = case(TABLE);
+    let login = case.source.name();
+    case.source.exec(&format!(
+        "create role {login} login replication; alter table t owner to {login}; grant create on database {login} to {login}"
+    ));
+    case.connection("src", &case.source.url_as(login));
     case.start("d", JOB);
+    // That holds while the stream is down, too.
+    case.source.exec(&format!("alter role {login} noreplication"));
+    case.source.exec(&format!("select pg_terminate_backend(pid) from pg_stat_replication where usename = '{login}'"));
+    case.warehouse.await_rows("select life is null from siltline.streams", &["t"]);
     case.source.exec("alter table t drop constraint t_pkey");
     wait_until("an update to pass", || case.source.try_rows("update t set v = 'b'").is_ok());
+    case.source.exec(&format!("alter role {login} replication"));
     case.fails("d", "invalid_job").says("REPLICA IDENTITY");
     case.change("d", "alter table t add primary key (id)").says("had left the publication").counts("updated: 1");
 }
@@ -161,4 +180,22 @@ fn init_proposes_it_only_where_nothing_more_is_needed() {
     let method =
         |table| case.get(&format!("/v1/connections/src/suggest?table={table}")).ok()["extract"]["method"].take();
     assert_eq!(["t", "bare", "unique_only"].map(|table| method(table) == "replication"), [true, false, false]);
+}
+
+mod on_postgres_18 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL 18 in NEWER_PG_BIN"]
+    fn a_generated_column_in_the_identity_never_keeps_the_application_from_writing() {
+        let server = Cluster::newer();
+        let case = on(&server, &format!("{TABLE} alter table t add size int generated always as (length(v)) stored"));
+        case.start("d", JOB);
+        case.change("d", "update t set v = 'bb'").counts("read: 1, updated: 1");
+        case.source.exec("alter table t replica identity full");
+        case.restart();
+        wait_until("an update to pass", || case.source.try_rows("update t set v = 'c'").is_ok());
+        case.fails("d", "invalid_job").says("generated column `size`");
+        case.source.exec("update t set v = 'd'");
+    }
 }

@@ -69,6 +69,7 @@ impl<'a> Demand<'a> {
             later: request.source.columns.is_none(),
             key: names(&named),
             before_images: way == Way::Signed,
+            is_by_row: way == Way::Rows,
         };
         let alias = ident(table.name.as_ref().map_or("", |table| &table.name));
         Ok(Self { way, named, columns, computed, alias, wants })

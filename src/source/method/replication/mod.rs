@@ -11,6 +11,7 @@ mod span;
 use std::time::Duration;
 
 use itertools::Itertools;
+use sqlx::PgPool;
 
 use self::demand::{Demand, Way};
 use self::sequel::Sequel;
@@ -19,6 +20,7 @@ use super::captured;
 use super::context::ReadContext;
 use super::extraction::{Extraction, Selection};
 use crate::catalog::captures::{self, Claim};
+use crate::catalog::inbox;
 use crate::error::{Error, Result};
 use crate::model::position::Position;
 use crate::model::unit::UnitKind;
@@ -55,7 +57,7 @@ pub async fn extract(
         let settled = if is_lagging { 0 } else { session.settled().await? };
         let mut snapshot = scan.snapshot(session, None).await?;
         // The stream tells a restore, and a crash takes back no transaction that it has sent.
-        snapshot.age = 0;
+        snapshot.age = request.previous.map_or(0, |previous| previous.age);
         let survey = session.survey(&site, request.shape).await?;
         let demand = Demand::of(scan, &survey)?;
         demand.check(scan, &feed.pool).await?;
@@ -68,6 +70,9 @@ pub async fn extract(
             retain: settings.retain.duration(),
         };
         let capture = captures::find(&feed.pool, &claim).await?;
+        if capture.is_none() {
+            refuse_narrow_warehouse(&feed.pool).await?;
+        }
         let is_claimed = capture.as_ref().is_some_and(|capture| capture.is_claimed);
         if writes && !(is_claimed && survey.script.is_none()) {
             if survey.script.is_some() && settings.install == Install::Manual {
@@ -103,11 +108,13 @@ pub async fn extract(
                 let Some(read) = sequel.read(session, &span).await? else { continue };
                 read
             }
-            Some(_) => {
+            Some(capture) => {
                 let horizon = session.horizon().await?;
                 let Some(stream) = feed.wait(Wait::CaughtUp(&horizon)).await? else { return Ok(None) };
                 // Readers are heeded from a commit on, which may lie after this snapshot.
-                if stream.served < stream.revision && context.position().is_none() {
+                let is_new =
+                    sequel.earlier().is_none_or(|mark| (mark.capture, mark.edition) != (capture.id, capture.edition));
+                if stream.served < stream.revision && is_new {
                     feed.wait(Wait::Serving).await?;
                     continue;
                 }
@@ -134,4 +141,11 @@ async fn refuse_unready(session: &mut dyn Driver, site: &Site) -> Result<()> {
     let problems = needs.iter().map(|need| &need.problem).join("; ");
     Err(Error::invalid_job("extract.method", format!("the source is not set up for `replication`: {problems}"))
         .hint(needs.iter().map(|need| &need.remedy).join(" ")))
+}
+
+/// One character that the inbox cannot hold would stop the stream for good, with the source's log held behind it.
+async fn refuse_narrow_warehouse(pool: &PgPool) -> Result<()> {
+    let Some(encoding) = inbox::narrow_encoding(pool).await? else { return Ok(()) };
+    Err(Error::invalid_job("extract.method", format!("`replication` needs a warehouse in UTF8, not {encoding}"))
+        .hint("Use `trigger`, or move the warehouse to a database in UTF8."))
 }

@@ -84,7 +84,7 @@ impl<'a> Sequel<'a> {
         };
         let Survey { columns, stamp, parts, .. } = self.survey;
         let columns = columns.iter().filter_map(marked).collect();
-        InboxMark { capture, read, whole_since, stamp: stamp.clone(), parts: parts.clone(), columns }
+        InboxMark { capture, edition: None, read, whole_since, stamp: stamp.clone(), parts: parts.clone(), columns }
     }
 
     /// What the next run does if the table changes only as the log says.
@@ -121,7 +121,8 @@ impl<'a> Sequel<'a> {
     }
 
     fn gap(&self, earlier: &InboxMark, span: &Span, reader: &Reader, kinds: &[Kind]) -> Option<Gap> {
-        let is = |entry| kinds.iter().find(|kind| kind.entry() == entry);
+        let is = |entry| kinds.iter().find(|kind| kind.entry() == entry && kind.partition().is_none());
+        let mut written = kinds.iter().filter_map(Kind::partition);
         match is(Entry::Break) {
             _ if earlier.capture != span.capture.id => Gap::new("the table's changes were not being kept", true),
             _ if span.capture.complete_from > earlier.read => {
@@ -130,8 +131,14 @@ impl<'a> Sequel<'a> {
             _ if let Some(gap) = self.change_since(earlier) => Some(gap),
             Some(kind) => Gap::new(kind.reason.as_deref().unwrap_or_default(), false),
             None if is(Entry::Truncation).is_some() => Gap::new("the table was truncated", false),
-            None if reader.used(kinds).iter().all(|slots| slots.is_whole()) => None,
-            None => Gap::new(NEW_COLUMN, false),
+            None if written.any(|part| !earlier.parts.contains_key(part)) => {
+                Gap::new("rows were written to a new partition", false)
+            }
+            None if !reader.used(kinds).iter().all(|slots| slots.is_whole()) => Gap::new(NEW_COLUMN, false),
+            None if earlier.edition != span.capture.edition => {
+                Gap::new("what the job needs of the log has changed since its last load", false)
+            }
+            None => None,
         }
     }
 
@@ -182,7 +189,8 @@ impl<'a> Sequel<'a> {
         if reads_rows {
             let Some(cut) = span.cut(pool).await? else { return Ok(None) };
             let loads_images = request.every_state || (way == Way::Rows && resumes);
-            let is_disturbed = |kind: &Kind| matches!(kind.entry(), Entry::Truncation | Entry::Break);
+            let is_disturbed =
+                |kind: &Kind| matches!(kind.entry(), Entry::Truncation | Entry::Break) && kind.partition().is_none();
             // Where a row's images cannot stand in for it, the snapshot must be of one very place in the log.
             let is_overlaid = loads_images && !cut.is_exact;
             if is_overlaid {
@@ -224,7 +232,8 @@ impl<'a> Sequel<'a> {
         if resumes && captures::complete_from(pool, id).await? > range.start {
             return Ok(None);
         }
-        Ok(Some(Read { selection, named, history, mark: self.mark(id, read, whole_since) }))
+        let mark = InboxMark { edition: span.capture.edition, ..self.mark(id, read, whole_since) };
+        Ok(Some(Read { selection, named, history, mark }))
     }
 
     async fn images(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pg_walstream::{ColumnData, ColumnInfo, LogicalReplicationMessage as Message, TupleData};
 
 use crate::error::Result;
-use crate::model::inbox::LoggedColumn;
+use crate::model::inbox::{LoggedColumn, PARTITION};
 use crate::source::log::{Intake, Value};
 use crate::source::postgres::rows::{FIRST_WITH_INFINITE_INTERVALS, Leniency};
 use crate::source::session::unexpected;
@@ -16,6 +16,8 @@ const INTERVALS: [u32; 2] = [1186, 1187];
 
 pub struct Decoder {
     tables: HashMap<u32, Table>,
+    /// Since the last change. A partition's first is sent as its root's, after a description of both.
+    described: Vec<u32>,
     any_bytes: bool,
     lacks_infinite_intervals: bool,
 }
@@ -29,7 +31,7 @@ struct Table {
 impl Decoder {
     pub fn new(source: Leniency, warehouse_version: u32) -> Self {
         let lacks_infinite_intervals = warehouse_version < FIRST_WITH_INFINITE_INTERVALS;
-        Self { tables: HashMap::new(), any_bytes: source.any_bytes, lacks_infinite_intervals }
+        Self { tables: HashMap::new(), described: Vec::new(), any_bytes: source.any_bytes, lacks_infinite_intervals }
     }
 
     /// Says whether the message is a change. The intake drops one outside its transactions.
@@ -42,9 +44,11 @@ impl Decoder {
                 };
                 let (relation, columns) = (relation_id.to_string(), details.iter().map(logged).collect());
                 self.tables.insert(*relation_id, Table { relation, columns, details: details.clone() });
+                self.described.push(*relation_id);
                 return Ok(false);
             }
             Message::Truncate { relation_ids, .. } => {
+                self.described.clear();
                 relation_ids.iter().for_each(|id| intake.truncate(&id.to_string()));
                 return Ok(true);
             }
@@ -59,6 +63,9 @@ impl Decoder {
         let table = self.tables.get(id).ok_or_else(|| unexpected("a change came before its table"))?;
         if old.iter().chain(&new).any(|row| row.column_count() != table.details.len()) {
             return Err(unexpected("a change does not fit its table"));
+        }
+        for partition in self.described.drain(..).filter(|described| described != id) {
+            intake.interrupt(&table.relation, &format!("{PARTITION}{partition}"));
         }
         let (old, new) = (old.map(|row| self.values(table, row, true)), new.map(|row| self.values(table, row, false)));
         intake.change(&table.relation, &table.columns, old.as_deref(), new.as_deref());

@@ -43,6 +43,17 @@ pub fn script(site: &Site, table: &Shape) -> String {
 /// Of a row of `pg_publication`.
 pub const SENDS_ALL: &str = "pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot";
 
+/// The name of a generated column in the replica identity of `member`, a row of `pg_class`. Since version 18 that fails
+/// the updates of a published table.
+pub const GENERATED_IN_IDENTITY: &str = "(
+    SELECT min(attname::text) FROM pg_attribute
+     WHERE attrelid = member.oid AND attgenerated <> '' AND NOT attisdropped
+       AND current_setting('server_version_num')::integer >= 180000
+       AND (member.relreplident = 'f' OR EXISTS (
+               SELECT FROM pg_index
+                WHERE indrelid = member.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])
+                  AND CASE member.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)))";
+
 /// What a DBA has published under another owner stays.
 pub async fn withdraw(link: &mut Link, site: &Site, relations: &[&str], is_last: bool) -> Result<()> {
     let name = &site.name;
@@ -60,17 +71,17 @@ pub async fn withdraw(link: &mut Link, site: &Site, relations: &[&str], is_last:
     }
 }
 
-/// A published table cannot be updated once it, or one of its partitions, has no replica identity.
+/// A published table cannot be updated once it, or one of its partitions, has no replica identity that can be sent.
 pub async fn relieve(link: &mut Link, site: &Site) -> Result<()> {
     let sql = format!(
         "SELECT prrelid FROM pg_publication_rel JOIN pg_publication ON pg_publication.oid = prpubid
           WHERE pubname = '{}' AND EXISTS (
-                    SELECT FROM pg_class
+                    SELECT FROM pg_class AS member
                      WHERE oid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(prrelid)) || prrelid)
-                       AND relkind = 'r' AND relreplident <> 'f' AND NOT EXISTS (
+                       AND relkind = 'r' AND ({GENERATED_IN_IDENTITY} IS NOT NULL OR relreplident <> 'f' AND NOT EXISTS (
                                SELECT FROM pg_index
-                                WHERE indrelid = pg_class.oid AND indimmediate
-                                  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END))",
+                                WHERE indrelid = member.oid AND indimmediate
+                                  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)))",
         site.name
     );
     let tables = link.run(&sql).await?.into_iter().flatten().flatten().collect_vec();

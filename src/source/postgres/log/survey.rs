@@ -15,8 +15,11 @@ use crate::source::log::{Site, Survey};
 use crate::source::postgres::link::Link;
 use crate::source::postgres::locking::IMPATIENCE;
 
-static FACTS: LazyLock<String> =
-    LazyLock::new(|| include_str!("survey.sql").replace("{sends_all}", publication::SENDS_ALL));
+static FACTS: LazyLock<String> = LazyLock::new(|| {
+    include_str!("survey.sql")
+        .replace("{sends_all}", publication::SENDS_ALL)
+        .replace("{generated_in_identity}", publication::GENERATED_IN_IDENTITY)
+});
 
 #[derive(Deserialize)]
 struct Facts {
@@ -41,6 +44,8 @@ struct Member {
     attached: Option<String>,
     is_logged: bool,
     identity: Option<Vec<String>>,
+    /// A column of that which the server insists on sending, and cannot.
+    generated: Option<String>,
 }
 
 pub async fn survey(link: &mut Link, site: &Site, table: &Shape) -> Result<Survey> {
@@ -80,6 +85,13 @@ fn refuse(table: &Shape, facts: &Facts) -> Result<()> {
     if let Some(Member { name, .. }) = facts.members.iter().find(|member| member.identity == Some(Vec::new())) {
         let message = format!("{name} has no REPLICA IDENTITY, so publishing it would fail the application's updates");
         return refusal(message, &format!("Give it a primary key, or run `ALTER TABLE {name} REPLICA IDENTITY FULL`."));
+    }
+    if let Some((name, column)) = facts.members.iter().find_map(|it| Some((&it.name, it.generated.as_ref()?))) {
+        let message = format!(
+            "the REPLICA IDENTITY of {name} has the generated column `{column}`, so publishing it would fail the \
+             application's updates"
+        );
+        return refusal(message, "Give it an identity without generated columns, or use `trigger`.");
     }
     if let Some([one, other]) = facts.members.windows(2).find(|pair| pair[0].identity != pair[1].identity) {
         let message = format!("{} and {} differ in their REPLICA IDENTITY", one.name, other.name);

@@ -6,7 +6,8 @@ WITH family AS (
                           WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) ORDER BY attname)
               FROM pg_index
              WHERE indrelid = member.oid AND indisvalid AND indimmediate
-               AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) AS identity
+               AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) AS identity,
+           {generated_in_identity} AS generated
       FROM pg_class AS member
      WHERE member.oid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree($1::bigint::oid)) || $1::bigint::oid)
 ), publication AS (
@@ -15,7 +16,7 @@ WITH family AS (
 SELECT json_build_object(
            'members', (
                SELECT json_agg(json_build_object(
-                          'oid', oid::text, 'name', name, 'attached', attached,
+                          'oid', oid::text, 'name', name, 'attached', attached, 'generated', generated,
                           'is_logged', relpersistence = 'p' AND relkind <> 'f',
                           'identity', CASE WHEN relreplident <> 'f' THEN coalesce(identity, '{}') END) ORDER BY oid)
                  FROM family WHERE relkind <> 'p' OR oid = $1::bigint::oid),
