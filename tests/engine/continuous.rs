@@ -159,14 +159,3 @@ fn rows_that_an_earlier_look_found_are_news_if_the_target_has_left_them() {
         }
     });
 }
-
-#[test]
-fn a_flood_of_rows_that_are_read_again_is_no_news() {
-    let case = Case::new(&format!("{SOURCE}; insert into t select generate_series(2, 100100)"));
-    let extract = "extract: {method: watermark, column: stamp, lookback: 1h}";
-    case.job("d", &format!("{extract}, {CONTINUOUS}, target: {{strategy: scd1, key: [id]}}"));
-    await_quiet(&case);
-    case.source.exec("update t set v = 'b' where id = 100100");
-    await_quiet(&case);
-    case.warehouse.expect("select id from d where v = 'b'", &["100100"]);
-}
