@@ -8,7 +8,7 @@ use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 
 use super::codec::json;
 use crate::error::Result;
-use crate::model::inbox::{Entry, Layout, PARTITION};
+use crate::model::inbox::{Entry, Layout};
 use crate::sql::binary::{HEADER, TRAILER};
 use crate::sql::{Predicate, built};
 
@@ -48,7 +48,7 @@ pub fn within(capture_id: i32, range: &Range<i64>) -> String {
     format!("capture_id = {capture_id} AND position >= {} AND position < {}", range.start, range.end)
 }
 
-/// Entries that are alike in all but their values. Each truncation stands alone, as does each reason for a break.
+/// Entries that are alike in all but their values. Each truncation stands alone, as does each note.
 #[derive(FromRow)]
 pub struct Kind {
     kind: i16,
@@ -59,17 +59,13 @@ pub struct Kind {
     pub position: i64,
     pub ordinal: i64,
     pub at: DateTime<Utc>,
-    pub reason: Option<String>,
+    /// A break's reason, or a partition's id.
+    pub note: Option<String>,
 }
 
 impl Kind {
     pub fn entry(&self) -> Entry {
         Entry::ALL.into_iter().find(|entry| *entry as i16 == self.kind).unwrap_or(Entry::Break)
-    }
-
-    /// See [`PARTITION`].
-    pub fn partition(&self) -> Option<&str> {
-        self.reason.as_deref()?.strip_prefix(PARTITION)
     }
 }
 
@@ -86,9 +82,9 @@ pub async fn contents(pool: &PgPool, capture_id: i32, range: &Range<i64>) -> Res
     let sql = format!(
         "SELECT ascii(kind::text)::smallint AS kind, layout_id, coalesce(unsent, '{{}}') AS unsent, coalesce(flawed, '{{}}') AS flawed,
                 max(position) AS position, max(ordinal) AS ordinal, max(at) AS at,
-                CASE kind WHEN 'B' THEN image[1] END AS reason
+                CASE WHEN kind IN ('B', 'P') THEN image[1] END AS note
            FROM siltline.inbox WHERE {}
-          GROUP BY kind, layout_id, unsent, flawed, reason, CASE kind WHEN 'T' THEN position END",
+          GROUP BY kind, layout_id, unsent, flawed, note, CASE kind WHEN 'T' THEN position END",
         within(capture_id, range)
     );
     ask(pool, sql).await

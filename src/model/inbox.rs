@@ -4,10 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::Column;
 
-/// A break whose reason is this, and then a partition's id, only says that the partition is written. That matters to a
-/// job that has never seen it: it may since have been dropped or emptied, unlogged.
-pub const PARTITION: &str = "partition ";
-
 /// What an entry of the inbox says.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]
@@ -20,10 +16,13 @@ pub enum Entry {
     Truncation = b'T',
     /// The table has changed in a way that the log does not spell out.
     Break = b'B',
+    /// A partition is written. That matters to a job that has never seen it: it may since have been dropped, unlogged.
+    Partition = b'P',
 }
 
 impl Entry {
-    pub const ALL: [Self; 5] = [Self::Arrival, Self::Update, Self::Departure, Self::Truncation, Self::Break];
+    pub const ALL: [Self; 6] =
+        [Self::Arrival, Self::Update, Self::Departure, Self::Truncation, Self::Break, Self::Partition];
 
     pub fn sql(self) -> String {
         format!("'{}'", char::from(self as u8))

@@ -121,20 +121,25 @@ pub fn former_keys(load: &Load, stage: &Stage) -> String {
     )
 }
 
-/// A row that was not read may be gone from the source unseen, or may truly share the key.
-pub fn check_contested(load: &Load, stage: &Stage) -> Action {
+/// A row that was not read may be gone from the source unseen, or may truly share the key. That includes the keys of
+/// `history`, which a row may have had only in passing.
+pub fn check_contested(load: &Load, stage: &Stage, history: Option<&str>) -> Action {
+    let passing =
+        history.map(|rows| format!(" UNION\nSELECT {} FROM {rows} AS past", key_text_of(&load.table.key, "past")));
     let sql = render!(
         "
         SELECT FROM {index} AS known
          WHERE known.unit IN (SELECT unit FROM {PLACES}
                                UNION
-                              SELECT unit FROM {index} JOIN {stage} USING ({ROW_ID}))
+                              SELECT unit FROM {index} JOIN {stage} USING ({ROW_ID})
+                              {passing})
            AND {is_unread}
          LIMIT 1",
         index = table(load),
         PLACES,
         stage = stage.table,
         ROW_ID,
+        passing = passing.unwrap_or_default(),
         is_unread = !is_staged(load, stage),
     );
     Action::new("check_contested_keys", "Look for another row that yields one of these keys.", sql)

@@ -67,7 +67,7 @@ pub(super) enum SpokenFor {
     Perhaps(String),
 }
 
-pub(super) fn spoken_for(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<SpokenFor> {
+pub(super) fn spoken_for(plan: &mut Plan, load: &Load, stage: &Stage, history: Option<&str>) -> Result<SpokenFor> {
     let (design, job, batch, unit) = (load.design, &load.design.job, load.run.batch, load.unit);
     let can_delete =
         job.source.rows == Rows::State && !matches!(job.target.strategy, Strategy::Append | Strategy::Replace);
@@ -77,7 +77,7 @@ pub(super) fn spoken_for(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<
     }
     let purpose = "The keys that this read speaks for, whether or not they are still there.";
     if unit.kind == UnitKind::ComputedKey && row_index::is_current(load) {
-        plan.compare.extend(load.run.can_read_more().then(|| row_index::check_contested(load, stage)));
+        plan.compare.extend(load.run.can_read_more().then(|| row_index::check_contested(load, stage, history)));
         plan.compare.push(view("read_keys", purpose, &row_index::former_keys(load, stage)));
         return Ok(SpokenFor::Keys("dw_read_keys".to_owned()));
     }

@@ -64,7 +64,7 @@ pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
     let formerly_rejected = keys::formerly_rejected(plan, load, &chain.rejected)?;
     plan.doubt = plan.doubt.or(scope::doubt(load)?);
     let groups = scope::groups(load, stage, &mut plan.compare)?;
-    let spoken_for = keys::spoken_for(plan, load, stage)?;
+    let spoken_for = keys::spoken_for(plan, load, stage, history.as_deref())?;
 
     let groups = groups.map(|rows| load.workspace.everywhere().adopt("groups", &rows, &mut plan.compare));
     let workspace = if stage.is_colocated { &Workspace::Session } else { load.workspace };

@@ -201,6 +201,10 @@ impl Intake {
         self.note(relation, Entry::Break, Some(why));
     }
 
+    pub fn enter_partition(&mut self, relation: &str, partition: &str) {
+        self.note(relation, Entry::Partition, Some(partition));
+    }
+
     fn note(&mut self, relation: &str, entry: Entry, text: Option<&str>) {
         if let (Some(table), Some(open)) = (self.tables.get(relation), &mut self.open) {
             let text = text.map(|text| Value::Text(text.as_bytes()));

@@ -164,3 +164,18 @@ fn a_transaction_too_large_to_hold_arrives_whole_or_not_at_all() {
     case.warehouse.expect("select count(*) from siltline.inbox", &["20000"]);
     case.load("d").counts("read: 20000, inserted: 20000");
 }
+
+#[test]
+fn a_computed_key_that_another_row_had_in_passing_stays_with_its_holder() {
+    for method in ["replication", "trigger"] {
+        let case = case(
+            "create table t (id int primary key, v text); alter table t replica identity full;
+             insert into t values (1, 'a'), (2, 'b')",
+        );
+        let target = "target: {strategy: scd2, key: [k], on_delete: close}";
+        case.start("d", &format!("extract: {{method: {method}}}, transform: [{{derive: {{k: lower(v)}}}}], {target}"));
+        commit_each(&case, "update t set v = 'A' where id = 2; update t set v = 'c' where id = 2");
+        case.load("d");
+        case.warehouse.expect("select k, id from d where dw_current order by k", &["a|1", "c|2"]);
+    }
+}

@@ -106,3 +106,10 @@ fn bytes_that_are_not_text_follow_on_bad_value_and_never_stop_the_stream() {
         case.warehouse.expect(&format!("select v from {job} order by id, dw_version"), &["a", "b", "a", "c"]);
     }
 }
+
+#[test]
+fn a_composite_is_refused_where_the_log_and_a_read_would_write_its_times_differently() {
+    let case = case("create type visit as (at timestamptz); create table t (id int primary key, last visit)");
+    let job = "extract: {method: replication, timezone: Asia/Tokyo}, target: {strategy: scd2, key: [id]}";
+    case.refuses(job, "`last`, of a composite");
+}

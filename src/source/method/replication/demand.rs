@@ -10,7 +10,7 @@ use crate::model::unit::UnitKind;
 use crate::source::capture::{mentions, mentions_whole_row};
 use crate::source::log::Survey;
 use crate::source::scan::Scan;
-use crate::sql::{TableName, built, ident};
+use crate::sql::{TableName, Zone, built, ident};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
@@ -132,6 +132,12 @@ fn refuse_unjudged(scan: &Scan, used: &[&Column], columns: &[&Column]) -> Result
     if let Some(column) = columns.iter().find(|column| column.ty.is_array() && column.ty.element().is("money")) {
         let message = format!("`replication` cannot read `{}`, an array of money", column.name);
         return Err(Error::invalid_job("source", message).hint("Leave it out with `source.exclude`, or use `trigger`."));
+    }
+    // These travel as text, in which the log writes any `timestamptz` in UTC, and a read in the job's zone.
+    let is_composite = |column: &&&Column| column.portability == Portability::Local && column.labels.is_empty();
+    if let Some(column) = columns.iter().find(is_composite).filter(|_| scan.request.extract.zone() != Zone::UTC) {
+        let message = format!("`replication` reads `{}`, of a composite or custom type, only in UTC", column.name);
+        return Err(Error::invalid_job("extract.timezone", message).hint("Leave out the zone or the column."));
     }
     let Some(condition) = &scan.deleted_when else { return Ok(()) };
     let compares_otherwise = |column: &Column| !travels_unchanged(column) || scan.syntax.exact("", column).is_some();

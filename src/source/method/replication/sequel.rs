@@ -121,15 +121,15 @@ impl<'a> Sequel<'a> {
     }
 
     fn gap(&self, earlier: &InboxMark, span: &Span, reader: &Reader, kinds: &[Kind]) -> Option<Gap> {
-        let is = |entry| kinds.iter().find(|kind| kind.entry() == entry && kind.partition().is_none());
-        let mut written = kinds.iter().filter_map(Kind::partition);
+        let is = |entry| kinds.iter().find(|kind| kind.entry() == entry);
+        let mut written = kinds.iter().filter(|kind| kind.entry() == Entry::Partition).flat_map(|kind| &kind.note);
         match is(Entry::Break) {
             _ if earlier.capture != span.capture.id => Gap::new("the table's changes were not being kept", true),
             _ if span.capture.complete_from > earlier.read => {
                 Gap::new(span.capture.gap.as_deref().unwrap_or_default(), true)
             }
             _ if let Some(gap) = self.change_since(earlier) => Some(gap),
-            Some(kind) => Gap::new(kind.reason.as_deref().unwrap_or_default(), false),
+            Some(kind) => Gap::new(kind.note.as_deref().unwrap_or_default(), false),
             None if is(Entry::Truncation).is_some() => Gap::new("the table was truncated", false),
             None if written.any(|part| !earlier.parts.contains_key(part)) => {
                 Gap::new("rows were written to a new partition", false)
@@ -189,8 +189,7 @@ impl<'a> Sequel<'a> {
         if reads_rows {
             let Some(cut) = span.cut(pool).await? else { return Ok(None) };
             let loads_images = request.every_state || (way == Way::Rows && resumes);
-            let is_disturbed =
-                |kind: &Kind| matches!(kind.entry(), Entry::Truncation | Entry::Break) && kind.partition().is_none();
+            let is_disturbed = |kind: &Kind| matches!(kind.entry(), Entry::Truncation | Entry::Break);
             // Where a row's images cannot stand in for it, the snapshot must be of one very place in the log.
             let is_overlaid = loads_images && !cut.is_exact;
             if is_overlaid {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pg_walstream::{ColumnData, ColumnInfo, LogicalReplicationMessage as Message, TupleData};
 
 use crate::error::Result;
-use crate::model::inbox::{LoggedColumn, PARTITION};
+use crate::model::inbox::LoggedColumn;
 use crate::source::log::{Intake, Value};
 use crate::source::postgres::rows::{FIRST_WITH_INFINITE_INTERVALS, Leniency};
 use crate::source::session::unexpected;
@@ -65,7 +65,7 @@ impl Decoder {
             return Err(unexpected("a change does not fit its table"));
         }
         for partition in self.described.drain(..).filter(|described| described != id) {
-            intake.interrupt(&table.relation, &format!("{PARTITION}{partition}"));
+            intake.enter_partition(&table.relation, &partition.to_string());
         }
         let (old, new) = (old.map(|row| self.values(table, row, true)), new.map(|row| self.values(table, row, false)));
         intake.change(&table.relation, &table.columns, old.as_deref(), new.as_deref());
