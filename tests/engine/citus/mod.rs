@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use serde_json::Value;
 
 use self::cluster::Nodes;
+use super::replication::{columns, states, values as logged_values};
 use super::star::{assertions, joins, keys, reverts, upstream};
 use super::*;
 use crate::support::{Cluster, Rig};
@@ -76,6 +77,12 @@ macro_rules! on_citus {
 }
 
 on_citus! {
+    states::each_commit_leaves_one_version_dated_by_that_commit,
+    states::a_dry_run_counts_what_a_revert_brings_back,
+    states::a_truncation_ends_every_key_at_its_commit,
+    states::a_computed_key_that_another_row_had_in_passing_stays_with_its_holder,
+    logged_values::a_large_value_that_has_since_been_replaced_comes_from_what_was_loaded,
+    columns::states_on_both_sides_of_a_change_of_columns_are_kept,
     keys::a_member_that_is_deleted_stops_no_job_and_draws_a_warning,
     assertions::a_failed_assertion_leaves_the_target_and_the_checkpoint,
     joins::a_chain_of_joins_is_followed_under_every_method,

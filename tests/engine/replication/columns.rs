@@ -3,7 +3,7 @@
 use super::{HISTORY, JOB, TABLE, case, commit_each};
 
 #[test]
-fn states_on_both_sides_of_a_change_of_columns_are_kept() {
+pub fn states_on_both_sides_of_a_change_of_columns_are_kept() {
     let case = case(
         "create table t (id int primary key, spare int, w varchar(3), n int); insert into t values (1, 0, 'a', 0)",
     );

@@ -1,12 +1,12 @@
 //! `replication` from PostgreSQL.
 
-mod columns;
+pub mod columns;
 mod edits;
 mod recovery;
 mod setup;
-mod states;
+pub mod states;
 mod storm;
-mod values;
+pub mod values;
 
 use super::case::Case;
 use super::citus;

@@ -4,7 +4,7 @@ use super::{HISTORY, JOB, TABLE, case, commit_each, on};
 use crate::support::{Cluster, assert_contains};
 
 #[test]
-fn each_commit_leaves_one_version_dated_by_that_commit() {
+pub fn each_commit_leaves_one_version_dated_by_that_commit() {
     let server = Cluster::logical();
     server.configure("track_commit_timestamp = on");
     server.restart();
@@ -43,7 +43,7 @@ fn a_run_loads_a_commit_that_has_yet_to_be_flushed() {
 }
 
 #[test]
-fn a_dry_run_counts_what_a_revert_brings_back() {
+pub fn a_dry_run_counts_what_a_revert_brings_back() {
     let case = case(TABLE);
     case.job("d", JOB);
     case.untouched("d", "dry_run: true").counts("inserted: 1");
@@ -61,7 +61,7 @@ fn a_dry_run_counts_what_a_revert_brings_back() {
 }
 
 #[test]
-fn a_truncation_ends_every_key_at_its_commit() {
+pub fn a_truncation_ends_every_key_at_its_commit() {
     let case = case(&format!("{TABLE} insert into t values (2, 'x')"));
     case.start("d", JOB);
     case.source.exec("update t set v = 'b' where id = 1");
@@ -166,7 +166,7 @@ fn a_transaction_too_large_to_hold_arrives_whole_or_not_at_all() {
 }
 
 #[test]
-fn a_computed_key_that_another_row_had_in_passing_stays_with_its_holder() {
+pub fn a_computed_key_that_another_row_had_in_passing_stays_with_its_holder() {
     for method in ["replication", "trigger"] {
         let case = case(
             "create table t (id int primary key, v text); alter table t replica identity full;

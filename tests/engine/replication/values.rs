@@ -52,7 +52,7 @@ fn a_large_value_that_an_update_leaves_alone_is_kept_through_changes_of_key() {
 }
 
 #[test]
-fn a_large_value_that_has_since_been_replaced_comes_from_what_was_loaded() {
+pub fn a_large_value_that_has_since_been_replaced_comes_from_what_was_loaded() {
     let case = case(LARGE);
     case.start("copy", JOB);
     case.start("d", &sized());
