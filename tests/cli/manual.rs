@@ -10,7 +10,8 @@ use nix::unistd::{User, geteuid};
 use super::private_server::folder;
 use super::{Ended, execute, piped};
 use crate::support::{
-    Cluster, Launch, Rig, assert_contains, code_blocks, postgres_bin, siltline, unused_port, wait_until, yaml,
+    Cluster, Launch, MySqlServer, Rig, assert_contains, code_blocks, postgres_bin, siltline, unused_port, wait_until,
+    yaml,
 };
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
@@ -29,6 +30,7 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/cookbook.md", &["sh", "yaml"]),
     ("docs/jobs.md", &["yaml"]),
     ("docs/migrating.md", &["sh", "yaml"]),
+    ("docs/mysql.md", &["ini"]),
     // The SQL is in `service::access`.
     ("docs/operations.md", &["ini", "sh", "sql", "yaml"]),
     ("docs/projects.md", &["sh", "yaml"]),
@@ -229,6 +231,17 @@ fn the_replication_page() {
     execute(rig.cli(&["connections", "shop"]), "").ok().says("Ready for `replication`");
     execute(rig.cli(&["connections"]), "").ok().says("RETAINED LOG");
     execute(rig.cli(&["jobs"]), "").ok().says("continuous, lag");
+}
+
+#[test]
+fn the_settings_for_the_binary_log() {
+    let settings = &code_blocks("docs/mysql.md", "ini")[0];
+    let options = settings.lines().filter(|line| !line.starts_with('#'));
+    let options = options.map(|line| format!("--{}", line.replace(" = ", "="))).collect_vec();
+    let server = MySqlServer::new(&options.iter().map(String::as_str).collect_vec());
+    let (source, rig) = (server.database(), rig());
+    rig.connection("shop", source.url());
+    execute(rig.cli(&["connections", "shop"]), "").ok().says("Ready for `replication`");
 }
 
 #[test]

@@ -53,11 +53,13 @@ pub fn fill(load: &Load, images: &Images, stage: &str, by: &[Column]) -> Vec<Act
                 .earlier
                 .as_ref()
                 .map(|earlier| ("Or from an earlier image.", in_inbox(column, &is_unsent, earlier, by))),
-            in_target(load, column, by)
-                .filter(|_| images.earlier.is_some())
-                .map(|found| ("Or from the target.", found)),
         ];
         actions.extend(places.into_iter().flatten().map(take));
+        // Citus lets no update of a local table read the target.
+        if let Some(found) = in_target(load, column, &is_unsent, by).filter(|_| images.earlier.is_some()) {
+            actions.extend(temporary(&format!("loaded_{at}"), "What the target has of the rest.", &found));
+            actions.push(take(("Take that.", format!("TABLE dw_loaded_{at}"))));
+        }
     }
     actions
 }
@@ -130,7 +132,7 @@ fn in_inbox(column: &Column, is_unsent: &str, earlier: &str, by: &[Column]) -> S
 }
 
 /// Only a copy that every change of the source's row has reached will do.
-fn in_target(load: &Load, column: &Column, by: &[Column]) -> Option<String> {
+fn in_target(load: &Load, column: &Column, is_unsent: &str, by: &[Column]) -> Option<String> {
     let (design, table) = (load.design, load.table);
     let copy = |read: &Column| design.copy_of(&read.name, "").ok().filter(|copy| copy.ty == read.wire_type());
     let value = copy(column).filter(|copy| matches!(table.field(copy).role, Role::Tracked | Role::Overwritten))?;
@@ -139,7 +141,8 @@ fn in_target(load: &Load, column: &Column, by: &[Column]) -> Option<String> {
     let is_faithful = design.fit.exists && !design.is_new_to_target && !design.job.drops_rows() && table.is_versioned();
     is_faithful.then(|| {
         render!(
-            "SELECT dw_id, {value}\n  FROM {IMAGES} AS image\n  JOIN {table} AS target\n   {on}",
+            "SELECT dw_id, {value}\n  FROM {IMAGES} AS image\n  JOIN {table} AS target\n   {on}\n WHERE image.{is_unsent}",
+            is_unsent,
             value = qualified([value], "target"),
             IMAGES,
             table = table.sql,

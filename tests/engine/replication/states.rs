@@ -68,7 +68,9 @@ pub fn a_truncation_ends_every_key_at_its_commit() {
     case.source.exec("begin; update t set v = 'void'; truncate t; insert into t values (2, 'x'), (3, 'new'); commit");
     case.change("d", "insert into t values (1, 'b')");
     case.warehouse.expect(HISTORY, &["1|a|f", "1|b|f", "1|b|t", "2|x|t", "3|new|t"]);
-    case.change("d", "truncate t").counts("deleted: 3");
+    case.source.exec("truncate t");
+    case.fails("d", "guard_tripped");
+    case.load_with("d", "force: true").counts("read: 0, deleted: 3");
 }
 
 #[test]

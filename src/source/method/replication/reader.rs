@@ -63,9 +63,9 @@ impl Slots {
         Self { layout_id: *layout_id, of: demand.columns.iter().map(slot).collect() }
     }
 
-    /// Those that the stream would give the table's next change.
+    /// Those that the stream would give the table's next change. No entry has this id: one without a row has 0.
     pub fn present(demand: &Demand) -> Self {
-        Self { layout_id: 0, of: (1..=demand.columns.len()).map(Some).collect() }
+        Self { layout_id: 1, of: (1..=demand.columns.len()).map(Some).collect() }
     }
 
     pub fn is_whole(&self) -> bool {
