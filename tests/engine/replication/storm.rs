@@ -109,7 +109,7 @@ fn write<C: Driver>(session: &Database<C>, number: u64, mut random: StdRng, chan
     while !is_over.load(Relaxed) {
         let [id, other] = [(); 2].map(|()| random.random_range(0..KEYS) * WRITERS + number);
         let n = changes.fetch_add(1, Relaxed);
-        let body = format!("repeat(md5('{n}'), 100)");
+        let body = format!("repeat('{n:032}', 100)");
         let is_free = format!("not exists (select 1 from (select id from t where id = {id} limit 1) as taken)");
         let change = match random.random_range(0..10) {
             0 => format!("delete from t where id = {id}"),
@@ -118,7 +118,7 @@ fn write<C: Driver>(session: &Database<C>, number: u64, mut random: StdRng, chan
             3..6 => format!("insert into t select {id}, {n}, {body} from (select 1) as one where {is_free}"),
             _ => format!("update t set n = {n} where id = {id}"),
         };
-        let noted = format!("insert into states select id, n, md5(body) from t where id = {id} and n = {n}");
+        let noted = format!("insert into states select id, n, right(body, 32) from t where id = {id} and n = {n}");
         let end = if random.random_bool(0.9) { "commit" } else { "rollback" };
         let begun = session.try_rows(&format!("begin; {change}; {noted}"));
         sleep(Duration::from_micros(random.random_range(0..6000)));
@@ -130,12 +130,13 @@ fn write<C: Driver>(session: &Database<C>, number: u64, mut random: StdRng, chan
 
 fn judge<C: Driver>(case: &Case, source: &Database<C>, latecomers: u32, fault: u32) {
     let states = source.rows("select id, n, body from states order by id, n");
-    let present = source.rows("select id, n, md5(body) from t order by id");
+    let present = source.rows("select id, n, right(body, 32) from t order by id");
     let key = |state: &String| state.split('|').next().unwrap().to_owned();
     for job in ["d".to_owned()].into_iter().chain((0..latecomers).map(|number| format!("late_{number}"))) {
         case.load(&job);
-        let loaded =
-            |rows| case.warehouse.rows(&format!("select id, n, md5(body) from {job} {rows} order by id, dw_version"));
+        let loaded = |rows| {
+            case.warehouse.rows(&format!("select id, n, right(body, 32) from {job} {rows} order by id, dw_version"))
+        };
         assert_eq!(loaded("where dw_current"), present, "{job}, after fault {fault}");
         // A job that began late has each key's states from some point on.
         let history = loaded("");
