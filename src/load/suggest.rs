@@ -63,6 +63,8 @@ impl Loader {
         if let Some(existing) = &existing {
             habits::adopt(&mut warehouse, &mut job.target, &source, existing).await?;
         }
+        // What follows takes another from the pool.
+        drop(warehouse);
         if self.suits_replication(connection, &source, &job).await? {
             job.extract = Extract { method: MethodName::Replication, ..Extract::default() };
         }

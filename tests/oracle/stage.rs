@@ -1,12 +1,16 @@
 //! The databases and daemons on which one player plays job after job.
 
 use std::ops::Deref;
+use std::sync::LazyLock;
 
 use crate::support::{Cluster, Daemon, Db, Launch};
 
 /// The dimension that jobs look up. It lacks team 3.
 const TEAMS: &str = "create table teams (id int primary key, name text, note text);
                      insert into teams select n, 'team ' || n from generate_series(1, 600) as n where n <> 3";
+
+/// A star's sources lie in its warehouse, and may be replicated.
+static WAREHOUSES: LazyLock<Cluster> = LazyLock::new(Cluster::logical);
 
 /// Players share no source, because a run waits for the transactions that are open in it.
 pub struct Stage {
@@ -47,7 +51,7 @@ pub struct Warehouse {
 
 impl Warehouse {
     fn new(source: &Db, short_cuts: Option<&'static str>) -> Self {
-        let db = Cluster::shared().database();
+        let db = WAREHOUSES.database();
         let daemon = serve(&db, short_cuts);
         daemon.connection("src", source.url());
         daemon
@@ -58,7 +62,7 @@ impl Warehouse {
 
     pub fn dump_and_restore(&mut self) {
         self.daemon.kill();
-        let restored = Cluster::shared().database();
+        let restored = WAREHOUSES.database();
         self.db.copy_to(&restored);
         self.daemon = serve(&restored, self.short_cuts);
         self.db = restored;
