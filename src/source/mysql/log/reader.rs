@@ -14,6 +14,8 @@ use super::place;
 use crate::wire::dump::{Dump, Fault};
 
 const CHECKSUM: usize = 4;
+/// Bytes at the end of an event, where its checksum and its newest values are.
+const WITNESSED: usize = 128;
 /// Between two reads that bring little. Waking for each event would cost both ends more than the event does.
 const BREATH: Duration = Duration::from_millis(1);
 
@@ -22,9 +24,9 @@ pub struct Reader {
     has_checksums: bool,
     payload: Option<BufReader<Decoder<'static, io::Cursor<Bytes>>>>,
     next_read: Instant,
-    /// The last event that has a place of its own, as it was sent.
-    last: Bytes,
-    /// Where that ends.
+    /// The last two events of the file that have places of their own, as they were sent, and where each starts.
+    recent: [Option<(u64, Bytes)>; 2],
+    /// Where the last one ends.
     pub end: u64,
     /// It is one with which a server ends a file in good order.
     pub has_closed_file: bool,
@@ -42,13 +44,12 @@ fn has_sound_checksum(whole: &[u8]) -> bool {
 
 impl Reader {
     pub fn new(dump: Dump) -> Self {
-        let (next_read, last) = (Instant::now(), Bytes::new());
         Self {
             dump,
             has_checksums: false,
             payload: None,
-            next_read,
-            last,
+            next_read: Instant::now(),
+            recent: [None, None],
             end: 0,
             has_closed_file: false,
             file_time: 0,
@@ -57,12 +58,18 @@ impl Reader {
 
     /// Where the last event starts.
     pub fn start(&self) -> u64 {
-        self.end.saturating_sub(self.last.len() as u64)
+        self.recent[1].as_ref().map_or(self.end, |(start, _)| *start)
     }
 
-    /// Tells the last event from whatever another log may have in its place.
-    pub fn digest(&self) -> u64 {
-        big_endian(&Sha256::digest(&self.last[..self.last.len().min(256)])[..6])
+    /// Where the last two start, and what tells them from whatever another log may have in their place.
+    /// A commit alone would not: two pasts may have the same one, if they reach it within one second.
+    pub fn witness(&self) -> Option<(u64, u64)> {
+        let mut digest = Sha256::new();
+        for (_, event) in self.recent.iter().flatten() {
+            digest.update(&event[..HEADER]);
+            digest.update(&event[event.len().saturating_sub(WITNESSED)..]);
+        }
+        self.recent.iter().flatten().next().map(|(start, _)| (*start, big_endian(&digest.finalize()[..6])))
     }
 
     /// Passes over the rest of a compressed transaction.
@@ -123,7 +130,9 @@ impl Reader {
             event.body.truncate(event.body.len().checked_sub(CHECKSUM).filter(|_| has_sound_checksum(&whole))?);
         }
         self.end = end_after(self.end, size, end).filter(|_| size as usize == whole.len())?;
-        self.last = whole;
+        let start = self.end - u64::from(size);
+        let earlier = self.recent[1].take().filter(|(at, _)| place::start_of_file(*at) == place::start_of_file(start));
+        self.recent = [earlier, Some((start, whole))];
         self.has_closed_file = matches!(kind, Kind::Rotate | Kind::Stop);
         if kind == Kind::Payload {
             self.payload = Some(BufReader::new(Decoder::with_buffer(io::Cursor::new(compressed(&event.body)?)).ok()?));

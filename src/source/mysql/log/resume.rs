@@ -31,7 +31,7 @@ pub struct Bookmark {
     server: String,
     /// The second in which the file of the stream's place was begun. Each start of a server begins a file.
     file_time: u32,
-    /// The place and the digest of the event that ends there.
+    /// The place and the digest of the events that end there.
     witness: Option<(u64, u64)>,
     /// A dump could not read on from there.
     #[serde(default)]
@@ -49,7 +49,7 @@ enum Obstacle {
 
 impl Bookmark {
     pub fn advance(&mut self, reader: &Reader) {
-        (self.file_time, self.witness) = (reader.file_time, Some((reader.start(), reader.digest())));
+        (self.file_time, self.witness) = (reader.file_time, reader.witness());
         self.has_stumbled = false;
     }
 
@@ -135,7 +135,7 @@ impl Dialler<'_> {
                     }
                     if reader.end == place {
                         reader.skip_payload();
-                        return Ok(witness.is_none_or(|(_, digest)| digest == reader.digest()).then_some(reader));
+                        return Ok((witness.is_none() || witness == reader.witness()).then_some(reader));
                     }
                 }
                 Err(Fault::Unreadable(_)) => return Ok(None),
