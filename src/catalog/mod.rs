@@ -9,6 +9,7 @@ pub mod connections;
 pub mod inbox;
 pub mod jobs;
 pub mod journal;
+pub mod ledger;
 pub mod looks;
 pub mod origins;
 pub mod pending;

@@ -19,7 +19,7 @@ pub(super) async fn note(conn: &mut PgConnection, name: &str, job: &Job) -> Resu
         .bind(name)
         .bind(job.target.table.to_string())
         .bind(&job.source.connection)
-        .bind(job.source.table.as_ref().map(ToString::to_string).unwrap_or_default())
+        .bind(job.source.origin().as_ref().map(ToString::to_string).unwrap_or_default())
         .execute(conn)
         .await?;
     Ok(())

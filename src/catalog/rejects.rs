@@ -45,3 +45,23 @@ pub async fn record_undecodable(
     query.bind(run_id).bind(target_id).bind(BAD_VALUE).bind(times).execute(conn).await?;
     Ok(())
 }
+
+/// A run's rejects, to be `put_back` once the transaction that found them is taken back.
+pub async fn take_out(conn: &mut PgConnection, run_id: i64) -> Result<Option<String>> {
+    let query = sqlx::query_scalar(
+        "SELECT json_agg(reject ORDER BY id)::text FROM siltline.run_rejects AS reject WHERE run_id = $1",
+    );
+    Ok(query.bind(run_id).fetch_one(conn).await?)
+}
+
+pub async fn put_back(conn: &mut PgConnection, run_id: i64, target_id: i64, rejects: &str) -> Result<()> {
+    let query = sqlx::query(
+        "WITH added AS (
+             INSERT INTO siltline.rejects (target_id, check_name, content, key, unit)
+             SELECT $2, check_name, content, key, unit FROM json_populate_recordset(NULL::siltline.rejects, $3::json)
+             RETURNING id)
+         INSERT INTO siltline.rejections SELECT $1, $2, range_agg(int8range(id, id, '[]')) FROM added",
+    );
+    query.bind(run_id).bind(target_id).bind(rejects).execute(conn).await?;
+    Ok(())
+}

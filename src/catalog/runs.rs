@@ -10,6 +10,7 @@ use sqlx::{FromRow, PgConnection, PgExecutor, QueryBuilder};
 
 use super::codec::{json, variant};
 use crate::error::{Code, Error, Result};
+use crate::model::files::FileRead;
 use crate::model::report::{Counts, Report, Sample, Statement, Warning};
 use crate::model::run::{FailedAttempt, Run, RunError, Status};
 use crate::model::task::{RunRequest, Task};
@@ -42,6 +43,9 @@ pub struct Record {
     counts: Option<Json<Counts>>,
     warnings: Json<Vec<Warning>>,
     samples: Json<Vec<Sample>>,
+    /// Only one run at a time is read with them.
+    #[sqlx(default)]
+    files: Option<Json<Vec<FileRead>>>,
     error: Option<Json<Error>>,
     failed_attempts: Vec<Json<Fault>>,
 }
@@ -83,6 +87,7 @@ impl Record {
             rows: self.counts.unwrap_or_default().0,
             warnings: self.warnings.iter().map(|warning| warning.text(with_values)).collect(),
             samples: if with_values { self.samples.0 } else { Vec::new() },
+            files: self.files.map(|Json(files)| files).unwrap_or_default(),
             error: self.error.map(|Json(error)| RunError::new(error, with_values)),
             failed_attempts: failed_attempts.collect(),
         })
@@ -99,7 +104,7 @@ pub struct Filter<'a> {
 }
 
 pub async fn find(db: impl PgExecutor<'_>, id: i64, with_values: bool) -> Result<Option<Run>> {
-    let mut query = QueryBuilder::new(SELECT);
+    let mut query = QueryBuilder::new(SELECT.replacen("SELECT", "SELECT files,", 1));
     let record = query.push(" WHERE id = ").push_bind(id).build_query_as::<Record>().fetch_optional(db).await?;
     record.map(|record| record.into_run(with_values)).transpose()
 }
@@ -154,7 +159,7 @@ pub async fn succeed(conn: &mut PgConnection, task: &Task, report: &Report) -> R
     let done = sqlx::query(
         "UPDATE siltline.runs
             SET status = 'succeeded', finished_at = clock_timestamp(),
-                counts = $3::json, warnings = $4::json, statements = $5::json, samples = $6::json
+                counts = $3::json, warnings = $4::json, statements = $5::json, samples = $6::json, files = $7::json
           WHERE id = $1 AND attempt = $2 AND status = 'running' AND NOT cancel_requested",
     )
     .bind(task.run_id)
@@ -163,6 +168,7 @@ pub async fn succeed(conn: &mut PgConnection, task: &Task, report: &Report) -> R
     .bind(json(&report.warnings))
     .bind(json(&report.statements))
     .bind(json(&report.samples))
+    .bind((!report.files.is_empty()).then(|| json(&report.files)))
     .execute(conn)
     .await?;
     match done.rows_affected() {

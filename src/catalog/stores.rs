@@ -40,7 +40,9 @@ fn forget_turns(condition: &str) -> String {
 pub async fn revert(conn: &mut PgConnection, target_id: i64, run_id: i64) -> Result<()> {
     let query = sqlx::query(
         "WITH reopened AS (UPDATE siltline.pending SET settled_by = NULL WHERE target_id = $1 AND settled_by >= $2),
-              unnoted AS (DELETE FROM siltline.unfilled WHERE target_id = $1 AND run_id >= $2)
+              unnoted AS (DELETE FROM siltline.unfilled WHERE target_id = $1 AND run_id >= $2),
+              untaken AS (DELETE FROM siltline.ledger WHERE target_id = $1 AND run_id >= $2),
+              retaken AS (UPDATE siltline.ledger SET settled_by = NULL WHERE target_id = $1 AND run_id < $2 AND settled_by >= $2)
          UPDATE siltline.unfilled SET settled_by = NULL WHERE target_id = $1 AND run_id < $2 AND settled_by >= $2",
     );
     query.bind(target_id).bind(run_id).execute(conn).await?;
@@ -100,7 +102,7 @@ async fn expire_store(conn: &mut PgConnection, store: Store, keep: Duration) -> 
             ),
             "DELETE FROM siltline.rejects WHERE (id <@ (SELECT range_agg(ids) FROM siltline.rejections)) IS NOT TRUE".to_owned(),
         ],
-        Store::Pending | Store::Unfilled => {
+        Store::Pending | Store::Unfilled | Store::Ledger => {
             vec![format!("DELETE FROM {} AS stored WHERE {}", store.table(0).sql(), is_final("settled_by", "stored.target_id"))]
         }
         Store::Events => {

@@ -68,3 +68,14 @@ pub async fn oldest_position(conn: &mut PgConnection, job: &str) -> Result<Optio
     );
     Ok(query.bind(job).fetch_optional(conn).await?.map(|Json(position)| position))
 }
+
+/// The target has gained this many columns since the run kept its first rows.
+pub async fn pad(conn: &mut PgConnection, run_id: i64, columns: usize) -> Result<()> {
+    let query = sqlx::query(
+        "UPDATE siltline.undo_rows
+            SET images = ARRAY(SELECT left(image, -1) || repeat(',', $2) || ')' FROM unnest(images) AS image)
+          WHERE run_id = $1 AND images IS NOT NULL AND $2 > 0",
+    );
+    query.bind(run_id).bind(columns as i32).execute(conn).await?;
+    Ok(())
+}

@@ -77,6 +77,9 @@ fn list(connections: &Page<ConnectionView>) -> String {
 }
 
 fn describe(Server { version, database, user, standby, tls, replication_needs }: &Server) -> String {
+    if user.is_empty() {
+        return format!("{version}: {database}");
+    }
     let (role, link) = (if *standby { ", a standby" } else { "" }, if *tls { "over TLS" } else { "without TLS" });
     let needs: String = replication_needs.iter().map(|need| format!("\n  {}. {}", need.problem, need.remedy)).collect();
     let readiness = if needs.is_empty() { "Ready for `replication`." } else { "Not ready for `replication`:" };

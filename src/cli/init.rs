@@ -18,7 +18,7 @@ use crate::sql::TableName;
 pub struct Init {
     /// A saved connection, or with --url-env or --url-file a new one
     connection: String,
-    /// [default: all of the connection's tables]
+    /// In a folder, a pattern such as 'customers_*.csv' [default: all of the connection's tables, or files]
     #[arg(value_name = "TABLE", value_parser = table_name)]
     tables: Vec<TableName>,
     /// Load into this table. If it holds history already, the job takes that over
@@ -39,7 +39,13 @@ pub struct Init {
 }
 
 fn table_name(text: &str) -> Result<TableName, String> {
-    TableName::try_from(text.to_owned())
+    // A pattern for files may have any number of dots.
+    let is_pattern =
+        !text.contains('"') && (text.contains(['*', '/']) || text.ends_with(".gz") || text.ends_with(".zst"));
+    TableName::try_from(text.to_owned()).or_else(|fault| match is_pattern {
+        true => Ok(TableName { schema: None, name: text.to_owned() }),
+        false => Err(fault),
+    })
 }
 
 pub async fn init(client: &Client, options: Init) -> Result<()> {
@@ -59,8 +65,8 @@ pub async fn init(client: &Client, options: Init) -> Result<()> {
     }
     if tables.is_empty() {
         let all: Page<SourceTable> = client.get(&["connections", &connection, "tables"]).reply().await?;
-        tables = all.items.into_iter().filter(|found| found.kind == "table").map(|found| found.name).collect();
-        ensure!(!tables.is_empty(), "the connection `{connection}` shows no tables");
+        tables = all.items.into_iter().filter(|found| found.kind != "view").map(|found| found.name).collect();
+        ensure!(!tables.is_empty(), "the connection `{connection}` shows no tables, and no files");
     }
     let wish = SuggestionRequest { tables, target, schema, prefix };
     let Suggestions { jobs } = client.post(&["connections", &connection, "suggestions"]).json(&wish).reply().await?;

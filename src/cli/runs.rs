@@ -98,6 +98,9 @@ pub async fn rejects(client: &Client, Id { run }: Id) -> Result<()> {
     })
 }
 
+/// `--json` has them all.
+const SHOWN_FILES: usize = 10;
+
 pub fn describe(run: &Run) -> String {
     let mut summary = format!("{}: {} {} {}", run.job, run.kind(), run.id, run.status);
     if run.status.is_final() && run.started_at.is_some() {
@@ -111,6 +114,9 @@ pub fn describe(run: &Run) -> String {
         details.push(format!("{}: {}", error.code, error.message));
         details.extend(error.hint.iter().map(|hint| format!("hint: {hint}")));
     }
+    let shown = run.files.iter().take(SHOWN_FILES);
+    details.extend(shown.map(|file| format!("file: {}, {} read", file.name, HumanCount(file.rows.unsigned_abs()))));
+    details.extend(run.files.len().checked_sub(SHOWN_FILES + 1).map(|more| format!("and {} more files", more + 1)));
     details.extend(run.samples.iter().map(|Sample { change, row, columns }| match columns.is_empty() {
         true => format!("{change}: {row}"),
         false => format!("{change} ({}): {row}", columns.join(", ")),

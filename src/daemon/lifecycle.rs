@@ -23,6 +23,7 @@ use crate::service::metrics::Metrics;
 use crate::service::notify::AllowedHosts;
 use crate::service::signals::Signals;
 use crate::service::{Lookups, Service};
+use crate::source::Reach;
 use crate::wire::postgres::Endpoint;
 
 /// How long each of the last steps of a shutdown may take.
@@ -62,7 +63,7 @@ impl Daemon {
             loader: Loader::new(
                 warehouse.clone(),
                 loader_pool.clone(),
-                settings.secrets_dir.clone(),
+                Reach { secrets_dir: settings.secrets_dir.clone(), file_roots: settings.file_roots.clone() },
                 settings.keep_undo.duration(),
                 settings.short_cuts,
             ),

@@ -30,6 +30,9 @@ pub struct Settings {
     /// The folder beneath which a connection's `url_file` must lie
     #[arg(long, env = "SILTLINE_SECRETS_DIR", value_name = "DIR")]
     pub secrets_dir: Option<PathBuf>,
+    /// The folders beneath which a file:// connection must lie
+    #[arg(long, env = "SILTLINE_FILE_ROOTS", value_name = "DIRS", value_delimiter = ',')]
+    pub file_roots: Vec<PathBuf>,
     /// The hosts that webhooks may go to, each HOST or HOST:PORT
     #[arg(long, env = "SILTLINE_WEBHOOK_HOSTS", value_name = "HOSTS", value_delimiter = ',')]
     #[arg(requires = "webhook_secret")]

@@ -24,6 +24,7 @@ pub async fn transfer(
     progress: &Progress,
 ) -> Result<i64> {
     let (mut taken, is_list) = (0, matches!(action.effect, Effect::ListChanges));
+    let earlier = progress.update(|report| report.rows.read);
     record_statement(progress, rows.statement, async {
         let read = rows.chunks.inspect_ok(|chunk| {
             let rows = match binary {
@@ -49,7 +50,7 @@ pub async fn transfer(
             Ok::<_, Error>(Some(copy.finish().await?.cast_signed()))
         })
         .await?;
-        Ok::<_, Error>(Some(if is_list { taken } else { progress.update(|report| report.rows.read) }))
+        Ok::<_, Error>(Some(if is_list { taken } else { progress.update(|report| report.rows.read) - earlier }))
     })
     .await?;
     Ok(taken)

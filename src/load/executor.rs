@@ -39,6 +39,8 @@ pub struct Executor<'a> {
     tally: Tally,
     rows_added: i64,
     journaled: Option<i64>,
+    /// What the run's earlier batches have counted.
+    earlier: Counts,
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +91,7 @@ impl<'a> Executor<'a> {
             tally,
             rows_added,
             journaled,
+            earlier: run.series.map(|_| progress.update(|report| report.rows)).unwrap_or_default(),
         }
     }
 
@@ -173,7 +176,7 @@ impl<'a> Executor<'a> {
     fn count(&self, change: impl FnOnce(&mut Counts)) -> Counts {
         self.progress.update(|report| {
             change(&mut report.rows);
-            report.rows
+            report.rows.since(self.earlier)
         })
     }
 
@@ -233,7 +236,8 @@ impl<'a> Executor<'a> {
                 }
                 let by_check = catalog::rejects::counts(self.conn, self.run.id).await?;
                 let rejected = by_check.iter().map(|(_, count)| count).sum();
-                if self.count(|counts| counts.rejected = rejected).rejected > i64::from(self.design.job.max_rejects()) {
+                self.count(|counts| counts.rejected = rejected);
+                if rejected > i64::from(self.design.job.max_rejects()) {
                     return Err(verdict::too_many_rejects(&self.design.job, &by_check));
                 }
             }
@@ -319,12 +323,14 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Attaching locks the default partition, so for a table that others may be reading it commits at once.
+    /// Attaching locks the default partition, so for a table that others may be reading it commits at once, unless the
+    /// run has itself made the table, or written to it.
     async fn add_partitions(&mut self, partitions: &Partitions, missing: &[PgRow]) -> Result<()> {
         if missing.len() > Partitions::MOST {
             return Err(verdict::too_many_partitions(partitions, missing.len()));
         }
-        let mut own = match self.design.fit.exists && !missing.is_empty() {
+        let is_held = self.run.series.is_some_and(|series| series.is_trial || !series.is_first);
+        let mut own = match self.design.fit.exists && !missing.is_empty() && !is_held {
             true => Some(self.loader.connect().await?),
             false => None,
         };

@@ -11,6 +11,7 @@ use super::record::record;
 use super::verdict::counted;
 use crate::catalog::journal::{self, Head};
 use crate::error::Result;
+use crate::model::checkpoint::Checkpoint;
 use crate::model::journal::{Revisit, Seen, Sighting, Turns};
 use crate::model::report::Progress;
 use crate::model::shape::Column;
@@ -116,6 +117,11 @@ fn compared(reference: &Reference, head: Option<&Head>) -> Option<Vec<Column>> {
 }
 
 impl News {
+    /// Whether no table has changed since `last`.
+    pub fn is_quiet(&self, last: Option<&Checkpoint>) -> bool {
+        last.is_some_and(|last| last.seen == self.seen)
+    }
+
     async fn heed(
         &mut self,
         conn: &mut PgConnection,

@@ -103,7 +103,7 @@ impl Loader {
     }
 
     async fn look(&self, conn: &mut PgConnection, connection: Option<&Connection>, job: Named<'_>) -> Result<Outlook> {
-        let mut source = self.sources.extractor(&job.1.source.connection, connection).await?;
+        let mut source = self.open_by(connection, conn, job, None).await?.source;
         let shapes = prepare::describe(&mut *source, job.1).await?;
         let outlook = self.outlook(conn, (&mut *source, &shapes), job, false).await?;
         warehouse::execute(conn, "ROLLBACK").await?;

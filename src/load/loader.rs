@@ -1,13 +1,14 @@
 //! The connections that loads work with.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnection, PgPool};
 
 use crate::error::{Code, Error, Result};
 use crate::model::short_cuts::ShortCuts;
-use crate::source::{Database, Extractor, Sources};
+use crate::source::files::Folder;
+use crate::source::{Database, Extractor, Reach, Sources};
 use crate::spec::{Connection, WAREHOUSE};
 use crate::sql::literal;
 use crate::wire::postgres::Endpoint;
@@ -29,15 +30,9 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(
-        warehouse: Endpoint,
-        pool: PgPool,
-        secrets_dir: Option<PathBuf>,
-        keep_undo: Duration,
-        short_cuts: ShortCuts,
-    ) -> Self {
+    pub fn new(warehouse: Endpoint, pool: PgPool, reach: Reach, keep_undo: Duration, short_cuts: ShortCuts) -> Self {
         let turns = Turns::new(QUESTIONS_AT_ONCE, Code::WarehouseUnavailable);
-        let sources = Sources::new(warehouse.clone(), pool.clone(), secrets_dir);
+        let sources = Sources::new(warehouse.clone(), pool.clone(), reach);
         Self { sources, warehouse, pool, turns, keep_undo, short_cuts }
     }
 
@@ -71,12 +66,19 @@ impl Loader {
         self.sources.extractor(name, self.connection(name).await?.as_ref()).await
     }
 
+    /// For questions about it. `None` if the connection is to a database.
+    pub(super) async fn folder(&self, name: &str) -> Result<Option<(Arc<dyn Folder>, Turn)>> {
+        let connection = self.connection(name).await?;
+        let Some(folder) = self.sources.folder(connection.as_ref())? else { return Ok(None) };
+        Ok(Some((folder, self.sources.turn(connection.as_ref()).await?)))
+    }
+
     pub(super) async fn database(&self, name: &str) -> Result<Database> {
         self.sources.database(name, self.connection(name).await?.as_ref()).await
     }
 
     /// `None` is the warehouse itself.
-    async fn connection(&self, name: &str) -> Result<Option<Connection>> {
+    pub(super) async fn connection(&self, name: &str) -> Result<Option<Connection>> {
         if name == WAREHOUSE {
             return Ok(None);
         }

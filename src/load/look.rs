@@ -89,7 +89,10 @@ impl Loader {
     /// `conn` is fit for another look unless this one fails.
     pub async fn has_news(&self, conn: &mut PgConnection, name: &str, job: &Job, last: &mut Glimpse) -> Result<bool> {
         let _turn = self.source_turn(&job.source.connection).await?;
-        let mut source = self.extractor(&job.source.connection).await?;
+        let mut source = self.open(conn, (name, job), None).await?.source;
+        if source.batches() == 0 {
+            return Ok(false);
+        }
         let shapes = prepare::describe(&mut *source, job).await?;
         let transaction = warehouse::begin(conn, job.extract.zone(), APPLICATION).await?;
         let prepared = prepare::prepare(conn, (name, job), &shapes, self.short_cuts, false).await?;
@@ -102,6 +105,10 @@ impl Loader {
             last.forget();
         }
         let is_news = match resumption.last() {
+            last if job.source.files.is_some() => {
+                let parcel = source.read(resumption.request(), &progress).await?.and_then(|reading| reading.parcel);
+                parcel.is_none_or(|parcel| !parcel.is_wanting && (!parcel.is_empty || !resumption.news.is_quiet(last)))
+            }
             Some(checkpoint) if !resumption.reads_all() && checkpoint.seen == resumption.news.seen => {
                 // A reject is news once its row changes.
                 match source.read(Request { pending: &[], may_lag: true, ..resumption.request() }, &progress).await? {

@@ -2,11 +2,13 @@
 
 mod blame;
 mod copy;
+mod course;
 mod executor;
 mod follow;
 pub mod forecast;
 mod loader;
 mod look;
+mod opening;
 mod prepare;
 mod preview;
 mod questions;
@@ -15,9 +17,11 @@ mod remember;
 mod resume;
 mod revert;
 mod run;
+mod scratch;
 mod sieve;
 mod stream;
 pub mod suggest;
+mod transaction;
 mod upkeep;
 mod verdict;
 

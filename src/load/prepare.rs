@@ -89,6 +89,7 @@ pub async fn prepare(
         let landing = survey::landing_type(conn, &column).await?;
         context.read.push((column, landing));
     }
+    probe::deleted_when(conn, &job, source).await?;
     find_step_tables(conn, &mut job, &mut context).await?;
     let mut outputs = probe::outputs(conn, &job, &mut context).await?;
     let heads = find_heads(conn, &job, source, &context).await?;

@@ -39,9 +39,9 @@ pub(super) struct Outlook {
 impl Loader {
     /// The job need not be saved, and one that does not fit is an error.
     pub async fn preview(&self, name: &str, job: &Job, explain: bool) -> Result<Vec<Statement>> {
-        let mut source = self.extractor(&job.source.connection).await?;
-        let shapes = prepare::describe(&mut *source, job).await?;
         let mut conn = self.connect().await?;
+        let mut source = self.open(&mut conn, (name, job), None).await?.source;
+        let shapes = prepare::describe(&mut *source, job).await?;
         let outlook = self.outlook(&mut conn, (&mut *source, &shapes), (name, job), explain).await?;
         warehouse::end(conn).await?;
         source.close().await;
@@ -118,6 +118,7 @@ impl Preview<'_> {
                 binary,
                 lists_changes,
                 members: self.members,
+                series: None,
             },
         )
     }

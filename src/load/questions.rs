@@ -12,12 +12,16 @@ use crate::model::answers::{Backlog, CheckpointView, ColumnChange, Reject, Serve
 use crate::model::shape::Shape;
 use crate::plan::history;
 use crate::plan::target::Table;
+use crate::source::files::{Family, families};
 use crate::spec::{Job, MethodName, Relation};
 use crate::sql::TableName;
 use crate::warehouse::{self, survey};
 
 impl Loader {
     pub async fn test(&self, connection: &str) -> Result<Server> {
+        if let Some((folder, _turn)) = self.folder(connection).await? {
+            return folder.test().await;
+        }
         let mut source = self.database(connection).await?;
         let server = source.server().await?;
         source.close().await;
@@ -25,6 +29,14 @@ impl Loader {
     }
 
     pub async fn tables(&self, connection: &str) -> Result<Vec<SourceTable>> {
+        if let Some((folder, _turn)) = self.folder(connection).await? {
+            let listed = |Family { stem, .. }| SourceTable {
+                name: TableName { schema: None, name: stem },
+                kind: "files".to_owned(),
+                estimated_rows: None,
+            };
+            return Ok(families(&*folder, None).await?.into_iter().map(listed).collect());
+        }
         let mut source = self.database(connection).await?;
         let tables = source.tables().await?;
         source.close().await;

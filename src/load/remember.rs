@@ -1,4 +1,4 @@
-//! What a run leaves in the catalog: its checkpoint, the way back to the one before, and what is still to be read.
+//! What a run leaves in the catalog: its checkpoint, and what is still to be read.
 
 use chrono::Utc;
 use itertools::Itertools;
@@ -8,15 +8,15 @@ use super::executor::Outcome;
 use super::prepare::Prepared;
 use super::resume::Resumption;
 use crate::catalog::targets::TargetState;
-use crate::catalog::undo::Undo;
 use crate::error::Result;
+use crate::model::batch::Scope;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::journal::Seen;
 use crate::model::report::Progress;
 use crate::model::store::Store;
 use crate::model::task::Task;
+use crate::plan::Design;
 use crate::plan::journal::Side;
-use crate::plan::{Design, Plan};
 use crate::source::Reading;
 use crate::spec::{Missing, Rows, Step};
 use crate::sql::Predicate;
@@ -34,7 +34,7 @@ pub async fn clear_stale(conn: &mut PgConnection, prepared: &Prepared) -> Result
         Store::Events => design.events.is_some() && design.job.source.rows != Rows::Events,
         Store::RowIndex if unit.follows_rows() => design.indexed_by != Some(unit.columns()),
         Store::RowIndex => design.is_new_to_target,
-        Store::Undo | Store::Pending | Store::Unfilled | Store::Journal => false,
+        Store::Undo | Store::Pending | Store::Unfilled | Store::Journal | Store::Ledger => false,
     };
     // A target that has only now been given its id has nothing stored.
     let stale = Store::ALL.into_iter().filter(|_| prepared.state.id != 0).filter(is_stale);
@@ -45,12 +45,11 @@ pub struct Loaded<'a> {
     pub prepared: &'a Prepared,
     pub resumption: &'a Resumption<'a>,
     pub reading: &'a Reading,
-    pub plan: &'a Plan,
     pub outcome: Outcome,
 }
 
 pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, progress: &Progress) -> Result<()> {
-    let Loaded { prepared, resumption, reading, plan, outcome } = loaded;
+    let Loaded { prepared, resumption, reading, outcome } = loaded;
     let Prepared { design, found, state, unit, .. } = prepared;
     let (storage, has_rows, highest_key) = match found.shape.as_ref().filter(|_| !outcome.changed) {
         Some(shape) => (shape.storage.clone(), found.rows > 0, found.highest_key),
@@ -61,18 +60,10 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
             (shape.storage, contents.rows > 0, found.highest_key.max(contents.highest_key))
         }
     };
-    if outcome.changed {
-        let undo = Undo {
-            run_id: task.run_id,
-            recipe: plan.undo.clone(),
-            rows_added: outcome.rows_added,
-            layout: Some(design.fit.reverted_layout()),
-            checkpoint: state.checkpoint.clone(),
-        };
-        catalog::undo::save(conn, &task.job_name, found.id, &undo).await?;
-    }
-    if resumption.is_incremental() && (outcome.rejected || resumption.reads_pending()) {
-        catalog::pending::follow_rejects(conn, found.id, task.run_id, resumption.reads_pending()).await?;
+    let reads_pending =
+        resumption.reads_pending() || reading.batch.scope == Scope::Everything && reading.parcel.is_some();
+    if resumption.keeps_pending() && (outcome.rejected || reads_pending) {
+        catalog::pending::follow_rejects(conn, found.id, task.run_id, reads_pending).await?;
     }
     let is_indexed = unit.follows_rows() && (reading.batch.complete || design.indexed_by == Some(unit.columns()));
     let (job, now, last) = (&task.job, Utc::now(), state.checkpoint.as_ref());

@@ -16,6 +16,8 @@ use crate::plan::target::Field;
 use crate::source::{Purged, Request};
 use crate::spec::{HistoryFidelity, MethodName, OnDelete, Rows, Strategy};
 
+const UNFILLED: &str = "a column has to be filled";
+
 /// What a run asks of its source.
 pub struct Resumption<'a> {
     prepared: &'a Prepared,
@@ -74,7 +76,9 @@ impl<'a> Resumption<'a> {
             resumption.news = follow::gather(conn, prepared, stance, progress.unwrap_or(&Progress::default())).await?;
             resumption.doubt = resumption.doubt.or(resumption.news.doubt.take());
         }
-        if !resumption.reads_all() && !resumption.is_backfill() {
+        if design.job.extract.method == MethodName::Files {
+            resumption.heed_other_tables(conn).await?;
+        } else if !resumption.reads_all() && !resumption.is_backfill() {
             match catalog::pending::open(conn, prepared.found.id, &prepared.unit).await? {
                 Some(pending) => resumption.pending = pending,
                 None => {
@@ -84,6 +88,23 @@ impl<'a> Resumption<'a> {
             }
         }
         Ok(resumption)
+    }
+
+    /// Files cannot be asked for some rows. If another table's change bears on any, all are read again.
+    async fn heed_other_tables(&mut self, conn: &mut PgConnection) -> Result<()> {
+        let (Prepared { found, unit, .. }, news) = (self.prepared, &self.news);
+        let has_rejects =
+            async { Result::<_>::Ok(catalog::pending::open(conn, found.id, unit).await? != Some(Vec::new())) };
+        if !self.reads_all() && (!news.revisits.is_empty() || !news.members.is_empty() && has_rejects.await?) {
+            self.doubt = Some("a table that the steps use has changed".to_owned());
+        }
+        Ok(())
+    }
+
+    /// Whether rejected rows are noted, to be read again. A file's are rejected again, unless a member has come.
+    pub fn keeps_pending(&self) -> bool {
+        let job = &self.prepared.design.job;
+        self.is_incremental() && (job.extract.method != MethodName::Files || job.lookups().next().is_some())
     }
 
     pub fn last(&self) -> Option<&'a Checkpoint> {
@@ -143,6 +164,9 @@ impl<'a> Resumption<'a> {
             written: self.news.written.as_deref(),
             previous: self.last().map(|last| &last.source),
             everything,
+            only_fills: self.run.mode == Mode::Load
+                && self.doubt.as_deref() == Some(UNFILLED)
+                && self.news.is_quiet(self.last()),
             purged,
             backfill: self.run.window,
             writes: self.run.writes(),
@@ -159,8 +183,13 @@ impl<'a> Resumption<'a> {
 
     /// Says why an incremental job reads everything, if it was not asked to.
     pub fn warning(&self) -> Option<String> {
-        let unasked = self.is_incremental() && self.run.mode == Mode::Load && !self.is_backfill();
-        self.doubt.as_ref().filter(|_| unasked).map(|reason| format!("{reason}, so this run read everything"))
+        let unasked =
+            !self.prepared.design.job.extract.reads_whole() && self.run.mode == Mode::Load && !self.is_backfill();
+        let is_moot = self.prepared.design.job.source.files.is_some() && self.request().only_fills;
+        self.doubt
+            .as_ref()
+            .filter(|_| unasked && !is_moot)
+            .map(|reason| format!("{reason}, so this run read everything"))
     }
 }
 
@@ -191,5 +220,5 @@ fn doubt(prepared: &Prepared) -> Option<String> {
         return Some("the daily reconcile was due".to_owned());
     }
     let is_unfilled = fit.table.fields.iter().any(Field::is_unfilled);
-    last.void.clone().or_else(|| is_unfilled.then(|| "a column has to be filled".to_owned()))
+    last.void.clone().or_else(|| is_unfilled.then(|| UNFILLED.to_owned()))
 }

@@ -22,7 +22,7 @@ use crate::model::task::Task;
 use crate::plan::revert::{KeyColumn, Revert};
 use crate::plan::target::Found;
 use crate::plan::{Action, Effect};
-use crate::spec::{Bookkeeping, Cleanup, Job, MethodName, Roster};
+use crate::spec::{Bookkeeping, Cleanup, Job, Roster};
 use crate::sql::{TableName, find_name};
 use crate::warehouse::lock::Intent;
 use crate::warehouse::{self, number, slices, survey};
@@ -81,7 +81,7 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
     let erased = job.extract.cleanup == Some(Cleanup::Delete);
     let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
     let is_other_read = |earlier: &Checkpoint| earlier.read_in_full_at.is_some_and(|at| Some(at) != read_in_full_at);
-    let had_read_all = undo.checkpoint.as_ref().is_some_and(is_other_read) && job.extract.method != MethodName::Full;
+    let had_read_all = undo.checkpoint.as_ref().is_some_and(is_other_read) && !job.extract.reads_whole();
     let void = void.or_else(|| {
         had_read_all.then(|| format!("run {run_id}, which was reverted, may have found what only a full read can"))
     });

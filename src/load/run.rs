@@ -2,24 +2,24 @@
 
 use sqlx::{Connection, PgConnection};
 
+use super::course::Course;
 use super::executor::{Executor, Halt};
 use super::loader::Loader;
-use super::prepare::{self, Prepared, Shapes};
-use super::record::{application, commit, record};
+use super::opening::{Opening, Premise};
+use super::prepare::{self, Prepared};
+use super::record::{application, commit};
 use super::remember::{self, Loaded};
 use super::resume::Resumption;
+use super::transaction::Transaction;
 use super::{revert, verdict};
 use crate::catalog;
-use crate::catalog::targets::TargetState;
 use crate::error::{Code, Error, Result};
 use crate::model::report::{Counts, Progress};
 use crate::model::short_cuts::ShortCuts;
 use crate::model::task::{RunRequest, Task};
-use crate::plan;
 use crate::source::{Extractor, Format};
 use crate::spec::{Job, MethodName, Strategy};
-use crate::warehouse::lock::Intent;
-use crate::warehouse::{self, ddl};
+use crate::{plan, warehouse};
 
 /// No run has this id, so nothing is recorded under it.
 const REHEARSAL: i64 = 0;
@@ -54,17 +54,21 @@ impl Loader {
     async fn load(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
         let mut doubt = None;
         loop {
-            let mut source = self.extractor(&task.job.source.connection).await?;
-            match self.load_from(conn, &mut *source, task, doubt, progress).await {
+            let Opening { mut source, premise } =
+                self.open(conn, (&task.job_name, &task.job), Some(&task.request)).await?;
+            let mut course = Course::new(task, source.batches(), progress);
+            let mut attempt = Attempt { loader: self, conn, source: &mut *source, task, doubt, progress };
+            match attempt.load(&mut course, &premise).await {
                 Ok(true) => {
                     source.close().await;
                     return Ok(());
                 }
                 Ok(false) => return Ok(()),
-                Err(Halt::Failed(error)) => return Err(error),
+                Err(Halt::Failed(error)) => return Err(course.blame(error)),
                 Err(Halt::Doubt(reason)) if doubt.is_some() => return Err(Error::new(Code::Internal, reason)),
                 Err(Halt::Doubt(reason)) => {
                     doubt = Some(reason);
+                    progress.update(|report| (report.rows, report.files) = (Counts::default(), Vec::new()));
                     warehouse::execute(conn, "ROLLBACK").await?;
                 }
                 Err(Halt::Unready) => {
@@ -75,49 +79,96 @@ impl Loader {
             source.close().await;
         }
     }
+}
 
+/// One try at a run, in one transaction.
+struct Attempt<'a> {
+    loader: &'a Loader,
+    conn: &'a mut PgConnection,
+    source: &'a mut dyn Extractor,
+    task: &'a Task,
+    doubt: Option<&'static str>,
+    progress: &'a Progress,
+}
+
+impl Attempt<'_> {
     /// Says whether the source's connection is fit for another run.
-    async fn load_from(
-        &self,
-        conn: &mut PgConnection,
-        source: &mut dyn Extractor,
-        task: &Task,
-        doubt: Option<&str>,
-        progress: &Progress,
-    ) -> Result<bool, Halt> {
-        let shape = prepare::describe(source, &task.job).await?;
-        let (transaction, prepared) = begin(conn, task, &shape, self.short_cuts, progress).await?;
-        let (application, writes) = (application(task), task.request.writes());
-        let mut resumption = Resumption::new(
-            conn,
-            &task.job_name,
-            &prepared,
-            &task.request,
-            (&transaction, &application),
-            Some(progress),
-        )
-        .await?;
-        resumption.doubt = resumption.doubt.take().or(doubt.map(str::to_owned));
-        resumption.may_lag = task.job.is_continuous() && catalog::runs::is_continuous(conn, task.run_id).await?;
-        let warned = progress.update(|report| report.warnings.len());
-        let Prepared { design, unit, .. } = &prepared;
-        design
-            .fit
-            .notes
-            .iter()
-            .cloned()
-            .chain(resumption.warning())
+    async fn load(&mut self, course: &mut Course, premise: &Premise) -> Result<bool, Halt> {
+        let (task, progress) = (self.task, self.progress);
+        let mut transaction = Transaction::new(task, self.loader.short_cuts, progress);
+        if self.source.batches() == 0 {
+            progress.warn(format!("no file matches `{}` yet", task.job.source.files.as_deref().unwrap_or_default()));
+            warehouse::begin(self.conn, task.job.extract.zone(), &application(task)).await?;
+            self.end(course, 0).await?;
+            return Ok(true);
+        }
+        let (application, mut target_id, mut warned) = (application(task), 0, None);
+        loop {
+            course.begin_batch(self.source.title(), self.source.batches());
+            let shapes = prepare::describe(self.source, &task.job).await?;
+            let prepared = transaction.prepare(self.conn, &shapes, course).await?;
+            if course.is_first() {
+                premise.check(&prepared)?;
+                target_id = prepared.state.id;
+            }
+            let (request, own) = (course.request.clone(), (transaction.id(), &*application));
+            let mut resumption =
+                Resumption::new(self.conn, &task.job_name, &prepared, &request, own, Some(progress)).await?;
+            resumption.doubt = resumption.doubt.take().or(self.doubt.map(str::to_owned));
+            resumption.may_lag =
+                task.job.is_continuous() && catalog::runs::is_continuous(self.conn, task.run_id).await?;
+            let warned = *warned.get_or_insert_with(|| progress.update(|report| report.warnings.len()));
+            if let Err(halt) = self.load_batch(course, &prepared, &resumption).await {
+                if !matches!(halt, Halt::Failed(_)) {
+                    progress.update(|report| report.warnings.truncate(warned));
+                }
+                return Err(halt);
+            }
+            course.ledger.extend(self.source.advance());
+            course.end_batch(progress);
+            if !course.is_last() {
+                continue;
+            }
+
+            let mut revertible_from = None;
+            if task.request.writes() {
+                course.save(self.conn, task, prepared.found.id).await?;
+                if task.job.extract.method == MethodName::Trigger {
+                    revertible_from = catalog::undo::oldest_position(self.conn, &task.job_name).await?;
+                }
+            }
+            self.end(course, target_id).await?;
+            // The load stands. What the source has yet to clean up, the next run does.
+            let keep = revertible_from.as_ref().map(|position| (position, self.loader.keep_undo));
+            let acknowledged = self.source.acknowledge(resumption.request(), keep).await;
+            return Ok(acknowledged
+                .inspect_err(|error| tracing::warn!(%error, "the source was not cleaned up"))
+                .is_ok());
+        }
+    }
+
+    async fn load_batch(
+        &mut self,
+        course: &mut Course,
+        prepared: &Prepared,
+        resumption: &Resumption<'_>,
+    ) -> Result<(), Halt> {
+        let (conn, task, progress, request) = (&mut *self.conn, self.task, self.progress, &course.request.clone());
+        let Prepared { design, unit, .. } = prepared;
+        let notes = design.fit.notes.iter().cloned().chain(resumption.warning());
+        notes
             .chain(resumption.news.warnings.iter().cloned())
-            .chain(advice(&prepared))
+            .chain(advice(prepared))
             .for_each(|note| progress.warn(note));
-        if writes {
-            remember::clear_stale(conn, &prepared).await?;
+        if request.writes() {
+            remember::clear_stale(conn, prepared).await?;
         }
 
-        let Some(reading) = source.read(resumption.request(), progress).await? else {
-            progress.update(|report| report.warnings.truncate(warned));
-            return Err(Halt::Unready);
-        };
+        let reading = self.source.read(resumption.request(), progress).await?.ok_or(Halt::Unready)?;
+        // The checkpoint stays as it is, and so does the reason to read everything.
+        if reading.parcel.is_some_and(|parcel| parcel.is_wanting) {
+            return Ok(());
+        }
         if !reading.undecodable.is_empty() {
             catalog::rejects::record_undecodable(conn, task.run_id, prepared.found.id, &reading.undecodable).await?;
             let states = reading.undecodable.len() as i64;
@@ -128,84 +179,36 @@ impl Loader {
             ));
         }
         let (binary, lists_changes) = (reading.format == Format::Binary, reading.lists_changes);
-        let (batch, members) = (&reading.batch, &resumption.news.members);
-        let run = plan::Run { id: task.run_id, request: &task.request, batch, binary, lists_changes, members };
-        let plan = plan::build(design, unit, run)?;
-        let outcome = Executor::new(self, (conn, source), design, run, &plan, progress).run().await;
-        if let Err(Halt::Doubt(_)) = outcome {
-            progress.update(|report| {
-                report.rows = Counts::default();
-                report.warnings.truncate(warned);
-            });
+        let (batch, members, series) = (&reading.batch, &resumption.news.members, course.series);
+        let run = plan::Run { id: task.run_id, request, batch, binary, lists_changes, members, series };
+        let mut plan = plan::build(design, unit, run)?;
+        if let Some(series) = series {
+            course.scratch.adapt(conn, &mut plan, design, series.is_last).await?;
         }
-        let outcome = outcome?;
+        let outcome = Executor::new(self.loader, (conn, self.source), design, run, &plan, progress).run().await?;
+        if request.writes() {
+            course.note_load(task.run_id, prepared, &plan, outcome);
+            remember::remember(conn, task, Loaded { prepared, resumption, reading: &reading, outcome }, progress)
+                .await?;
+        }
+        Ok(())
+    }
 
-        let mut revertible_from = None;
-        if writes {
-            let loaded =
-                Loaded { prepared: &prepared, resumption: &resumption, reading: &reading, plan: &plan, outcome };
-            remember::remember(conn, task, loaded, progress).await?;
-            if task.job.extract.method == MethodName::Trigger {
-                revertible_from = catalog::undo::oldest_position(conn, &task.job_name).await?;
+    /// Of a trial, only the record and the rejects stay. `target_id` is the one from before the run.
+    async fn end(&mut self, course: &Course, target_id: i64) -> Result<()> {
+        let (conn, task) = (&mut *self.conn, self.task);
+        if task.run_id == REHEARSAL {
+            return Ok(warehouse::execute(conn, "ROLLBACK").await.map(drop)?);
+        }
+        if course.is_trial() {
+            let rejects = catalog::rejects::take_out(conn, task.run_id).await?;
+            warehouse::execute(conn, "ROLLBACK").await?;
+            warehouse::begin(conn, task.job.extract.zone(), &application(task)).await?;
+            if let Some(rejects) = rejects {
+                catalog::rejects::put_back(conn, task.run_id, target_id, &rejects).await?;
             }
         }
-        if task.run_id == REHEARSAL {
-            warehouse::execute(conn, "ROLLBACK").await.map_err(Error::from)?;
-        } else {
-            commit(conn, task, progress).await?;
-        }
-        // The load stands. What the source has yet to clean up, the next run does.
-        let keep = revertible_from.as_ref().map(|position| (position, self.keep_undo));
-        let acknowledged = source.acknowledge(resumption.request(), keep).await;
-        Ok(acknowledged.inspect_err(|error| tracing::warn!(%error, "the source was not cleaned up")).is_ok())
-    }
-}
-
-/// Starts the load's transaction, having committed the DDL that must go first.
-async fn begin(
-    conn: &mut PgConnection,
-    task: &Task,
-    source: &Shapes,
-    short_cuts: ShortCuts,
-    progress: &Progress,
-) -> Result<(String, Prepared)> {
-    let (job, writes) = (&task.job, task.request.writes());
-    // Such a run may put changed members or groups in a reference table. Citus cannot join that with a shard which was
-    // written over another connection, and must be told before the first query that reaches a worker.
-    let is_sequential = job.target.distribution_column().is_some()
-        && (!job.transform.is_empty() || !job.extract.regroup.is_empty() || job.extract.method == MethodName::Window);
-    loop {
-        let transaction = warehouse::begin(conn, job.extract.zone(), &application(task)).await?;
-        if is_sequential {
-            warehouse::execute(conn, "SET LOCAL citus.multi_shard_modify_mode = 'sequential'").await?;
-        }
-        if writes {
-            prepare::lock(conn, job, &[Intent::Write]).await?;
-        }
-        let prepared = prepare::prepare(conn, (&task.job_name, job), source, short_cuts, writes).await?;
-        let Prepared { design, found, state, .. } = &prepared;
-        ddl::check_widenings(conn, design, found).await?;
-        let due = ddl::due(design, found);
-        if due.is_empty() || !writes {
-            return Ok((transaction, prepared));
-        }
-        if !found.schema_exists {
-            // Two jobs that create one schema at once would otherwise collide.
-            warehouse::execute(conn, "SELECT pg_advisory_xact_lock(hashtext('siltline'), hashtext('schema'))").await?;
-        }
-        warehouse::execute(conn, ddl::PATIENCE).await?;
-        for action in &due {
-            let executed =
-                record(progress, action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
-            executed.await.map_err(|cause| ddl::refusal(cause, &found.name))?;
-        }
-        if found.shape.is_some() {
-            // The layout notes which columns are still to be filled, in case the load fails.
-            let state = TargetState { id: found.id, layout: Some(design.fit.layout.clone()), ..state.clone() };
-            catalog::targets::save(conn, &task.job_name, task.run_id, &state).await?;
-            design.fit.notes.iter().for_each(|note| progress.warn(note));
-        }
-        warehouse::execute(conn, "COMMIT").await?;
+        commit(conn, task, self.progress).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! A first job for a table: one that loads every column unchanged, by a method that the source is ready for.
 
+mod files;
 mod habits;
 mod owners;
 mod takeover;
@@ -41,6 +42,17 @@ impl Loader {
         placing: Placing<'_>,
         owners: &mut Owners,
     ) -> Result<(String, Job)> {
+        if let Some((folder, _turn)) = self.folder(connection).await? {
+            let (mut job, source) = files::job(connection, folder, table).await?;
+            let (asker, mut warehouse) = (Owner::of(&job), self.pool.acquire().await?);
+            job.target.table = match placing.target {
+                Some(target) => target.clone(),
+                None => free_target(&mut warehouse, (&asker, &source), placing, owners).await?.0,
+            };
+            avoid_collisions(&mut job.target, &source);
+            job.validate()?;
+            return Ok((owners.claim(job_name(&job.target.table), &job.target.table, asker), job));
+        }
         let source = self.describe(connection, table).await?;
         let mut asker = Owner::new(connection, source.name.as_ref());
         if let Some(whole) = source.name.as_ref().filter(|_| owners.may_mean(&asker)) {

@@ -21,6 +21,13 @@ pub struct Server {
     pub replication_needs: Vec<Need>,
 }
 
+impl Server {
+    pub fn of_files(kind: &str, place: String, tls: bool) -> Self {
+        let replication_needs = vec![Need::new("files have no log", "Use `method: files`.")];
+        Self { version: kind.to_owned(), database: place, user: String::new(), standby: false, tls, replication_needs }
+    }
+}
+
 /// Something that a server lacks.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Need {
@@ -38,7 +45,7 @@ impl Need {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct SourceTable {
     pub name: TableName,
-    /// `table` or `view`.
+    /// `table` or `view`, or `files` for those whose names differ only in their numbers.
     pub kind: String,
     pub estimated_rows: Option<i64>,
 }

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
+use super::files::Landing;
 use super::inbox::Images;
 
 /// A staged row with this set says that its key, or its group, was looked for. It is not itself loaded.
@@ -37,6 +38,9 @@ pub struct Batch {
     pub signed: bool,
     /// Rows that are in the warehouse already, and join those that were read.
     pub images: Option<Images>,
+    pub landing: Option<Landing>,
+    /// `read_at` is what a file's name says, and nothing shows that the target's history is older.
+    pub may_predate: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

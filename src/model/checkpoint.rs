@@ -70,8 +70,14 @@ impl Definition {
     /// The first part whose edit may change what the target should hold.
     pub fn edited_since(&self, earlier: Option<&Self>) -> Option<&'static str> {
         let Some(earlier) = earlier else { return Some("definition") };
-        let extract =
-            |of: &Self| Extract { lookback: None, install: None, retain: None, reconcile: None, ..of.extract.clone() };
+        let extract = |of: &Self| Extract {
+            lookback: None,
+            install: None,
+            retain: None,
+            reconcile: None,
+            settle: None,
+            ..of.extract.clone()
+        };
         let target = |of: &Self| Target {
             max_delete_ratio: None,
             on_schema_change: OnSchemaChange::default(),

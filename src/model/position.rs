@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::files::FilesMark;
 use super::inbox::LoggedColumn;
 use super::shape::Storage;
 use crate::sql::ColumnType;
@@ -55,6 +56,8 @@ pub enum Position {
     },
     Capture(CaptureMark),
     Inbox(InboxMark),
+    /// The ledger has the rest.
+    Files(FilesMark),
 }
 
 /// A position that is safe only once the transactions that were open when it was taken have ended.
@@ -116,6 +119,7 @@ impl Position {
             Self::None => (None, None),
             Self::Capture(mark) => (Some(format!("snapshot {}", mark.read)), None),
             Self::Inbox(mark) => (Some(format!("log position {}", mark.read)), None),
+            Self::Files(mark) => (mark.last.clone(), None),
             Self::Watermark { fence, .. } | Self::Window(fence) | Self::Log { fence, .. } => {
                 (fence.safe.clone(), fence.pending.as_ref().map(|pending| pending.position.clone()))
             }

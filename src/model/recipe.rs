@@ -23,6 +23,9 @@ pub struct Recipe {
     /// The run dated events anew, so one version may need the end that another has.
     #[serde(default)]
     pub redated: bool,
+    /// The run loaded several batches, so may have removed a row that it had updated. It noted the keys of those.
+    #[serde(default)]
+    pub is_serial: bool,
 }
 
 /// How to tell the rows that the run wrote.

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::files::FileRead;
+
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub phase: Phase,
@@ -14,6 +16,7 @@ pub struct Report {
     pub statements: Vec<Statement>,
     /// Dry runs and `verify`: some of the rows that would change.
     pub samples: Vec<Sample>,
+    pub files: Vec<FileRead>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +85,17 @@ pub struct Counts {
 impl Counts {
     pub fn changed(&self) -> i64 {
         self.inserted + self.updated + self.deleted
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            read: self.read - earlier.read,
+            inserted: self.inserted - earlier.inserted,
+            updated: self.updated - earlier.updated,
+            deleted: self.deleted - earlier.deleted,
+            unchanged: self.unchanged - earlier.unchanged,
+            rejected: self.rejected - earlier.rejected,
+        }
     }
 }
 

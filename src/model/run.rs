@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::files::FileRead;
 use super::report::{Counts, Phase, Sample};
 use super::task::{Mode, TimeRange};
 use crate::error::{Code, Error};
@@ -41,6 +42,9 @@ pub struct Run {
     pub warnings: Vec<String>,
     /// Dry runs and `verify`: some of the rows that would change. Empty for the role `viewer`.
     pub samples: Vec<Sample>,
+    /// The files that it has read, in order. Lists of runs leave them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileRead>,
     pub error: Option<RunError>,
     pub failed_attempts: Vec<FailedAttempt>,
 }

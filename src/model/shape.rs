@@ -119,6 +119,7 @@ pub enum Kind {
     /// A table that others inherit from, whose rows its own indexes and triggers do not cover.
     Inherited,
     View,
+    File,
     Other,
 }
 
@@ -162,7 +163,8 @@ impl Shape {
     }
 
     pub fn title(&self) -> String {
-        self.name.as_ref().map_or_else(|| "the source query".to_owned(), TableName::to_string)
+        let nameless = if self.kind == Kind::File { "the file" } else { "the source query" };
+        self.name.as_ref().map_or_else(|| nameless.to_owned(), TableName::to_string)
     }
 
     pub fn column(&self, name: &str, field: &str) -> Result<&Column> {

@@ -19,11 +19,21 @@ pub enum Store {
     RowIndex,
     /// What recent turns changed, in the columns that other jobs follow.
     Journal,
+    /// The files that were loaded. It has their names, and no row's values.
+    Ledger,
 }
 
 impl Store {
-    pub const ALL: [Self; 7] =
-        [Self::Undo, Self::Rejects, Self::Pending, Self::Unfilled, Self::Events, Self::RowIndex, Self::Journal];
+    pub const ALL: [Self; 8] = [
+        Self::Undo,
+        Self::Rejects,
+        Self::Pending,
+        Self::Unfilled,
+        Self::Events,
+        Self::RowIndex,
+        Self::Journal,
+        Self::Ledger,
+    ];
 
     /// A table that all targets share has a column `target_id`.
     pub fn is_shared(self) -> bool {
@@ -33,6 +43,7 @@ impl Store {
     pub fn table(self, target_id: i64) -> TableName {
         let name = match self {
             Self::Undo => "undo_rows".to_owned(),
+            Self::Ledger => "ledger".to_owned(),
             Self::Rejects => "rejects".to_owned(),
             Self::Pending => "pending".to_owned(),
             Self::Unfilled => "unfilled".to_owned(),

@@ -14,6 +14,19 @@ pub struct Action {
     pub effect: Effect,
     /// The field of the job that is at fault if the warehouse refuses it.
     pub field: Option<String>,
+    pub scratch: Option<Scratch>,
+}
+
+/// How a statement bears on a scratch relation, which a later batch of the run may find there already.
+#[derive(Clone)]
+pub enum Scratch {
+    /// It makes this table, and fills it from the query if there is one.
+    Table(String, Option<String>),
+    /// It puts this table on Citus's workers.
+    Placing(String),
+    View(String, String),
+    /// It drops those that a commit would not.
+    Clearing,
 }
 
 #[derive(Clone)]
@@ -78,6 +91,7 @@ impl Action {
             sql: format!("-- {}\n{sql}", comment(purpose)),
             effect: Effect::Execute,
             field: None,
+            scratch: None,
         }
     }
 
@@ -106,6 +120,15 @@ impl Action {
     /// Fails the run with `error` if `sql` returns a row.
     pub fn refuse(name: &str, purpose: &str, sql: String, error: Error) -> Self {
         Self::new(name, purpose, sql).with(Effect::Refuse(error))
+    }
+
+    pub fn on(self, scratch: Scratch) -> Self {
+        Self { scratch: Some(scratch), ..self }
+    }
+
+    /// The same step by other means.
+    pub fn restated(&self, sql: &str) -> Self {
+        Self { sql: format!("{}\n{sql}", self.sql.lines().next().unwrap_or_default()), ..self.clone() }
     }
 
     pub fn blaming(self, field: String) -> Self {

@@ -8,6 +8,7 @@ use super::columns::{Values, assignments, on};
 use super::journal::Side;
 use super::load::Load;
 use super::phases::Plan;
+use super::run::Earlier;
 use super::undo;
 use super::workspace::temporary;
 use crate::model::row::clipped_row;
@@ -18,11 +19,11 @@ use crate::sql::{Predicate, all, render};
 pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
     let ChangeSet { census, edits, additions, touched } = changes;
     let Some(census) = census else {
-        plan.undo = undo::of_first_load(&load.design.fit.table);
+        (plan.is_first_load, plan.undo) = (true, undo::of_first_load(&load.design.fit.table));
         return plan.write.extend(additions);
     };
     let writes = load.run.request.writes();
-    if !writes {
+    if !writes || load.run.is_trial() {
         // In one statement, the two would crash Citus's planner.
         let query =
             render!("SELECT * FROM ({samples}) AS samples (change, content, columns)", samples = census.samples);
@@ -35,7 +36,7 @@ pub fn apply(plan: &mut Plan, load: &Load, changes: ChangeSet) {
         Action::new("count_changes", "Count the changes.", census.counts).with(Effect::Tally),
         Action::new("count_live_rows", guard, census.live).with(Effect::Guard),
     ]);
-    if writes {
+    if writes && !load.run.is_trial() && load.run.earlier() != Earlier::FirstLoad {
         undo::keep(plan, load, &edits);
     }
     if load.applies {

@@ -12,7 +12,7 @@ use super::routes::{compare, events, first_load, replace};
 use super::run::Run;
 use super::target::{Partitions, create, indexes};
 use super::workspace::Workspace;
-use super::{apply, assertions, audit, rekey, row_index, stage};
+use super::{apply, assertions, audit, landing, rekey, row_index, stage};
 use crate::error::Result;
 use crate::model::batch::Scope;
 use crate::model::unit::ReadUnit;
@@ -46,8 +46,10 @@ pub fn build(design: &Design, unit: &ReadUnit, run: Run) -> Result<Plan> {
     } else if applies {
         plan.finish.extend(create::unknown_member(&design.fit.table, run.id)?);
     }
-    plan.finish.extend(keys::find_dangling(&load));
-    plan.finish.extend(assertions::judge(&load));
+    if run.is_last() {
+        plan.finish.extend(keys::find_dangling(&load));
+        plan.finish.extend(assertions::judge(&load));
+    }
     plan.finish.extend(workspace.clear(run.members.keys().copied()));
     plan.finish.extend(
         stand_in.map(|_| Action::define("drop_stand_in", "Drop the stand-in.", "DROP VIEW dw_target".to_owned())),
@@ -58,8 +60,10 @@ pub fn build(design: &Design, unit: &ReadUnit, run: Run) -> Result<Plan> {
 fn through_stage(plan: &mut Plan, load: &Load) -> Result<()> {
     let (design, batch, writes) = (load.design, load.run.batch, load.run.request.writes());
     plan.stage.extend(audit::open_end(load.table).filter(|_| design.is_new_to_target && design.target_rows > 0));
+    plan.stage.extend(landing::check_order(load));
     row_index::find_former_units(plan, load)?;
     let stage = stage::stage(plan, load);
+    plan.stage.extend(landing::judge(load, &stage)?);
     let is_partial = matches!(batch.scope, Scope::Keys | Scope::Groups(_)) && !batch.complete;
     let is_settled = is_partial && load.run.members.is_empty();
     plan.may_idle = design.short_cuts.allowed() && is_settled || load.route == Route::Compare { sifted: true };

@@ -24,11 +24,17 @@ pub struct Plan {
     /// When a statement fails on a value: parts of the job, each with a query that fails or finds a row if it is to blame.
     pub suspects: Vec<(String, String)>,
     pub partitions: Option<Partitions>,
+    /// The target is empty, so nothing is kept of it.
+    pub is_first_load: bool,
     /// How to revert the run.
     pub undo: Option<Recipe>,
 }
 
 impl Plan {
+    pub fn phases_mut(&mut self) -> [&mut Vec<Action>; 6] {
+        [&mut self.stage, &mut self.compare, &mut self.write, &mut self.apply, &mut self.finish, &mut self.diagnoses]
+    }
+
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         [&self.stage, &self.compare, &self.write, &self.apply, &self.finish].into_iter().flatten()
     }

@@ -3,16 +3,17 @@
 use itertools::Itertools;
 
 use super::action::Action;
-use super::columns::{assignments, equal, exists, named, names, none_null, qualified};
+use super::columns::{assignments, equal, exists, names, none_null};
 use super::journal::{Scribe, Side};
 use super::target::{Found, indexes};
+use super::undo::has_noted_key;
 use super::workspace::{Workspace, analyze};
 use crate::error::Result;
 use crate::model::journal::Journal;
 use crate::model::recipe::{Recipe, Written};
 use crate::model::shape::{Column, Shape};
 use crate::spec::{Bookkeeping, Target};
-use crate::sql::{Predicate, TableName, all, any, find_name, ident, render, wrapped};
+use crate::sql::{Predicate, TableName, all, any, find_name, ident, render};
 
 pub struct Revert {
     /// Finds the rows to restore.
@@ -48,6 +49,11 @@ impl Revert {
         let columns = |names: &[String]| names.iter().filter_map(|name| column(name)).collect_vec();
         let (kept, key) = (columns(&recipe.kept), columns(&recipe.key));
         let mut prepare = unpack(&kept, run_id);
+        if recipe.is_serial && !key.is_empty() {
+            let is_noted = has_noted_key(&key, "before", (run_id, "removed AND key IS NOT NULL"));
+            let sql = format!("UPDATE dw_before AS before SET dw_removed = true\n {}", is_noted.clause());
+            prepare.push(Action::new("note_removed", "The run removed these after it had updated them.", sql));
+        }
         let before = workspace.adopt("before", "dw_before", &mut prepare);
 
         let identity = recipe
@@ -71,7 +77,7 @@ impl Revert {
         let is_written = match &recipe.written {
             Written::Stamped(stamp) => format!("target.{} = {run_id}", ident(stamp)).into(),
             Written::Everything => Predicate::TRUE,
-            Written::OfKeys => has_kept_key(&key, run_id),
+            Written::OfKeys => has_noted_key(&key, "target", (run_id, "key IS NOT NULL")),
         };
         // With no stamp to go by, a table's own unknown members would pass for rows of the run.
         let surrogate = recipe.surrogate.as_deref().and_then(column).filter(|key| key.ty.is_number());
@@ -188,16 +194,6 @@ fn unpack(kept: &[Column], run_id: i64) -> Vec<Action> {
     );
     actions.extend([Action::new("unpack", "Read them back.", sql), analyze("dw_before")]);
     actions
-}
-
-fn has_kept_key(key: &[Column], run_id: i64) -> Predicate {
-    let value = |(at, column): (usize, &Column)| named(format!("key[{}]::{}", at + 1, column.ty), &column.sql());
-    let keys = render!(
-        "(SELECT {values} FROM siltline.undo_rows WHERE run_id = {run_id} AND key IS NOT NULL)",
-        values = wrapped(key.iter().enumerate().map(value)),
-        run_id,
-    );
-    format!("({}) IN {keys}", qualified(key, "target")).into()
 }
 
 fn update(table: &str, set: &[(String, String)], before: &str, same_row: &Predicate) -> String {

@@ -1,7 +1,7 @@
 //! The way by which a run gets from the rows that it reads to the changes that they make. It is chosen once.
 
 use super::design::Design;
-use super::run::Run;
+use super::run::{Earlier, Run};
 use crate::model::batch::{Marks, Scope};
 use crate::model::unit::{ReadUnit, UnitKind};
 use crate::spec::{Rows, Strategy};
@@ -31,9 +31,10 @@ pub enum Route {
 impl Route {
     pub fn choose(design: &Design, unit: &ReadUnit, run: &Run) -> Self {
         let (target, marks) = (&design.job.target, run.batch.marks);
-        let is_first = design.short_cuts.allowed() && run.request.writes() && design.target_rows == 0;
+        let is_untouched = design.target_rows == 0 && run.earlier() == Earlier::Nothing;
+        let is_first = design.short_cuts.allowed() && run.request.writes() && !run.is_trial() && is_untouched;
         let is_plain = !design.fit.exists && target.partition.is_none() && target.distribute_by.is_none();
-        let is_unmarked = marks == Marks::default();
+        let is_unmarked = marks == Marks::default() && run.batch.landing.is_none();
         // A row's computed key is indexed from the shaped rows, which a fused load does not keep.
         let may_fuse =
             Marks { row_id: marks.row_id && unit.kind == UnitKind::ComputedKey, ..marks } == Marks::default();

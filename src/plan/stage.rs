@@ -33,7 +33,11 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     // Rules and the row index stay on the coordinator, and a NULL has no shard.
     let is_plain = matches!(batch.scope, Scope::Everything | Scope::Keys) && design.is_straight_copy();
     let is_colocated = *load.workspace == Workspace::Session
-        || (is_plain && design.key_is_proven() && !batch.marks.row_id && batch.images.is_none());
+        || (is_plain
+            && design.key_is_proven()
+            && !batch.marks.row_id
+            && batch.images.is_none()
+            && batch.landing.is_none());
     let mut workspace = if is_colocated { load.workspace.clone() } else { Workspace::Session };
     let read = design.context.read.iter().map(|(column, _)| (column.name.as_str(), column.wire_type().to_string()));
     let marks = batch.marks.columns().into_iter().map(|(name, ty)| (name, ty.to_owned()));
@@ -57,7 +61,9 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
         purpose =
             "Take in the source's rows that the target lacks, and as gone the target's keys that the source lacks.";
     }
-    plan.stage.push(Action::new("stage", purpose, copy_into(load, &stage)).with(Effect::Stage));
+    if batch.landing.is_none() {
+        plan.stage.push(Action::new("stage", purpose, copy_into(load, &stage)).with(Effect::Stage));
+    }
     plan.stage.extend(batch.images.iter().flat_map(|images| inbox::stage(load, images, &workspace.name("stage"))));
     // A straight copy is only ever joined by its key.
     let key = design.source_key();

@@ -107,6 +107,8 @@ fn script(design: Design, scope: Scope, marks: Marks) -> String {
     let design = Design { indexed_by: Some(unit.columns()), ..design };
     let batch = Batch {
         images: None,
+        landing: None,
+        may_predate: false,
         complete: scope == Scope::Everything,
         scope,
         marks: Marks { row_id: unit.follows_rows(), ..marks },
@@ -116,7 +118,15 @@ fn script(design: Design, scope: Scope, marks: Marks) -> String {
     };
     let lists_changes = unit.follows_rows() && unit.kind != UnitKind::ComputedKey;
     let members = &Default::default();
-    let run = Run { id: 41, request: &RunRequest::default(), batch: &batch, binary: true, lists_changes, members };
+    let run = Run {
+        id: 41,
+        request: &RunRequest::default(),
+        batch: &batch,
+        binary: true,
+        lists_changes,
+        members,
+        series: None,
+    };
     build(&design, &unit, run).unwrap().actions().map(|action| format!("{};", action.sql)).join("\n\n")
 }
 

@@ -4,16 +4,17 @@ use itertools::Itertools;
 
 use super::action::Action;
 use super::change_set::{Clause, Edit};
-use super::columns::{choice, exists, key_text_of, qualified};
+use super::columns::{choice, exists, key_text_of, named, qualified};
 use super::load::Load;
 use super::phases::Plan;
 use super::route::Route;
+use super::run::Earlier;
 use super::target::Table;
 use crate::model::recipe::{Recipe, Written};
 use crate::model::shape::Column;
 use crate::spec::Bookkeeping::{Key, RunId};
 use crate::spec::Strategy;
-use crate::sql::{Predicate, all, any, render};
+use crate::sql::{Predicate, all, any, render, wrapped};
 
 const PACK_BYTES: usize = 1_000_000;
 /// The column of `changes` that holds a `noted_image`.
@@ -30,6 +31,7 @@ fn recipe(table: &Table, kept: &[&Column], written: Written) -> Option<Recipe> {
         written,
         events: None,
         redated: false,
+        is_serial: false,
     })
 }
 
@@ -46,8 +48,11 @@ fn stamp(table: &Table) -> Option<&Column> {
 }
 
 /// All columns, unless rows are only updated and can be found again: then those that are set, and the keys.
-fn kept<'a>(table: &'a Table, edits: &[Edit]) -> Vec<&'a Column> {
+/// What a later batch will set is not known.
+fn kept<'a>(load: &Load<'a>, edits: &[Edit]) -> Vec<&'a Column> {
+    let table = &load.design.fit.table;
     let sets: Option<Vec<_>> = edits.iter().flat_map(|edit| &edit.clauses).map(|clause| clause.set.as_ref()).collect();
+    let sets = sets.filter(|_| load.run.series.is_none());
     let mut kept = Recipe::stored(&table.shape);
     if let (Some(sets), Some(stamp), Some(surrogate)) = (sets, stamp(table), table.book(Key).filter(|key| key.not_null))
     {
@@ -62,15 +67,16 @@ fn kept<'a>(table: &'a Table, edits: &[Edit]) -> Vec<&'a Column> {
 pub fn noted_image(load: &Load, edits: &[Edit]) -> Option<String> {
     let table = &load.design.fit.table;
     let is_kept = load.design.short_cuts.allowed() && load.run.request.writes() && table.spec.keeps_undo();
+    let is_kept = is_kept && load.run.series.is_none();
     let is_simple = matches!(edits, [only] if only.rows == table.is_current("target")) && table.is_versioned();
     let surrogate = stamp(table).and(table.book(Key)).filter(|key| key.not_null && is_kept && is_simple)?;
     let is_there = format!("{} IS NOT NULL", surrogate.of("target"));
-    (load.route != Route::Events).then(|| choice([(is_there.into(), row_text(&kept(table, edits)))], "NULL"))
+    (load.route != Route::Events).then(|| choice([(is_there.into(), row_text(&kept(load, edits)))], "NULL"))
 }
 
 pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
     let table = &load.design.fit.table;
-    let (kept, stamp) = (kept(table, edits), stamp(table));
+    let (kept, stamp) = (kept(load, edits), stamp(table));
     plan.undo = recipe(table, &kept, stamp.map_or(Written::OfKeys, |stamp| Written::Stamped(stamp.name.clone())));
     if plan.undo.is_none() {
         return;
@@ -81,7 +87,7 @@ pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
             key = key_text_of(&table.key, "target"),
             image = row_text(&kept),
             table = table.sql,
-            filter = condition.clause(),
+            filter = all![condition, is_untouched(load, stamp)].clause(),
         )
     };
     let cleared =
@@ -111,7 +117,8 @@ pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
         }
     };
     plan.apply.extend(updated.map(|images| pack(load, &images, false)));
-    plan.apply.extend(is_removed.can_hold().then(|| pack(load, &images(is_removed), true)));
+    plan.apply.extend(is_removed.can_hold().then(|| pack(load, &images(is_removed.clone()), true)));
+    plan.apply.extend(note_removed(load, is_removed));
     if stamp.is_none() {
         let sql = render!(
             "
@@ -127,6 +134,47 @@ pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
         );
         plan.apply.push(Action::new("keep_keys", "And the keys that this run writes.", sql));
     }
+}
+
+/// That no earlier batch of the run has written the row `target`, whose old values would then be kept already.
+fn is_untouched(load: &Load, stamp: Option<&Column>) -> Predicate {
+    let (table, run_id) = (&load.design.fit.table, load.run.id);
+    match stamp {
+        _ if load.run.earlier() == Earlier::Nothing => Predicate::TRUE,
+        Some(stamp) => format!("{} IS DISTINCT FROM {run_id}", stamp.of("target")).into(),
+        None => !has_noted_key(&table.key, "target", (run_id, "key IS NOT NULL")),
+    }
+}
+
+/// That the row `alias` has one of the keys that the run has noted under this condition.
+pub fn has_noted_key(key: &[Column], alias: &str, (run_id, condition): (i64, &str)) -> Predicate {
+    let value = |(at, column): (usize, &Column)| named(format!("key[{}]::{}", at + 1, column.ty), &column.sql());
+    let keys = render!(
+        "(SELECT {values} FROM siltline.undo_rows WHERE run_id = {run_id} AND {condition})",
+        values = wrapped(key.iter().enumerate().map(value)),
+        run_id,
+        condition,
+    );
+    format!("({}) IN {keys}", qualified(key, alias)).into()
+}
+
+/// A row that an earlier batch updated is kept as one that stays, and a revert would take it for deleted by hand.
+fn note_removed(load: &Load, is_removed: Predicate) -> Option<Action> {
+    let table = &load.design.fit.table;
+    let may_be_kept = load.run.earlier() == Earlier::Changes;
+    let sql = render!(
+        "
+        INSERT INTO siltline.undo_rows (run_id, target_id, removed, key)
+        SELECT DISTINCT {run_id}, {target_id}, true, {key}
+          FROM {table} AS target
+         {filter}",
+        run_id = load.run.id,
+        target_id = table.id,
+        key = key_text_of(&table.key, "target"),
+        table = table.sql,
+        filter = is_removed.clause(),
+    );
+    (may_be_kept && is_removed.can_hold()).then(|| Action::new("keep_keys", "And the keys whose rows go.", sql))
 }
 
 /// That some edit applies such a clause to `target` for the sake of `changes`.

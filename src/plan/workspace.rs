@@ -1,6 +1,6 @@
 //! Where a run's scratch tables live. This is all that Citus changes in a plan, besides the target's own DDL.
 
-use super::action::{Action, Effect};
+use super::action::{Action, Effect, Scratch};
 use super::columns::named;
 use crate::error::Result;
 use crate::model::shape::Shape;
@@ -86,7 +86,9 @@ impl Workspace {
         let (kind, ending) = if *self == Self::Session { ("TEMPORARY", " ON COMMIT DROP") } else { ("UNLOGGED", "") };
         let (table, columns) = (self.name(stem), lines(columns));
         let sql = render!("CREATE {kind} TABLE {table} (\n    {columns}\n){ending}", kind, table, columns, ending);
-        [Action::define(&format!("create_{stem}"), purpose, sql)].into_iter().chain(self.place(&table)).collect()
+        let placing = self.place(&table).map(|action| action.on(Scratch::Placing(table.clone())));
+        let creation = Action::define(&format!("create_{stem}"), purpose, sql).on(Scratch::Table(table, None));
+        [creation].into_iter().chain(placing).collect()
     }
 
     /// Puts a new table beside the target.
@@ -139,7 +141,8 @@ impl Workspace {
         let members = lookups.into_iter().map(|at| self.name(&members_stem(at)));
         let tables = wrapped(STEMS.map(|stem| self.name(stem)).into_iter().chain(members));
         let sql = render!("DROP TABLE IF EXISTS {tables} CASCADE", tables);
-        (*self != Self::Session).then(|| Action::define("drop_scratch", "Drop the scratch tables.", sql))
+        (*self != Self::Session)
+            .then(|| Action::define("drop_scratch", "Drop the scratch tables.", sql).on(Scratch::Clearing))
     }
 }
 
@@ -151,7 +154,8 @@ pub fn members_stem(at: usize) -> String {
 /// Writes the rows of a query to `dw_<stem>`.
 pub fn temporary(stem: &str, purpose: &str, query: &str) -> [Action; 2] {
     let sql = render!("CREATE TEMPORARY TABLE dw_{stem} ON COMMIT DROP AS\n{query}", stem, query);
-    [Action::new(stem, purpose, sql).with(Effect::Settle), analyze(&format!("dw_{stem}"))]
+    let scratch = Scratch::Table(format!("dw_{stem}"), Some(query.to_owned()));
+    [Action::new(stem, purpose, sql).with(Effect::Settle).on(scratch), analyze(&format!("dw_{stem}"))]
 }
 
 /// A view may have a column of such a name, and a table may not.
@@ -184,7 +188,7 @@ impl Disguise {
 /// A view over scratch tables, which goes with them.
 pub fn view(name: &str, purpose: &str, query: &str) -> Action {
     let sql = render!("CREATE TEMPORARY VIEW dw_{name} AS\n{query}", name, query);
-    Action::define(&format!("define_{name}"), purpose, sql)
+    Action::define(&format!("define_{name}"), purpose, sql).on(Scratch::View(format!("dw_{name}"), query.to_owned()))
 }
 
 /// Nothing analyses a scratch table unasked.

@@ -195,11 +195,22 @@ impl Database {
         });
         let (marks, signed, truncations) = (self.session.marks(&frame), history.signed, history.truncations);
         let reading = Reading {
-            batch: Batch { scope, marks, read_at, truncations, complete, signed, images },
+            batch: Batch {
+                scope,
+                marks,
+                read_at,
+                truncations,
+                complete,
+                signed,
+                images,
+                landing: None,
+                may_predate: false,
+            },
             format: scan.syntax.format(),
             next: next.clone(),
             lists_changes: changes.is_some(),
             highest,
+            parcel: None,
             undecodable: history.undecodable,
         };
         let reader = match request.extract.checked()? {

@@ -9,6 +9,7 @@ use futures_util::stream::BoxStream;
 
 use crate::error::Result;
 use crate::model::batch::Batch;
+use crate::model::files::LedgerEntry;
 use crate::model::journal::Revisit;
 use crate::model::position::SourceMark;
 use crate::model::report::{Progress, Statement};
@@ -22,6 +23,21 @@ use crate::spec::{Extract, Relation, Source};
 pub trait Extractor: Send {
     /// A missing table, or a query that does not compile, is `invalid_job`.
     async fn describe(&mut self, relation: Relation<'_>) -> Result<Shape>;
+
+    /// How many batches the run has yet to take. Each is described, read and loaded before the next.
+    fn batches(&self) -> usize {
+        1
+    }
+
+    /// What messages call the next batch.
+    fn title(&self) -> Option<String> {
+        None
+    }
+
+    /// Leaves the batch that was loaded behind. Gives the files that the ledger lacks so far.
+    fn advance(&mut self) -> Vec<LedgerEntry> {
+        Vec::new()
+    }
 
     /// What `read` would answer and run, having checked the job against the source. Reads no row and writes nothing.
     async fn outline(&mut self, request: Request<'_>, explain: bool) -> Result<(Reading, Vec<Statement>)>;
@@ -73,6 +89,8 @@ pub struct Request<'a> {
     pub previous: Option<&'a SourceMark>,
     /// Read everything, whatever `previous` says. Captured history since `previous` is still wanted.
     pub everything: bool,
+    /// That is only to fill a column that the source has gained.
+    pub only_fills: bool,
     /// What a read of all windows makes of rows that the source no longer keeps.
     pub purged: Purged,
     /// Read this range of the window's column, and leave the position alone.
@@ -136,6 +154,15 @@ pub struct Reading {
     pub undecodable: Vec<DateTime<Utc>>,
     /// The highest value of the column that rises with each change, if the method goes by one.
     pub highest: Option<String>,
+    pub parcel: Option<Parcel>,
+}
+
+/// What is known of a batch of files before it is read.
+#[derive(Clone, Copy)]
+pub struct Parcel {
+    pub is_empty: bool,
+    /// Everything was asked for, and no file is left to tell of it.
+    pub is_wanting: bool,
 }
 
 /// Which of `COPY`'s formats the rows come in.

@@ -148,6 +148,7 @@ async fn shape_of(session: &mut dyn Session, relation: Relation<'_>) -> Result<S
     let name = match relation {
         Relation::Table(name) => name,
         Relation::Log(name) => return existing(session, name, "extract.table").await,
+        Relation::Files => return Err(Error::invalid_job("source.files", "needs a file:// or s3:// connection")),
         Relation::Query(text) => {
             let shape = session.query(&checked(session.syntax(), text, "source.query")?).await?;
             return match shape.columns.iter().map(|column| &column.name).duplicates().next() {

@@ -10,12 +10,14 @@ use url::Url;
 use super::capture::Driver;
 use super::database::Database;
 use super::extractor::Extractor;
+use super::files::{self, Folder};
 use super::idle::Idle;
 use super::log::Feed;
 use super::{mysql, postgres};
 use crate::error::{Code, Error, Result};
 use crate::spec::Connection;
 use crate::wire::address::{Address, is_mysql};
+use crate::wire::location::Location;
 use crate::wire::postgres::Endpoint;
 use crate::wire::turns::{Turn, Turns};
 
@@ -23,25 +25,38 @@ use crate::wire::turns::{Turn, Turns};
 const QUESTIONS_AT_ONCE: usize = 4;
 const LONGEST_SECRET: u64 = 64 * 1024;
 
+/// The parts of the daemon's machine that connections may name.
+#[derive(Clone)]
+pub struct Reach {
+    pub secrets_dir: Option<PathBuf>,
+    pub file_roots: Vec<PathBuf>,
+}
+
 /// Opens sources, and keeps a connection that was left in good order for a moment, for the next run.
 #[derive(Clone)]
 pub struct Sources {
     warehouse: Endpoint,
     /// Reaches the inbox.
     pool: PgPool,
-    secrets_dir: Option<PathBuf>,
+    reach: Reach,
     idle: Idle,
     turns: Arc<Mutex<HashMap<Option<Url>, Turns>>>,
 }
 
 impl Sources {
-    pub fn new(warehouse: Endpoint, pool: PgPool, secrets_dir: Option<PathBuf>) -> Self {
-        Self { warehouse, pool, secrets_dir, idle: Idle::default(), turns: Arc::default() }
+    pub fn new(warehouse: Endpoint, pool: PgPool, reach: Reach) -> Self {
+        Self { warehouse, pool, reach, idle: Idle::default(), turns: Arc::default() }
     }
 
     /// For a run, or for a request that holds a `turn`. `None` is the built-in connection, the warehouse itself.
     pub async fn extractor(&self, name: &str, connection: Option<&Connection>) -> Result<Box<dyn Extractor>> {
         Ok(Box::new(self.open(name, connection, None).await?))
+    }
+
+    /// `None` if the connection is to a database.
+    pub fn folder(&self, connection: Option<&Connection>) -> Result<Option<Arc<dyn Folder>>> {
+        let url = self.url(connection)?.filter(|url| Location::is_meant(url.as_str()));
+        url.map(|url| files::open(Location::of(&url)?, &self.reach.file_roots)).transpose()
     }
 
     /// For questions about a connection, and the upkeep of what is captured there. It waits for its turn.
@@ -88,7 +103,7 @@ impl Sources {
         connection.validate()?;
         let (name, text) = match (&connection.url_env, &connection.url_file) {
             (Some(name), _) => (name, variable(name)?),
-            (_, Some(name)) => (name, secret(self.secrets_dir.as_deref(), name)?),
+            (_, Some(name)) => (name, secret(self.reach.secrets_dir.as_deref(), name)?),
             _ => return Connection::parse_url(connection.url.as_deref().unwrap_or_default()).map(Some),
         };
         let blame = |error: Error| Error { message: format!("{name}: {}", error.message), ..error };
@@ -98,6 +113,10 @@ impl Sources {
     async fn connect(&self, url: Option<&Url>) -> Result<Box<dyn Driver>> {
         Ok(match url {
             None => Box::new(postgres::Postgres::connect(&self.warehouse).await?),
+            Some(url) if Location::is_meant(url.as_str()) => {
+                return Err(Error::invalid_job("source", "the connection is to files, and has no tables")
+                    .hint("Name them with `source.files`."));
+            }
             Some(url) if is_mysql(url) => Box::new(mysql::MySql::connect(url).await?),
             Some(url) => {
                 let mut address = Address::of(url)?;

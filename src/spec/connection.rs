@@ -1,4 +1,4 @@
-//! Where a source database is.
+//! Where a source is.
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 use super::written::is_default;
 use crate::error::{Code, Error, Result};
 use crate::wire::address::Address;
+use crate::wire::location::Location;
 use crate::wire::url::{normalise, redacted};
 
 /// The built-in connection.
@@ -16,7 +17,7 @@ pub const WAREHOUSE: &str = "warehouse";
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Connection {
-    /// `postgres://…`, `mysql://…` or `mariadb://…`. Replies show `***` for its password.
+    /// `postgres://…`, `mysql://…`, `mariadb://…`, `file://…` or `s3://…`. Replies show `***` for its password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// A variable of the daemon's environment that holds the URL, which keeps the password out of the catalog.
@@ -62,12 +63,16 @@ impl Connection {
 
     /// The normalised URL, all of which siltline honours. No error quotes the text, which may hold a password.
     pub fn parse_url(text: &str) -> Result<Url> {
+        if Location::is_meant(text) {
+            return Location::parse(text);
+        }
         let url = normalise(text)?;
         Address::of(&url).map(|_| url)
     }
 
     pub fn redacted(&self) -> Self {
-        Self { url: self.url.as_deref().map(redacted), ..self.clone() }
+        let hide = |url| if Location::is_meant(url) { Location::redacted(url) } else { redacted(url) };
+        Self { url: self.url.as_deref().map(hide), ..self.clone() }
     }
 }
 
@@ -84,10 +89,12 @@ mod tests {
         for url in
             ["//u:s3cret@h/d", "//u@h/d?password=s3cret", "//u:1/s3cret@h/d", "//u:1?s3cret@h/d", "//u:#s3cret@h"]
         {
-            let connection = Connection { url: Some(format!("postgres:{url}")), ..Connection::default() };
-            let shown =
-                connection.validate().map_or_else(|error| error.message, |()| connection.redacted().url.unwrap());
-            assert!(!shown.contains("s3cret"), "{shown}");
+            for scheme in ["postgres", "s3", "file"] {
+                let connection = Connection { url: Some(format!("{scheme}:{url}")), ..Connection::default() };
+                let shown =
+                    connection.validate().map_or_else(|error| error.message, |()| connection.redacted().url.unwrap());
+                assert!(!shown.contains("s3cret"), "{shown}");
+            }
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::sql::{TableName, Zone};
 
 const NEVER: &str = "never";
 const DEFAULT_LOOKBACK: Period = Period { count: 1, unit: Unit::Minute };
+const DEFAULT_SETTLE: Period = Period { count: 2, unit: Unit::Second };
 const DEFAULT_RETAIN: Period = Period { count: 7, unit: Unit::Day };
 
 /// Every method's fields side by side, as a job file has them. `method` picks those that apply.
@@ -55,6 +56,15 @@ pub struct Extract {
     /// `window`: where the first window begins. Default: with the source's oldest row.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Moment>,
+    /// `files`: what one file speaks for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub each: Option<Each>,
+    /// `files`: how a file's name gives the date of its states, such as `customers_%Y-%m-%d.csv`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dated_by: Option<String>,
+    /// How long a file must have stayed unchanged before it is read. Default `2s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settle: Option<Period>,
     /// When to read everything, which finds what the method cannot see. Default: daily, where the job needs it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reconcile: Option<Reconcile>,
@@ -74,6 +84,17 @@ pub enum MethodName {
     Window,
     Upstream,
     Replication,
+    Files,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Each {
+    /// The keys in it.
+    #[default]
+    Changes,
+    /// Everything.
+    Snapshot,
 }
 
 impl MethodName {
@@ -152,6 +173,13 @@ pub enum Method<'a> {
     LogTable(LogTable<'a>),
     Window(Window<'a>),
     Upstream,
+    Files(FileSeries<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct FileSeries<'a> {
+    pub each: Each,
+    pub dated_by: Option<&'a str>,
 }
 
 #[derive(Clone, Copy)]
@@ -183,6 +211,15 @@ pub struct Window<'a> {
 impl Extract {
     pub fn zone(&self) -> Zone {
         self.timezone.unwrap_or(Zone::UTC)
+    }
+
+    /// Whether each read that brings rows brings all of them.
+    pub fn reads_whole(&self) -> bool {
+        self.method == MethodName::Full || self.each == Some(Each::Snapshot)
+    }
+
+    pub fn settle(&self) -> std::time::Duration {
+        self.settle.unwrap_or(DEFAULT_SETTLE).duration()
     }
 
     /// Whether the source forgets the changes that have been loaded.
@@ -221,6 +258,9 @@ impl Extract {
         Ok(match self.method {
             MethodName::Full => Method::Full,
             MethodName::Upstream => Method::Upstream,
+            MethodName::Files => {
+                Method::Files(FileSeries { each: self.each.unwrap_or_default(), dated_by: self.dated_by.as_deref() })
+            }
             MethodName::Watermark => Method::Watermark(Watermark { column: self.needs("column", &self.column)? }),
             MethodName::Trigger => Method::Trigger(self.capture_settings()?),
             MethodName::Replication => Method::Replication(self.capture_settings()?),
@@ -259,7 +299,9 @@ impl Extract {
 
     fn refuse_stray_fields(&self) -> Result<()> {
         let own: &[&str] = match self.method {
-            MethodName::Full | MethodName::Upstream => &[],
+            MethodName::Full => &["settle"],
+            MethodName::Upstream => &[],
+            MethodName::Files => &["each", "dated_by", "settle"],
             MethodName::Watermark => &["column", "lookback"],
             MethodName::Trigger | MethodName::Replication => &["install", "retain"],
             MethodName::LogTable => &["table", "id", "log_key", "cleanup", "mark_column", "lookback"],

@@ -1,9 +1,11 @@
 //! A job: where its rows come from, and when and how it runs.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::extract::Extract;
+use super::file_format::FileFormat;
 use super::period::Period;
 use super::schedule::Schedule;
 use super::step::{Missing, Step};
@@ -105,12 +107,23 @@ pub enum HistoryFidelity {
 #[serde(deny_unknown_fields)]
 pub struct Source {
     pub connection: String,
-    /// A table or view. Give this or `query`.
+    /// A table or view. Give this, `query` or `files`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<TableName>,
     /// One SELECT in the source's dialect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
+    /// A pattern for files beneath the connection's folder, such as `customers_*.csv`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<String>,
+    /// The PostgreSQL types of the files' columns. In CSV and workbooks any other is `text`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub types: IndexMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: FileFormat,
+    /// A further column, which holds each row's file name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file_column: Option<String>,
     /// The columns to read. Default: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<String>>,
@@ -134,11 +147,22 @@ pub enum Relation<'a> {
     /// An application's log of a table's changes.
     Log(&'a TableName),
     Query(&'a str),
+    /// Those that the job reads next.
+    Files,
 }
 
 impl Source {
+    /// What tells it from the connection's other sources. A query is like no other.
+    pub fn origin(&self) -> Option<TableName> {
+        self.table.clone().or_else(|| self.files.as_ref().map(|pattern| TableName::new("files", pattern)))
+    }
+
     pub fn relation(&self) -> Relation<'_> {
-        self.table.as_ref().map_or_else(|| Relation::Query(self.query.as_deref().unwrap_or_default()), Relation::Table)
+        match (&self.table, &self.query) {
+            (Some(table), _) => Relation::Table(table),
+            (_, Some(query)) => Relation::Query(query),
+            _ => Relation::Files,
+        }
     }
 }
 

@@ -3,6 +3,10 @@
 mod connection;
 mod document;
 mod extract;
+mod file_format;
+mod file_names;
+mod file_rules;
+mod file_type;
 mod formula;
 mod job;
 mod period;
@@ -25,8 +29,12 @@ mod written;
 pub use connection::{Connection, WAREHOUSE};
 pub use document::{check_name, parse};
 pub use extract::{
-    CaptureSettings, Cleanup, Extract, Install, LogTable, Method, MethodName, Reconcile, Watermark, Window,
+    CaptureSettings, Cleanup, Each, Extract, Install, LogTable, Method, MethodName, Reconcile, Watermark, Window,
 };
+pub use file_format::{FileFormat, FileKind};
+pub use file_names::{DatePattern, FilePattern, is_unfinished};
+pub use file_rules::folded_name;
+pub use file_type::FileType;
 pub use formula::formula;
 pub use job::{Assertion, BadValue, Check, HistoryFidelity, Job, OnFail, Relation, Rows, Severity, Source};
 pub use period::{Moment, Period, Unit};

@@ -26,7 +26,7 @@ impl Job {
         let deletes = self.target.on_delete != OnDelete::Ignore && self.source.rows == Rows::State;
         self.extract.reconcile.is_none()
             && match self.extract.method {
-                MethodName::Full | MethodName::Upstream => false,
+                MethodName::Full | MethodName::Upstream | MethodName::Files => false,
                 MethodName::Watermark => is_blind || deletes || !self.extract.regroup.is_empty(),
                 MethodName::Window => is_blind && self.target.strategy != Strategy::Replace,
                 MethodName::Trigger | MethodName::Replication | MethodName::LogTable => is_blind,

@@ -21,7 +21,9 @@ impl Job {
     pub fn validate(&self) -> Result<()> {
         self.validate_source()?;
         self.target.validate()?;
-        self.validate_extract(self.extract.checked()?)?;
+        let method = self.extract.checked()?;
+        self.validate_files(method)?;
+        self.validate_extract(method)?;
         if self.source.rows == Rows::Events {
             self.validate_events()?;
         }
@@ -52,7 +54,8 @@ impl Job {
 
     fn validate_source(&self) -> Result<()> {
         let source = &self.source;
-        require(source.table.is_some() != source.query.is_some(), "source", "give either `table` or `query`")?;
+        let given = [source.table.is_some(), source.query.is_some(), source.files.is_some()];
+        require(given.iter().filter(|is| **is).count() == 1, "source", "give either `table` or `query`, or `files`")?;
         require(source.columns.as_ref().is_none_or(|names| !names.is_empty()), "source.columns", "is empty")?;
         // The dialect is known only once the source is reached, where the check is made again.
         for (field, text) in self.source_sql() {
@@ -68,7 +71,7 @@ impl Job {
 
     fn validate_extract(&self, method: Method) -> Result<()> {
         let regroups = !self.extract.regroup.is_empty();
-        let name = self.extract.method;
+        let (name, is_whole) = (self.extract.method, self.extract.reads_whole());
         require(
             !name.captures() || self.source.table.is_some(),
             "extract.method",
@@ -90,14 +93,14 @@ impl Job {
             "`upstream` needs a `source.table` on the connection `warehouse`",
         )?;
         require(
-            self.target.strategy != Strategy::Replace || regroups || matches!(method, Method::Full | Method::Window(_)),
+            self.target.strategy != Strategy::Replace || regroups || is_whole || matches!(method, Method::Window(_)),
             "target.strategy",
             format!(
-                "`replace` needs `full`, `window` or `regroup`: `{}` alone cannot tell what to remove",
+                "`replace` needs `full`, `window`, `each: snapshot` or `regroup`: `{}` alone cannot tell what to remove",
                 self.extract.method
             ),
         )?;
-        if regroups || matches!(method, Method::Full) {
+        if regroups || is_whole {
             return Ok(());
         }
         // Whether a step groups by the right columns shows once the source's columns are known.

@@ -11,7 +11,7 @@ use crate::model::batch::Marks;
 use crate::model::shape::{Column, Shape};
 use crate::plan::target::Table;
 use crate::plan::transform::{self, Chain, Context, Purpose};
-use crate::plan::{Lineage, Output, assertions};
+use crate::plan::{Lineage, Output, assertions, landing};
 use crate::spec::{Job, Step};
 use crate::sql::{TableName, cut_name, fragment};
 
@@ -67,6 +67,13 @@ pub async fn outputs(conn: &mut PgConnection, job: &Job, context: &mut Context) 
     }
     context.consulted = consulted;
     Ok(outputs)
+}
+
+/// A database judges its own source's.
+pub async fn deleted_when(conn: &mut PgConnection, job: &Job, source: &Shape) -> Result<()> {
+    let Some(sql) = job.source.deleted_when.as_ref().filter(|_| job.source.files.is_some()) else { return Ok(()) };
+    let trial = view_of(&landing::trial_of(sql, &source.columns));
+    glance(conn, &trial).await.map(drop).map_err(|cause| misfit(cause, "source.deleted_when"))
 }
 
 async fn describe(

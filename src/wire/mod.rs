@@ -5,6 +5,7 @@ pub mod address;
 pub mod deadline;
 pub mod dump;
 pub mod line;
+pub mod location;
 pub mod mysql;
 mod mysql_login;
 mod packets;

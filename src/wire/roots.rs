@@ -23,7 +23,7 @@ pub unsafe fn set_aside() {
     }
 }
 
-pub(super) fn system() -> &'static [CertificateDer<'static>] {
+pub fn system() -> &'static [CertificateDer<'static>] {
     SYSTEM.get_or_init(|| {
         let found = rustls_native_certs::load_native_certs().certs.into_iter();
         found.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()).collect()

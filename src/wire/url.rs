@@ -28,7 +28,7 @@ impl<'a> Parts<'a> {
     fn of(text: &'a str) -> Result<Self> {
         let is_known = |scheme: &str| ["postgres", "postgresql", "mysql", "mariadb"].contains(&&*scheme.to_lowercase());
         let (scheme, rest) = (text.trim().split_once("://").filter(|(scheme, _)| is_known(scheme)))
-            .ok_or_else(|| invalid("must start with postgres://, mysql:// or mariadb://"))?;
+            .ok_or_else(|| invalid("must start with postgres://, mysql://, mariadb://, file:// or s3://"))?;
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let (login, hosts) =

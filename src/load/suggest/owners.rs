@@ -6,6 +6,7 @@ use sqlx::PgConnection;
 
 use crate::catalog;
 use crate::error::Result;
+use crate::spec::Job;
 use crate::sql::TableName;
 
 /// A table of a connection.
@@ -21,6 +22,10 @@ pub(super) struct Owner {
 impl Owner {
     pub fn new(connection: &str, table: Option<&TableName>) -> Self {
         Self { connection: connection.to_owned(), table: table.cloned(), bare: false }
+    }
+
+    pub fn of(job: &Job) -> Self {
+        Self::new(&job.source.connection, job.source.origin().as_ref())
     }
 
     /// `asker` has its table's whole name, where a job may have left out the schema.
@@ -57,7 +62,7 @@ impl Owners {
             owners.names.entry(origin.job).or_default().push(owner);
         }
         for (name, job) in catalog::jobs::definitions(conn).await? {
-            owners.note(name, &job.target.table, Owner::new(&job.source.connection, job.source.table.as_ref()));
+            owners.note(name, &job.target.table, Owner::of(&job));
         }
         Ok(owners)
     }

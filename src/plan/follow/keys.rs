@@ -11,7 +11,7 @@ use crate::plan::action::{Action, Effect, SHOWN_KEYS};
 use crate::plan::columns::names;
 use crate::plan::load::Load;
 use crate::plan::run::Members;
-use crate::spec::{MethodName, Missing, Strategy};
+use crate::spec::{Missing, Strategy};
 use crate::sql::{Predicate, all, literal, render};
 
 /// Counts those of `rows`, called `changes`, that meet `condition` and have got an unknown member.
@@ -35,7 +35,7 @@ pub fn find_dangling(load: &Load) -> Vec<Action> {
         let surrogate = dimension.surrogate();
         let is_thorough = load.run.members.get(&pointer.at) == Some(&Members::All)
             || request.mode != Mode::Load
-            || (load.run.batch.complete && load.design.job.extract.method != MethodName::Full);
+            || (load.run.batch.complete && !load.design.job.extract.reads_whole());
         let is_live = table.is_live("target");
         let wanted = if is_past {
             all![table.is_versioned(), table.is_member("target"), is_live.is_not_true()]

@@ -36,7 +36,7 @@ pub(super) fn select(
 }
 
 /// The same after as many more steps as it takes to make the key.
-pub(super) fn compute(
+pub fn compute(
     load: &Load,
     chain: Chain,
     more: &[&str],
@@ -83,7 +83,8 @@ pub(super) fn spoken_for(plan: &mut Plan, load: &Load, stage: &Stage, history: O
     }
     let key = design.source_key();
     let holds_unit = unit.kind != UnitKind::ComputedKey && unit.by.iter().all(|name| key.contains(name));
-    let is_whole = !key.is_empty() && (holds_unit || design.source.is_unique_by(&key));
+    // A file has all the rows of its keys.
+    let is_whole = job.source.files.is_some() || !key.is_empty() && (holds_unit || design.source.is_unique_by(&key));
     let acts = job.target.on_delete != OnDelete::Ignore && load.run.can_read_more() && !unit.follows_rows();
     if !(can_lack_row && (is_whole || acts)) {
         return Ok(SpokenFor::Nothing);

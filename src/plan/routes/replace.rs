@@ -20,7 +20,11 @@ use crate::spec::Bookkeeping::RunId;
 use crate::sql::{Predicate, all, any, ident, render, wrapped};
 
 pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
-    let mut scopes = scope::conditions(load, incoming)?;
+    let mut scopes = match load.run.batch.scope {
+        // No file was new.
+        Scope::Keys => vec!["false".into()],
+        _ => scope::conditions(load, incoming)?,
+    };
     let is_read = all![!load.table.key.is_empty(), incoming.has_key(load, "target")];
     if load.run.batch.scope != Scope::Everything {
         // A row that has moved into the scope leaves its old place.

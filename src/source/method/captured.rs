@@ -16,7 +16,7 @@ pub fn refuse_unfit(scan: &Scan) -> Result<()> {
         Kind::Table | Kind::Partitioned => None,
         Kind::Inherited => Some("has children whose changes are not its own"),
         Kind::View => Some("is a view"),
-        Kind::Other => Some("is not a table that transactions write"),
+        Kind::File | Kind::Other => Some("is not a table that transactions write"),
     };
     if let Some(what) = what {
         return Err(Error::invalid_job(

@@ -36,6 +36,7 @@ pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>) -> Res
         Method::Watermark(watermark) => watermark::extract(session, context, watermark, clock).await?,
         Method::Window(window) => window::extract(session, context, window, clock).await?,
         Method::LogTable(log) => log_table::extract(session, context, log, clock).await?,
+        Method::Files(_) => unreachable!("a database describes no files"),
         Method::Upstream => upstream::extract(session, context).await?,
         Method::Trigger(trigger) => trigger::extract(session, context, trigger).await?,
         Method::Replication(settings) => match replication::extract(session, context, settings).await? {

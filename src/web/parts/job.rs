@@ -31,7 +31,8 @@ pub fn page(caller: &Caller, pulse: &Pulse, tab: &str, content: Markup) -> Marku
 }
 
 pub fn route(job: &Job) -> String {
-    let table = job.source.table.as_ref().map_or_else(|| "a query".to_owned(), ToString::to_string);
+    let table = job.source.table.as_ref().map(ToString::to_string).or(job.source.files.clone());
+    let table = table.as_deref().unwrap_or("a query");
     format!("{}: {table} → {}", job.source.connection, job.target.table)
 }
 
