@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::columns::{Columns, has_site_in_key, renamed};
-use super::recipe::{Check, Grouping, Key, Method, Names, Neighbour, OnDelete, Projection, Recipe, Strategy};
+use super::recipe::{Check, Dumps, Grouping, Key, Method, Names, Neighbour, OnDelete, Projection, Recipe, Strategy};
 use super::source::UNSETTLED_DAYS;
 use crate::support::Bookkeeping;
 
@@ -22,6 +22,9 @@ pub fn job(name: &str, recipe: &Recipe) -> Value {
 /// The same job, for runs in `mode: full`. It keeps only a watermark, which bears on what is tracked.
 pub fn twin(name: &str, recipe: &Recipe) -> Value {
     let mut twin = job(name, recipe);
+    if matches!(recipe.method, Method::Files(_)) {
+        twin["source"] = source(name, &Recipe { method: Method::Full, ..recipe.clone() });
+    }
     if !recipe.has_watermark() {
         twin["extract"] = json!({"method": "full"});
     }
@@ -42,9 +45,13 @@ fn fields<const N: usize>(all: [(&str, bool, Value); N]) -> Value {
 fn source(name: &str, recipe: &Recipe) -> Value {
     let source = &recipe.source;
     let excluded = if has_site_in_key(recipe) { json!(["secret"]) } else { json!(["secret", "site"]) };
+    let (reads_files, columns) = (matches!(recipe.method, Method::Files(_)), Columns::default());
+    let types = columns.in_source(recipe).into_iter().map(|column| (column, columns.type_of(recipe, column)));
     fields([
-        ("connection", true, json!("src")),
-        ("table", true, json!(format!("{name}.t"))),
+        ("connection", true, json!(if reads_files { "drop" } else { "src" })),
+        ("table", !reads_files, json!(format!("{name}.t"))),
+        ("files", reads_files, json!(format!("{name}/*"))),
+        ("types", reads_files, types.filter(|(column, _)| *column != "spare").collect()),
         ("columns", source.projection == Projection::Columns, json!(Columns::default().read(recipe))),
         ("exclude", source.projection == Projection::Exclude, excluded),
         ("where", source.has_where, json!("inside")),
@@ -66,6 +73,10 @@ fn extract(name: &str, recipe: &Recipe) -> Value {
             ("cleanup", true, json!(cleanup)),
             ("mark_column", cleanup == "mark", json!("handled")),
         ]),
+        Method::Files(dumps) => {
+            let each = if dumps == Dumps::Snapshots { "snapshot" } else { "changes" };
+            json!({"method": "files", "each": each, "dated_by": "%FT%T%.6f", "settle": "0s"})
+        }
         Method::Window => {
             json!({"method": "window", "column": "day", "every": "1d", "lookback": format!("{UNSETTLED_DAYS}d")})
         }

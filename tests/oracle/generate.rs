@@ -9,7 +9,7 @@ use proptest::prelude::{Just, Strategy as Generator, any, prop_compose, prop_one
 use proptest::strategy::BoxedStrategy;
 
 use super::campaign::Game;
-use super::play::{Outcome, play};
+use super::play::{Outcome, play, play_dumps};
 use super::recipe::*;
 use super::scenario::*;
 use super::stage::Stage;
@@ -43,6 +43,26 @@ impl Game for Scenario {
 
     fn play(&self, stage: &mut Stage) -> Outcome {
         play(stage, self)
+    }
+}
+
+/// A scenario whose job reads the table's states from files.
+#[derive(Debug)]
+pub struct Dumped(Scenario);
+
+impl Game for Dumped {
+    const NAME: &str = "dumps";
+
+    fn strategy(seed: u64) -> BoxedStrategy<Self> {
+        let dumped = |(mut scenario, dumps): (Scenario, Dumps)| {
+            scenario.recipe = Recipe { method: Method::Files(dumps), ..scenario.recipe }.legal();
+            Self(scenario)
+        };
+        (Scenario::strategy(seed), one_of(&[Dumps::Snapshots, Dumps::Changes])).prop_map(dumped).boxed()
+    }
+
+    fn play(&self, stage: &mut Stage) -> Outcome {
+        play_dumps(stage, &self.0)
     }
 }
 

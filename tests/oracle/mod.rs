@@ -49,3 +49,8 @@ fn generated_jobs_load_what_a_full_read_and_plain_sql_give() {
 fn generated_stars_end_as_their_rebuild_does() {
     play::<star::Star>(30);
 }
+
+#[test]
+fn generated_dumps_load_the_history_that_the_database_gives() {
+    play::<generate::Dumped>(40);
+}

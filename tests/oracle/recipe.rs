@@ -21,6 +21,15 @@ pub enum Method {
     /// With its `cleanup`.
     LogTable(&'static str),
     Window,
+    /// The table's states are written out as files.
+    Files(Dumps),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dumps {
+    Snapshots,
+    /// Each has the keys or groups that have changed, with a row that is `gone` for each that has none left.
+    Changes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -162,7 +171,8 @@ impl Recipe {
         if self.is_events() {
             self.fit_events();
         }
-        self.source.has_where &= self.method != Method::Replication;
+        self.source.has_where &= !matches!(self.method, Method::Replication | Method::Files(_));
+        self.source.soft_deletes |= self.method == Method::Files(Dumps::Changes) && !self.is_events();
         self.fit_key();
         self.fit_target();
         self.source.soft_deletes &= !self.keeps_deleted_keys();
@@ -219,6 +229,8 @@ impl Recipe {
         }
         target.existing = match (self.strategy, target.existing) {
             _ if self.steps.by_window => Existing::None,
+            // No file of changes speaks for the key that it has.
+            (_, Existing::WithDates) if self.method == Method::Files(Dumps::Changes) => Existing::None,
             (Strategy::Scd2, Existing::WithDates) => Existing::WithDates,
             (Strategy::Scd1 | Strategy::Scd2, Existing::WithMembers) if target.names != Names::Bare => target.existing,
             _ => Existing::None,
@@ -300,7 +312,7 @@ impl Recipe {
 
     pub fn regroup(&self) -> Option<&'static str> {
         let needed = self.steps.grouping != Grouping::None || self.replaces() && self.method != Method::Window;
-        let possible = self.method != Method::Full && !self.steps.by_window;
+        let possible = !matches!(self.method, Method::Full | Method::Files(Dumps::Snapshots)) && !self.steps.by_window;
         (possible && (needed || self.source.regroups)).then(|| self.group_column())
     }
 

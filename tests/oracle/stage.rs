@@ -3,6 +3,8 @@
 use std::ops::Deref;
 use std::sync::LazyLock;
 
+use tempfile::TempDir;
+
 use crate::support::{Cluster, Daemon, Db, Launch};
 
 /// The dimension that jobs look up. It lacks team 3.
@@ -46,31 +48,35 @@ impl Stage {
 pub struct Warehouse {
     daemon: Daemon,
     pub db: Db,
+    /// The connection `drop`.
+    pub folder: TempDir,
     short_cuts: Option<&'static str>,
 }
 
 impl Warehouse {
     fn new(source: &Db, short_cuts: Option<&'static str>) -> Self {
-        let db = WAREHOUSES.database();
-        let daemon = serve(&db, short_cuts);
+        let (db, folder) = (WAREHOUSES.database(), TempDir::new().unwrap());
+        let daemon = serve(&db, &folder, short_cuts);
+        daemon.connection("drop", &format!("file://{}", folder.path().display()));
         daemon.connection("src", source.url());
         daemon
             .job("teams", "source: {table: teams}, target: {strategy: scd1, key: [id], unknown_member: {note: none}}");
         daemon.run("teams").succeeded();
-        Self { daemon, db, short_cuts }
+        Self { daemon, db, folder, short_cuts }
     }
 
     pub fn dump_and_restore(&mut self) {
         self.daemon.kill();
         let restored = WAREHOUSES.database();
         self.db.copy_to(&restored);
-        self.daemon = serve(&restored, self.short_cuts);
+        self.daemon = serve(&restored, &self.folder, self.short_cuts);
         self.db = restored;
     }
 }
 
-fn serve(warehouse: &Db, short_cuts: Option<&str>) -> Daemon {
+fn serve(warehouse: &Db, folder: &TempDir, short_cuts: Option<&str>) -> Daemon {
     let launch = Launch::serve(warehouse.url()).args(&["--workers", "1", "--log-level", "warn"]);
+    let launch = launch.env("SILTLINE_FILE_ROOTS", folder.path().to_str().unwrap());
     short_cuts.into_iter().fold(launch, |launch, which| launch.env("SILTLINE_SHORT_CUTS", which)).start()
 }
 

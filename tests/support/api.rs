@@ -72,8 +72,9 @@ impl Api {
     #[track_caller]
     pub fn try_job(&self, name: &str, definition: &str) -> Reply {
         let mut job = yaml(definition);
+        let is_named = ["query", "files"].iter().any(|field| job["source"].get(field).is_some());
         let mut default = |part: &str, field: &str, value: &str| {
-            if job[part].get(field).is_none() && job[part].get("query").is_none_or(|_| field != "table") {
+            if job[part].get(field).is_none() && !(is_named && (part, field) == ("source", "table")) {
                 job[part][field] = value.into();
             }
         };

@@ -1,6 +1,7 @@
 //! Acts out one scenario: changes the source and the job, has [`load`] judge each load, and tries [`probes`].
 
 mod desk;
+mod dumps;
 mod load;
 mod probes;
 
@@ -17,6 +18,7 @@ use super::stage::Stage;
 use super::table::{Table, fetch};
 use super::{definition, existing, plain};
 use desk::Desk;
+pub use dumps::play_dumps;
 use load::unchanged;
 use probes::Revertible;
 
