@@ -1679,7 +1679,7 @@ components:
           type:
           - string
           - 'null'
-          description: '`postgres://…`, `mysql://…` or `mariadb://…`. Replies show `***` for its password.'
+          description: '`postgres://…`, `mysql://…`, `mariadb://…`, `file://…` or `s3://…`. Replies show `***` for its password.'
         url_env:
           type:
           - string
@@ -1810,6 +1810,11 @@ components:
         job:
           $ref: '#/components/schemas/Job'
       additionalProperties: false
+    Each:
+      type: string
+      enum:
+      - changes
+      - snapshot
     EntryKind:
       type: string
       enum:
@@ -1882,6 +1887,21 @@ components:
           - $ref: '#/components/schemas/Moment'
             description: '`window`: where the first window begins. Default: with the source''s oldest row.'
           - type: 'null'
+        each:
+          oneOf:
+          - $ref: '#/components/schemas/Each'
+            description: '`files`: what one file speaks for.'
+          - type: 'null'
+        dated_by:
+          type:
+          - string
+          - 'null'
+          description: '`files`: how a file''s name gives the date of its states, such as `customers_%Y-%m-%d.csv`.'
+        settle:
+          oneOf:
+          - $ref: '#/components/schemas/Period'
+            description: How long a file must have stayed unchanged before it is read. Default `2s`.
+          - type: 'null'
         reconcile:
           oneOf:
           - $ref: '#/components/schemas/Reconcile'
@@ -1908,6 +1928,83 @@ components:
           format: date-time
         error:
           $ref: '#/components/schemas/RunError'
+    FileFormat:
+      type: object
+      description: Each field is needed only where the files leave room for doubt.
+      properties:
+        type:
+          oneOf:
+          - $ref: '#/components/schemas/FileKind'
+            description: 'Default: by each file''s extension.'
+          - type: 'null'
+        delimiter:
+          type:
+          - string
+          - 'null'
+          description: 'One character, or `tab`. Default: the one under which the job''s columns appear.'
+        quote:
+          type:
+          - boolean
+          - 'null'
+          description: '`false` if a `"` is a character like any other.'
+        encoding:
+          type:
+          - string
+          - 'null'
+          description: Such as `windows-1252`. Default UTF-8; a byte order mark overrides it.
+        header_row:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Counted from 1. With 0 there is none, and `source.columns` names the columns.
+          minimum: 0
+        'null':
+          description: What stands for NULL, besides an empty field.
+        decimal:
+          type:
+          - string
+          - 'null'
+          description: '`.` or `,`. Once it is stated, the other may group thousands.'
+        date:
+          description: How dates are written, such as `%d.%m.%Y`, besides ISO's way.
+        sheet:
+          description: 'A workbook''s sheet, by its name or its number. Default: the one in which the job''s columns appear.'
+      additionalProperties: false
+    FileKind:
+      type: string
+      enum:
+      - csv
+      - tsv
+      - jsonl
+      - parquet
+      - xlsx
+    FileRead:
+      type: object
+      description: A file that a run has read.
+      required:
+      - name
+      - bytes
+      - sha256
+      - rows
+      properties:
+        name:
+          type: string
+          description: Its path beneath the connection's folder.
+        bytes:
+          type: integer
+          format: int64
+        sha256:
+          type: string
+        rows:
+          type: integer
+          format: int64
+        dated:
+          type:
+          - string
+          - 'null'
+          format: date-time
+          description: What `extract.dated_by` makes of its name.
     History:
       type: string
       enum:
@@ -2201,6 +2298,7 @@ components:
       - window
       - upstream
       - replication
+      - files
     Missing:
       type: string
       enum:
@@ -2695,6 +2793,11 @@ components:
                 items:
                   $ref: '#/components/schemas/Sample'
                 description: 'Dry runs and `verify`: some of the rows that would change. Empty for the role `viewer`.'
+              files:
+                type: array
+                items:
+                  $ref: '#/components/schemas/FileRead'
+                description: The files that it has read, in order. Lists of runs, and webhooks, leave them out.
               error:
                 oneOf:
                 - $ref: '#/components/schemas/RunError'
@@ -2725,7 +2828,7 @@ components:
                 $ref: '#/components/schemas/TableName'
               kind:
                 type: string
-                description: '`table` or `view`.'
+                description: '`table` or `view`, or `files` for those whose names differ only in their numbers.'
               estimated_rows:
                 type:
                 - integer
@@ -3066,6 +3169,11 @@ components:
           items:
             $ref: '#/components/schemas/Sample'
           description: 'Dry runs and `verify`: some of the rows that would change. Empty for the role `viewer`.'
+        files:
+          type: array
+          items:
+            $ref: '#/components/schemas/FileRead'
+          description: The files that it has read, in order. Lists of runs, and webhooks, leave them out.
         error:
           oneOf:
           - $ref: '#/components/schemas/RunError'
@@ -3228,13 +3336,32 @@ components:
         table:
           oneOf:
           - $ref: '#/components/schemas/TableName'
-            description: A table or view. Give this or `query`.
+            description: A table or view. Give this, `query` or `files`.
           - type: 'null'
         query:
           type:
           - string
           - 'null'
           description: One SELECT in the source's dialect.
+        files:
+          type:
+          - string
+          - 'null'
+          description: A pattern for files beneath the connection's folder, such as `customers_*.csv`.
+        types:
+          type: object
+          description: The PostgreSQL types of the files' columns. In CSV and workbooks any other is `text`.
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+        format:
+          $ref: '#/components/schemas/FileFormat'
+        file_column:
+          type:
+          - string
+          - 'null'
+          description: A further column, which holds each row's file name.
         columns:
           type:
           - array
@@ -3271,7 +3398,7 @@ components:
           $ref: '#/components/schemas/TableName'
         kind:
           type: string
-          description: '`table` or `view`.'
+          description: '`table` or `view`, or `files` for those whose names differ only in their numbers.'
         estimated_rows:
           type:
           - integer

@@ -2,13 +2,28 @@
 
 use itertools::Itertools;
 
-use crate::workload::{Workload, digest, pipe};
+use crate::report::seconds;
+use crate::workload::{Workload, digest, pipe, psql};
 
 pub const EVERYTHING: &str = "t";
 const TABLE: &str = "by_hand";
 
-/// Makes the table anew, with the columns and indexes that siltline's has.
 pub fn first_load(workload: &Workload) -> f64 {
+    let [create, columns, index] = anew(workload);
+    let copy = format!("copy {columns} from stdin (format binary, freeze)");
+    checked(workload, pipe(&workload.source, "t", &workload.warehouse, &[&create, &copy, &index]))
+}
+
+/// `copy` gives psql's command for a table and its columns.
+pub fn first_load_from_file(workload: &Workload, copy: impl Fn(&str) -> String) -> f64 {
+    let [create, columns, index] = anew(workload);
+    let mut command = psql(&workload.warehouse, &[&create, &copy(&columns), &index]);
+    workload.warehouse.exec("checkpoint");
+    checked(workload, seconds(|| assert!(command.status().unwrap().success())))
+}
+
+/// What makes the table, with the columns and indexes that siltline's has: before the rows, for them, and after.
+fn anew(workload: &Workload) -> [String; 3] {
     workload.warehouse.exec(&format!("drop table if exists {TABLE}"));
     let create = format!(
         "set maintenance_work_mem = '256MB';
@@ -18,12 +33,11 @@ pub fn first_load(workload: &Workload) -> f64 {
                                dw_run_id bigint default 1)",
         workload.columns
     );
-    let copy = format!("copy {TABLE} ({}) from stdin (format binary, freeze)", workload.names().join(", "));
     let index = format!(
         "alter table {TABLE} add primary key (dw_key);
          create unique index on {TABLE} (id, dw_valid_to) nulls not distinct; analyze {TABLE}"
     );
-    checked(workload, pipe(&workload.source, "t", &workload.warehouse, &[&create, &copy, &index]))
+    [create, format!("{TABLE} ({})", workload.names().join(", ")), index]
 }
 
 /// Stages `rows` of the source, closes the versions that differ, and inserts what then has no current version.

@@ -4,6 +4,7 @@ mod by_hand;
 mod digests;
 mod dimension;
 mod facts;
+mod files;
 mod mysql;
 mod polling;
 mod profile;
@@ -71,6 +72,10 @@ enum Case {
     Streaming,
     /// The daemon's memory, with one logged transaction of five times the rows
     Transaction,
+    /// A first load from CSV and from Parquet, against `\copy` and, if it is installed, pgloader
+    Files,
+    /// Ten times a file's rows, and ten times the files
+    FileScale,
     /// 1% changed, with and without undo
     Undo,
     /// Reverting 1% changed
@@ -129,6 +134,8 @@ fn main() {
             Case::Latency => replication::latency(&bench),
             Case::Streaming => replication::cost_to_the_application(&bench),
             Case::Transaction => replication::huge_transaction(&bench),
+            Case::Files => files::first_load(&bench),
+            Case::FileScale => files::tenfold(&bench),
             Case::Undo => dimension::undo_cost(&bench),
             Case::Revert => dimension::revert(&bench),
             Case::Unindexed => shapes::unindexed_key(&bench),

@@ -28,7 +28,9 @@ impl Workload {
     }
 
     pub fn on(bench: &Bench, source: &Cluster, rows: i64, columns: &str, values: &str) -> Self {
-        let mut rig = Rig::on(source.database(), bench.cluster.database(), |launch| launch);
+        let mut rig = Rig::on(source.database(), bench.cluster.database(), |launch| {
+            launch.env("SILTLINE_FILE_ROOTS", std::env::temp_dir().to_str().unwrap())
+        });
         rig.daemon.allow_runs(std::time::Duration::from_secs(3600));
         rig.source.exec(&format!(
             "create table t ({columns}); insert into t select {values} from generate_series(1, {rows}::bigint) as n"

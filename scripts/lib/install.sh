@@ -60,6 +60,25 @@ need_mysql() {
   [ -n "${MYSQL_BIN:-}" ] || need mariadb-install-db mariadb-server mariadb-server mariadb
 }
 
+# Sets WEED, unless it is set, to SeaweedFS's program, which serves S3 to the tests. Debian and Fedora lack it.
+need_seaweedfs() {
+  local own=$PWD/target/seaweedfs conda
+  WEED=${WEED:-$(command -v weed || echo "$own/bin/weed")}
+  export WEED
+  [ ! -x "$WEED" ] || return 0
+  conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+  if [ -n "$conda" ]; then
+    echo "Installing SeaweedFS" >&2
+    "$conda" create --quiet --yes --prefix "$own" --channel conda-forge seaweedfs >&2
+  elif command -v brew >/dev/null; then
+    brew install seaweedfs >&2
+    WEED=$(command -v weed)
+  else
+    echo "Found no micromamba, conda or brew to install SeaweedFS with, so the test of S3 is left out." >&2
+    return 1
+  fi
+}
+
 # The dashboard's tests drive Chromium through the chromedriver on the PATH, or the one in CHROMEDRIVER.
 need_browser() {
   [ -n "${CHROMEDRIVER:-}" ] ||

@@ -23,6 +23,14 @@ pub async fn open(conn: &mut PgConnection, target_id: i64, unit: &ReadUnit) -> R
     Ok(stored.iter().map(pending).collect::<Option<Vec<_>>>().filter(|pending| pending.len() <= MOST_UNITS))
 }
 
+/// Whether a group is noted for the sake of a rejected row that has left it.
+pub async fn has_strays(conn: &mut PgConnection, target_id: i64) -> Result<bool> {
+    let query = sqlx::query_scalar(
+        "SELECT EXISTS (SELECT FROM siltline.pending WHERE target_id = $1 AND settled_by IS NULL AND asked_by IS NOT NULL)",
+    );
+    Ok(query.bind(target_id).fetch_one(conn).await?)
+}
+
 /// Adds the units of the rows that a run has rejected. If it `read_pending`, it has settled the others.
 pub async fn follow_rejects(conn: &mut PgConnection, target_id: i64, run_id: i64, read_pending: bool) -> Result<()> {
     // NOT IN is always hashed, whatever the statistics say.

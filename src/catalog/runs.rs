@@ -43,7 +43,7 @@ pub struct Record {
     counts: Option<Json<Counts>>,
     warnings: Json<Vec<Warning>>,
     samples: Json<Vec<Sample>>,
-    /// Only one run at a time is read with them.
+    /// Only `find_all` reads them.
     #[sqlx(default)]
     files: Option<Json<Vec<FileRead>>>,
     error: Option<Json<Error>>,
@@ -104,13 +104,13 @@ pub struct Filter<'a> {
 }
 
 pub async fn find(db: impl PgExecutor<'_>, id: i64, with_values: bool) -> Result<Option<Run>> {
-    let mut query = QueryBuilder::new(SELECT.replacen("SELECT", "SELECT files,", 1));
+    let mut query = QueryBuilder::new(SELECT);
     let record = query.push(" WHERE id = ").push_bind(id).build_query_as::<Record>().fetch_optional(db).await?;
     record.map(|record| record.into_run(with_values)).transpose()
 }
 
 pub async fn find_all(db: impl PgExecutor<'_>, ids: &[i64]) -> Result<HashMap<i64, Record>> {
-    let mut query = QueryBuilder::new(SELECT);
+    let mut query = QueryBuilder::new(SELECT.replacen("SELECT", "SELECT files,", 1));
     let records = query.push(" WHERE id = ANY (").push_bind(ids).push(")").build_query_as::<Record>().fetch_all(db);
     Ok(records.await?.into_iter().map(|record| (record.id, record)).collect())
 }

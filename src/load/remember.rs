@@ -9,7 +9,6 @@ use super::prepare::Prepared;
 use super::resume::Resumption;
 use crate::catalog::targets::TargetState;
 use crate::error::Result;
-use crate::model::batch::Scope;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::journal::Seen;
 use crate::model::report::Progress;
@@ -60,8 +59,7 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
             (shape.storage, contents.rows > 0, found.highest_key.max(contents.highest_key))
         }
     };
-    let reads_pending =
-        resumption.reads_pending() || reading.batch.scope == Scope::Everything && reading.parcel.is_some();
+    let reads_pending = if reading.parcel.is_some() { reading.batch.complete } else { resumption.reads_pending() };
     if resumption.keeps_pending() && (outcome.rejected || reads_pending) {
         catalog::pending::follow_rejects(conn, found.id, task.run_id, reads_pending).await?;
     }

@@ -11,7 +11,7 @@ use crate::model::checkpoint::Checkpoint;
 use crate::model::report::Progress;
 use crate::model::shape::Column;
 use crate::model::task::{Mode, RunRequest};
-use crate::model::unit::Pending;
+use crate::model::unit::{Pending, UnitKind};
 use crate::plan::target::Field;
 use crate::source::{Purged, Request};
 use crate::spec::{HistoryFidelity, MethodName, OnDelete, Rows, Strategy};
@@ -28,6 +28,7 @@ pub struct Resumption<'a> {
     columns: Vec<Column>,
     key: Vec<String>,
     pending: Vec<Pending>,
+    holds_strays: bool,
     /// Why the checkpoint cannot be trusted.
     pub doubt: Option<String>,
     pub news: News,
@@ -57,6 +58,7 @@ impl<'a> Resumption<'a> {
             columns,
             key,
             pending,
+            holds_strays: false,
             doubt,
             news: News::default(),
             may_lag: false,
@@ -78,6 +80,8 @@ impl<'a> Resumption<'a> {
         }
         if design.job.extract.method == MethodName::Files {
             resumption.heed_other_tables(conn).await?;
+            let is_grouped = prepared.unit.kind == UnitKind::Group;
+            resumption.holds_strays = is_grouped && catalog::pending::has_strays(conn, prepared.found.id).await?;
         } else if !resumption.reads_all() && !resumption.is_backfill() {
             match catalog::pending::open(conn, prepared.found.id, &prepared.unit).await? {
                 Some(pending) => resumption.pending = pending,
@@ -101,10 +105,12 @@ impl<'a> Resumption<'a> {
         Ok(())
     }
 
-    /// Whether rejected rows are noted, to be read again. A file's are rejected again, unless a member has come.
+    /// Whether rejected rows are noted, to be read again. That changes nothing for a file's, unless a member has come
+    /// or a group has gone.
     pub fn keeps_pending(&self) -> bool {
         let job = &self.prepared.design.job;
-        self.is_incremental() && (job.extract.method != MethodName::Files || job.lookups().next().is_some())
+        let may_change = job.lookups().next().is_some() || !job.extract.regroup.is_empty();
+        self.is_incremental() && (job.extract.method != MethodName::Files || may_change)
     }
 
     pub fn last(&self) -> Option<&'a Checkpoint> {
@@ -167,6 +173,7 @@ impl<'a> Resumption<'a> {
             only_fills: self.run.mode == Mode::Load
                 && self.doubt.as_deref() == Some(UNFILLED)
                 && self.news.is_quiet(self.last()),
+            holds_strays: self.holds_strays,
             purged,
             backfill: self.run.window,
             writes: self.run.writes(),

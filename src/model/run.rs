@@ -42,7 +42,7 @@ pub struct Run {
     pub warnings: Vec<String>,
     /// Dry runs and `verify`: some of the rows that would change. Empty for the role `viewer`.
     pub samples: Vec<Sample>,
-    /// The files that it has read, in order. Lists of runs leave them out.
+    /// The files that it has read, in order. Lists of runs, and webhooks, leave them out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileRead>,
     pub error: Option<RunError>,

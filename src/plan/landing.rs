@@ -82,7 +82,8 @@ fn overtaken(load: &Load) -> Result<String> {
     };
     if load.unit.kind == UnitKind::Group {
         // A row may have moved to a group that a later file brought, if every row is sure to hold its key.
-        let is_plain = !(reads_events || design.job.drops_rows() || design.job.transform.iter().any(Step::looks_across_rows));
+        let is_plain =
+            !(reads_events || design.job.drops_rows() || design.job.transform.iter().any(Step::looks_across_rows));
         let key = Some(design.source_key()).filter(|key| !key.is_empty() && is_plain);
         let ways = [load.unit.by.clone()].into_iter().chain(key).unique();
         return Ok(ways.map(|by| among(LANDED, by.iter().map(|name| ident(name)).join(", "))).join("\n UNION\n"));

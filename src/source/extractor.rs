@@ -91,6 +91,8 @@ pub struct Request<'a> {
     pub everything: bool,
     /// That is only to fill a column that the source has gained.
     pub only_fills: bool,
+    /// The target has a rejected row under a group that the row has left. That group alone would take it for deleted.
+    pub holds_strays: bool,
     /// What a read of all windows makes of rows that the source no longer keeps.
     pub purged: Purged,
     /// Read this range of the window's column, and leave the position alone.

@@ -28,6 +28,7 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/cli.md", &["sh"]),
     // The YAML is in `engine::cookbook`.
     ("docs/cookbook.md", &["sh", "yaml"]),
+    ("docs/files.md", &["yaml"]),
     ("docs/jobs.md", &["yaml"]),
     ("docs/migrating.md", &["sh", "yaml"]),
     ("docs/mysql.md", &["ini"]),
@@ -124,6 +125,20 @@ fn the_job_reference() {
         piped(&rig, "apply - --run", &project).ok();
     }
     rig.same("select id, name, city from dw.dim_customer", "select id, name, city from customers");
+}
+
+#[test]
+fn the_files_page() {
+    let folder = folder();
+    fs::write(folder.path().join("customers_2024-03-01.csv"), "id,credit\n7,1.5").unwrap();
+    let root = folder.path().to_str().unwrap();
+    let rig = Rig::with(|launch| launch.env("SILTLINE_FILE_ROOTS", root));
+    piped(&rig, "apply - --run", &code_blocks("docs/files.md", "yaml").concat().replace("/srv/drop", root)).ok();
+    rig.warehouse.expect("select id, credit, dw_valid_from::date from dw.customers", &["7|1.50|2024-03-01"]);
+    // YAML would take the field's bare name for no name at all.
+    let job = "jobs: {n: {source: {connection: drop, files: '*', format: {null: [NULL, '1.5']}}, target: {table: n, strategy: replace}}}";
+    piped(&rig, "apply - --run", job).ok();
+    rig.warehouse.expect("select credit from n", &["~"]);
 }
 
 #[test]

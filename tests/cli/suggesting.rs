@@ -105,3 +105,40 @@ fn no_name_or_table_is_proposed_that_another_source_has_had() {
     rig.warehouse.exec("create schema raw; create table raw.x_t (id int)");
     assert_eq!(proposed("twin t --schema raw --prefix x_"), "x_t_2 raw.x_t_2");
 }
+
+#[test]
+fn a_folder_gives_a_job_for_each_family_of_files() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let files = [
+        ("customers_2024-01-01.csv", "Customers\nID;Zip;Credit;Born;Ref\n1;10115;1.50;1990-05-06;7\n2;20095;2;;007"),
+        ("customers_2024-01-02.csv", "id,zip,credit,born,ref\n1,10115,1.75,1990-05-06,7\n2,20095,2,,8"),
+        ("customers_archive.csv", "name\nAda"),
+        ("orders/20240101.jsonl", r#"{"order_id": 1, "on": "2024-01-01"}"#),
+        ("orders/20240102.jsonl", r#"{"order_id": 2, "on": "2024-01-02"}"#),
+        ("notes.pdf", "-"),
+    ];
+    std::fs::create_dir(folder.path().join("orders")).unwrap();
+    files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
+    let root = folder.path().to_str().unwrap();
+    let rig = Rig::with(|launch| launch.env("SILTLINE_FILE_ROOTS", root).env("DROP_URL", &format!("file://{root}")));
+
+    let project = cli(&rig, "init drop --url-env DROP_URL").ok().out;
+    piped(&rig, "apply - --run", &project).ok();
+    let customers =
+        "select id + 0, zip, credit, born + 0, ref, dw_valid_from::date from dw.customers order by id, dw_version";
+    let versions =
+        ["1|10115|1.50|1990-05-06|7|2024-01-01", "1|10115|1.75|1990-05-06|7|2024-01-02", "2|20095|2|~|007|2024-01-01"];
+    rig.warehouse.expect(customers, &[&versions[..], &["2|20095|2|~|8|2024-01-02"]].concat());
+    rig.warehouse.expect(
+        "select order_id, \"on\" + 1, dw_current from dw.orders order by 1",
+        &["1|2024-01-02|t", "2|2024-01-03|t"],
+    );
+    rig.warehouse.expect("select name from dw.customers_archive", &["Ada"]);
+    let again = cli(&rig, "init drop customers_[0-9]*.csv --json").ok().documents().remove(0);
+    assert_eq!(
+        again["jobs"]["customers"]["source"]["types"],
+        json!({"id": "bigint", "credit": "numeric", "born": "date"})
+    );
+    cli(&rig, "runs 1").ok().says("file: ");
+    cli(&rig, "init drop custmers").failed().says("customers");
+}

@@ -13,6 +13,7 @@ mod daily_versions;
 mod edited_events;
 mod events;
 mod existing_tables;
+mod files;
 mod first_loads;
 mod growth;
 mod history;

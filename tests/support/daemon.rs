@@ -18,7 +18,10 @@ const READY: &str = "Serving on ";
 pub fn siltline() -> Command {
     let mut command = Command::new(std::env::var_os("SILTLINE").unwrap_or(env!("CARGO_BIN_EXE_siltline").into()));
     for (name, _) in std::env::vars() {
-        if name.starts_with("SILTLINE_") || ["DATABASE_URL", "RUST_LOG", "RUST_BACKTRACE"].contains(&&*name) {
+        if name.starts_with("SILTLINE_")
+            || name.starts_with("AWS_")
+            || ["DATABASE_URL", "RUST_LOG", "RUST_BACKTRACE"].contains(&&*name)
+        {
             command.env_remove(name);
         }
     }

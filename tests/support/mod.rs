@@ -4,6 +4,7 @@
 
 mod api;
 mod authority;
+mod bucket;
 mod cluster;
 mod daemon;
 mod database;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, Request};
 pub use authority::Authority;
+pub use bucket::Bucket;
 pub use cluster::{Cluster, postgres_bin, unused_port};
 pub use daemon::{Daemon, Launch, siltline};
 pub use database::{Database, Driver};

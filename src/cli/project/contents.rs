@@ -103,7 +103,11 @@ impl Project {
     }
 
     pub fn add(&mut self, file: &str, text: &str) {
-        let read = files::documents::<Value>(text).and_then(|values| Ok((values, files::documents::<Outline>(text)?)));
+        let outlines = files::documents::<Outline>(text);
+        if let Some(quoted) = outlines.as_ref().ok().and_then(|outlines| Outline::quote_nulls(outlines, text)) {
+            return self.add(file, &quoted);
+        }
+        let read = files::documents::<Value>(text).and_then(|values| Ok((values, outlines?)));
         let (documents, outlines) = match read {
             Ok(read) => read,
             Err(fault) => return self.mistakes.push(bad_yaml(file, &fault)),

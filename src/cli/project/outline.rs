@@ -3,17 +3,40 @@
 use std::fmt;
 use std::ops::Range;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
 /// A node's children: the step to each, such as `.key` or `[1]`, its line and its own outline. Then where in the text
-/// the node itself is written.
+/// the node itself is written, and its key if YAML takes that for no value.
 #[derive(Clone, Default)]
-pub struct Outline(Vec<(String, u64, Outline)>, Option<Range<usize>>);
+pub struct Outline(Vec<(String, u64, Outline)>, Option<Range<usize>>, Option<Range<usize>>);
+
+fn bytes<T>(node: &Spanned<T>) -> Option<Range<usize>> {
+    let span = node.defined.span();
+    span.byte_offset().zip(span.byte_len()).map(|(at, length)| at as usize..(at + length) as usize)
+}
 
 impl Outline {
+    /// `text` with quotes in `format: {null: NULL}`, where both are words. `None` if it needs none.
+    pub fn quote_nulls(outlines: &[Self], text: &str) -> Option<String> {
+        let (mut words, mut nodes) = (Vec::new(), outlines.iter().collect::<Vec<_>>());
+        while let Some(node) = nodes.pop() {
+            let field = node.entry("format").and_then(|(_, format)| format.entry("null")).map(|(_, field)| field);
+            let values = field.into_iter().flat_map(|field| field.0.iter().map(|(.., item)| item).chain([field]));
+            words.extend(values.flat_map(|value| [value.1.clone(), value.2.clone()]).flatten());
+            nodes.extend(node.0.iter().map(|(.., inner)| inner));
+        }
+        words.retain(|word| text.get(word.clone()).is_some_and(|word| word.eq_ignore_ascii_case("null")));
+        let mut quoted = (!words.is_empty()).then(|| text.to_owned())?;
+        for word in words.into_iter().sorted_by_key(|word| word.start).dedup().collect_vec().into_iter().rev() {
+            quoted.replace_range(word.clone(), &format!("'{}'", &text[word]));
+        }
+        Some(quoted)
+    }
+
     /// The line and outline of a mapping's entry.
     pub fn entry(&self, key: &str) -> Option<(u64, &Self)> {
         self.0.iter().find(|(step, ..)| step.strip_prefix('.') == Some(key)).map(|(_, line, inner)| (*line, inner))
@@ -90,16 +113,17 @@ impl<'de> Visitor<'de> for Outline {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element::<Spanned<Self>>()? {
-            self.0.push((format!("[{}]", self.0.len()), item.referenced.line(), item.value));
+            let own = bytes(&item);
+            self.0.push((format!("[{}]", self.0.len()), item.referenced.line(), Self(item.value.0, own, None)));
         }
         Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((key, inner)) = entries.next_entry::<Spanned<String>, Spanned<Self>>()? {
-            let span = inner.defined.span();
-            let bytes = span.byte_offset().zip(span.byte_len()).map(|(at, length)| at as usize..(at + length) as usize);
-            self.0.push((format!(".{}", key.value), key.referenced.line(), Self(inner.value.0, bytes)));
+        while let Some((key, inner)) = entries.next_entry::<Spanned<Option<String>>, Spanned<Self>>()? {
+            let (own, bare_key) = (bytes(&inner), bytes(&key).filter(|_| key.value.is_none()));
+            let step = format!(".{}", key.value.as_deref().unwrap_or("null"));
+            self.0.push((step, key.referenced.line(), Self(inner.value.0, own, bare_key)));
         }
         Ok(self)
     }

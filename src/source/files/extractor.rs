@@ -134,9 +134,9 @@ impl Files {
     fn plan(&self, request: Request, progress: &Progress) -> Result<(Reading, Consignment)> {
         let (job, is_whole) = (&self.job, self.job.extract.reads_whole());
         let has_news = !self.agenda.deliveries.is_empty();
-        let everything = request.everything || request.previous.is_none();
+        let everything = request.everything || request.previous.is_none() || (request.holds_strays && has_news);
         // The files that are loaded lack a column that the new one brings.
-        let rereads = everything && !(request.only_fills && has_news);
+        let rereads = everything && !(request.only_fills && has_news && !request.holds_strays);
         let files = self.agenda.next(rereads, is_whole);
         if let Some(gone) = self.agenda.gone.as_ref().filter(|_| rereads && !(is_whole && has_news)) {
             let fault = format!("{gone} was loaded and is gone");

@@ -8,10 +8,11 @@ use std::cell::RefCell;
 use serde_json::Value;
 
 use self::cluster::Nodes;
+use super::files::{late, series};
 use super::replication::{columns, states, values as logged_values};
 use super::star::{assertions, joins, keys, reverts, upstream};
 use super::*;
-use crate::support::{Cluster, Rig};
+use crate::support::{Cluster, Launch, Rig};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Placement {
@@ -26,11 +27,15 @@ thread_local! {
 
 /// A rig on Citus, if the test plays there.
 pub fn rig() -> Option<Rig> {
+    rig_with(|launch| launch)
+}
+
+pub fn rig_with(adjust: impl FnOnce(Launch) -> Launch) -> Option<Rig> {
     STAGE.with_borrow_mut(|stage| {
         let (_, clusters) = stage.as_mut()?;
         let (nodes, warehouse) = Nodes::create();
         clusters.push(nodes);
-        Some(Rig::on(Cluster::shared().database(), warehouse, |launch| launch))
+        Some(Rig::on(Cluster::shared().database(), warehouse, adjust))
     })
 }
 
@@ -77,6 +82,11 @@ macro_rules! on_citus {
 }
 
 on_citus! {
+    series::dumps_become_history_in_one_run_which_is_rehearsed_and_reverted_whole,
+    series::a_row_that_a_run_updates_and_then_deletes_comes_back_with_its_revert,
+    series::columns_come_and_go_within_a_run,
+    series::an_edit_reads_each_keys_last_row_again_and_replays_no_history,
+    late::late_changes_never_overwrite_newer_states,
     states::each_commit_leaves_one_version_dated_by_that_commit,
     states::a_dry_run_counts_what_a_revert_brings_back,
     states::a_truncation_ends_every_key_at_its_commit,

@@ -83,7 +83,8 @@ impl Dumping<'_> {
     /// Says whether the state can be loaded. A file that cannot must stop the run, and is then taken away.
     fn dump(&mut self) -> Verdict<bool> {
         let (desk, name) = (&self.play.desk, self.play.desk.name.clone());
-        let time = desk.source().value("select to_char(clock_timestamp() at time zone 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US')");
+        let time =
+            desk.source().value("select to_char(clock_timestamp() at time zone 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US')");
         let rows = fetch(desk.source(), &self.news()).unwrap();
         let is_json = self.times.len() % 3 == 2 && !rows.is_empty() && self.play.columns.spare.is_some();
         let file = self.folder.join(format!("{time}.{}", if is_json { "jsonl" } else { "csv" }));
@@ -94,7 +95,8 @@ impl Dumping<'_> {
         let twins = self.play.desk.run_twin();
         self.play.pending.is_behind = twins.status() != "succeeded";
         if !self.play.pending.is_behind {
-            let remember = format!("truncate {name}.dumped; insert into {name}.dumped select to_jsonb(t) from {name}.t");
+            let remember =
+                format!("truncate {name}.dumped; insert into {name}.dumped select to_jsonb(t) from {name}.t");
             self.play.desk.source().exec(&remember);
             self.times.push(time);
             self.unloaded += 1;
@@ -185,29 +187,42 @@ impl Dumping<'_> {
     fn revert(&mut self, id: i64, before: &Table) -> Verdict {
         let (desk, recipe) = (&mut self.play.desk, &self.play.recipe);
         succeeded(&desk.revert(id).map_err(|reply| Fault::new("a revert was refused", reply.text))?)?;
-        unchanged("a revert did not restore the table", &before.without_members(), &desk.table(recipe).without_members(), &[])?;
+        unchanged(
+            "a revert did not restore the table",
+            &before.without_members(),
+            &desk.table(recipe).without_members(),
+            &[],
+        )?;
         succeeded(&desk.run("")).and_then(|()| self.agrees()).map_err(|fault| fault.during("after a revert"))
     }
 
     fn agrees(&mut self) -> Verdict {
         let (desk, recipe) = (&self.play.desk, &self.play.recipe);
-        let (ours, twins, target) = (desk.table(recipe), desk.twin_table(recipe), definition::target(&desk.name, recipe));
-        let [key, run_id, from, to] = ["key", "run_id", "valid_from", "valid_to"].map(|role| Bookkeeping(&target).column(role));
+        let (ours, twins, target) =
+            (desk.table(recipe), desk.twin_table(recipe), definition::target(&desk.name, recipe));
+        let [key, run_id, from, to] =
+            ["key", "run_id", "valid_from", "valid_to"].map(|role| Bookkeeping(&target).column(role));
         let mut columns = twins.columns_shared_with(&ours);
         // Each warehouse draws keys of its own.
-        columns.retain(|column| *column != "team_key" && ![&key, &run_id].iter().any(|own| own.as_deref() == Some(column)));
+        columns.retain(|column| {
+            *column != "team_key" && ![&key, &run_id].iter().any(|own| own.as_deref() == Some(column))
+        });
         let cell = |row: &Row, column: &str| {
             let text = row[column].as_str().map_or_else(|| row[column].to_string(), str::to_owned);
             // Padded, since the server leaves out the last zeros of a fraction.
             let time = text.trim_end_matches("+00:00");
             let time = format!("{:0<26}", if time.contains('.') { time.to_owned() } else { format!("{time}.") });
-            let is_date = [&from, &to].iter().any(|own| own.as_deref() == Some(column)) && text.starts_with('2') && text.len() > 10;
+            let is_date = [&from, &to].iter().any(|own| own.as_deref() == Some(column))
+                && text.starts_with('2')
+                && text.len() > 10;
             match self.times.iter().rposition(|file| *file <= time).filter(|_| is_date) {
                 Some(file) => format!("{column}=file {file}"),
                 None => format!("{column}={text}"),
             }
         };
-        let shown = |table: &Table| table.versions().map(|row| columns.iter().map(|column| cell(row, column)).join(" ")).collect_vec();
+        let shown = |table: &Table| {
+            table.versions().map(|row| columns.iter().map(|column| cell(row, column)).join(" ")).collect_vec()
+        };
         same("the files gave another history than the table", shown(&ours), shown(&twins))?;
         self.play.table = ours;
         Ok(())
