@@ -18,6 +18,8 @@ SELECT nspname::text, relname::text, json_build_object(
                           'unique', indisunique AND NOT EXISTS (
                               SELECT FROM unnest(indkey[0:indnkeyatts - 1]) AS number
                                WHERE number > 0 AND NOT has_column_privilege(indrelid, number, 'SELECT')),
+                          -- Before version 15 there is no such column.
+                          'equates_nulls', to_jsonb(pg_index) @> '{"indnullsnotdistinct": true}',
                           'is_constraint', EXISTS (
                               SELECT FROM pg_constraint
                                WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('p', 'u', 'x')),

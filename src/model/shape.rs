@@ -131,6 +131,8 @@ pub struct IndexShape {
     pub over: Vec<String>,
     /// False also where the login may not read one of the columns.
     pub unique: bool,
+    /// It is `NULLS NOT DISTINCT`.
+    pub equates_nulls: bool,
     /// It belongs to a primary key, or to a unique or exclusion constraint.
     pub is_constraint: bool,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::action::Action;
 use super::output::Output;
-use super::target::{Field, Fit, Sequence, create};
+use super::target::{Field, Fit, Sequence, create, indexes};
 use super::transform::Context;
 use crate::error::{Error, Result};
 use crate::model::shape::{Column, Shape};
@@ -95,6 +95,13 @@ impl Design {
             && key.iter().all(never_null)
             && table.key.iter().all(|column| table.field(column).given.ty == column.ty)
             && !self.job.transform.iter().any(multiplies)
+    }
+
+    /// Whether the target's indexes show that no key has two current versions.
+    pub(super) fn current_row_is_proven(&self) -> bool {
+        let fit = &self.fit;
+        let is_settled = fit.alterations.is_empty() && fit.edited_key.is_none() && fit.table.former_key.is_empty();
+        self.short_cuts.allowed() && is_settled && indexes::allows_one_open_version(&fit.table)
     }
 
     /// Whether the target takes the source's rows byte for byte.

@@ -41,6 +41,7 @@ fn table(name: &str, columns: &[&str]) -> Shape {
             columns: key.clone(),
             over: key,
             unique: true,
+            equates_nulls: false,
             is_constraint: true,
         }],
         storage: Storage::default(),

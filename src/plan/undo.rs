@@ -9,6 +9,7 @@ use super::load::Load;
 use super::phases::Plan;
 use super::route::Route;
 use super::target::Table;
+use super::workspace::Workspace;
 use crate::model::recipe::{Recipe, Written};
 use crate::model::shape::Column;
 use crate::spec::Bookkeeping::{Key, RunId};
@@ -87,7 +88,7 @@ pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
     let cleared =
         edits.iter().filter(|edit| edit.changes.is_none()).map(|edit| images(edit.rows.clone())).collect_vec();
     if !cleared.is_empty() {
-        return plan.apply.push(pack(load, &cleared.join("\n UNION ALL\n"), true));
+        return plan.apply.push(pack(load, &cleared, true));
     }
     let has_change = |condition: Predicate| exists(&load.changes(), "changes", all![table.has_change(), condition]);
     let is_removed = has_change(touches(edits, |clause| clause.set.is_none()));
@@ -95,7 +96,9 @@ pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
     // Where no stamp tells which rows were written, all rows of the changed keys are swapped back.
     let updates = if stamp.is_some() { touches(edits, |clause| clause.set.is_some()) } else { is_real() };
     let updated = match noted_image(load, edits) {
-        None => Some(all![has_change(updates), !is_removed.clone()]).filter(Predicate::can_hold).map(images),
+        None => Some(all![has_change(updates), !is_removed.clone()])
+            .filter(Predicate::can_hold)
+            .map(|rows| vec![images(rows)]),
         Some(_) => {
             let noted = render!(
                 "SELECT {key} AS key, {OLD_ROW} AS image\n  FROM {changes} AS changes\n {filter}",
@@ -104,14 +107,14 @@ pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
                 changes = load.changes(),
                 filter = all![format!("{OLD_ROW} IS NOT NULL"), is_real()].clause(),
             );
-            // A replayed key's changes come without the image.
+            // A replayed key's changes may come without the image.
             let replayed =
                 (load.route == Route::Replay).then(|| images(has_change(all![format!("{OLD_ROW} IS NULL"), updates])));
-            Some([noted].into_iter().chain(replayed).join("\n UNION ALL\n"))
+            Some([noted].into_iter().chain(replayed).collect())
         }
     };
     plan.apply.extend(updated.map(|images| pack(load, &images, false)));
-    plan.apply.extend(is_removed.can_hold().then(|| pack(load, &images(is_removed), true)));
+    plan.apply.extend(is_removed.can_hold().then(|| pack(load, &[images(is_removed)], true)));
     if stamp.is_none() {
         let sql = render!(
             "
@@ -142,17 +145,20 @@ fn row_text(columns: &[&Column]) -> String {
 }
 
 /// Packed, because a row of `undo_rows` costs more to write than an image does to make.
-fn pack(load: &Load, images: &str, removed: bool) -> Action {
+fn pack(load: &Load, selects: &[String], removed: bool) -> Action {
+    let is_union = selects.len() > 1 && *load.workspace == Workspace::Session;
     let sql = render!(
         "
         INSERT INTO siltline.undo_rows (run_id, target_id, removed, keys, images)
-        WITH old AS MATERIALIZED (
+        WITH old AS {materialized}(
             {images}
         )
         SELECT {run_id}, {target_id}, {removed}, array_agg(key::text), array_agg(image)
           FROM (SELECT *, sum(octet_length(image)) OVER (ROWS UNBOUNDED PRECEDING) AS bytes FROM old) AS measured
          GROUP BY bytes / {PACK_BYTES}",
-        images,
+        // An image would otherwise be made twice, unless it comes out of a union.
+        materialized = if is_union { "" } else { "MATERIALIZED " },
+        images = selects.join("\n UNION ALL\n"),
         run_id = load.run.id,
         target_id = load.table.id,
         removed,

@@ -25,6 +25,9 @@ pub struct Incoming {
     /// Each captured mention of a key, with `SEQUENCE`, `SEEN_AT` and `dw_sign`: by how much it changes the number of
     /// rows that yield the key, where several may.
     pub history: Option<String>,
+    /// Short cut: all states, with `GONE` and `SEEN_AT`, where each point of a key's history is one of them, and so is
+    /// its present.
+    pub moments: Option<String>,
     /// The key, and `SEQUENCE`, of the rejected rows.
     pub rejected: Option<String>,
     /// The values that the scope's columns have among the staged rows.

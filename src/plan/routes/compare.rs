@@ -18,9 +18,11 @@ use crate::plan::output::Lineage;
 use crate::plan::phases::Plan;
 use crate::plan::route::Route;
 use crate::plan::strategy::{in_place, scd2};
+use crate::plan::target::Field;
 use crate::plan::undo::{self, OLD_ROW};
+use crate::spec::Bookkeeping::Inferred;
 use crate::spec::Strategy;
-use crate::sql::render;
+use crate::sql::{all, render};
 use itertools::Itertools;
 
 pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<ChangeSet> {
@@ -57,12 +59,15 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     }
     plan.compare.extend(load.workspace.create("changes", "Holds only the differences.", columns));
     let working = working.into_iter().map(|(name, _)| name).collect_vec();
-    plan.compare.extend(replays.then(|| replay::replay(load, incoming, &working)));
+    // The replay meets only a key's last version, so it would miss a second current one.
+    let image = differences.noted_image.as_deref().filter(|_| load.design.current_row_is_proven());
+    plan.compare.extend(replays.then(|| replay::replay(load, incoming, &working, image)));
     plan.compare.push(differences.find_changes());
     plan.compare.extend(differences.find_deleted()?);
     plan.compare.extend(load.workspace.analyze(&format!("{} ({})", load.changes(), analyzed.join(", "))));
     plan.compare.extend(differences.find_returning());
-    plan.compare.push(check_current_rows(load));
+    let is_proven = load.design.current_row_is_proven() && load.design.key_is_proven();
+    plan.compare.extend((!is_proven).then(|| check_current_rows(load)));
     plan.compare.extend(differences.find_unaligned());
     plan.compare.extend(scd2::check_key_step(load));
     if let Some(repointing) = &repointing {
@@ -112,18 +117,40 @@ fn count_outdated(load: &Load, incoming: &Incoming) -> Option<Action> {
     })
 }
 
+/// A replay's `keys` for the census. Short cut: most keys have one change, and need no grouping.
+fn replayed_keys(load: &Load, repoints: bool) -> String {
+    let table = load.table;
+    // Each of these gives a key a change beside its turns.
+    let has_extras = repoints || table.book(Inferred).is_some() || table.fields.iter().any(Field::is_newly_overwritten);
+    let is_single = all![
+        load.design.short_cuts.pay_for(load.design.target_rows) && !has_extras,
+        "dw_turn = 1 AND dw_ends_at IS NULL AND dw_change = 'changed'"
+    ];
+    let singles = render!(
+        " UNION ALL\nSELECT false, false, false, true, true\n  FROM {changes}\n {filter}",
+        changes = load.changes(),
+        filter = is_single.clause(),
+    );
+    render!(
+        "
+        SELECT bool_or(dw_change IN ('new', 'returning')) AS arrives, bool_or(dw_change = 'deleted') AS leaves,
+               bool_and(dw_change = 'missing') AS is_missing,
+               bool_or(dw_turn = 1 AND dw_change IN ('changed', 'deleted')) AS was_live,
+               bool_or(dw_ends_at IS NULL AND dw_change NOT IN ('deleted', 'missing', 'aligned', 'realigned')) AS is_read
+          FROM {changes}
+         {others}
+         GROUP BY {key}
+        {singles}",
+        changes = load.changes(),
+        singles = if is_single.can_hold() { &singles } else { "" },
+        others = (!is_single).clause(),
+        key = table.grouping_key(),
+    )
+}
+
 fn count(load: &Load, incoming: &Incoming, repoints: bool) -> Census {
-    let template = match load.route {
-        Route::Replay => {
-            "
-            SELECT bool_or(dw_change IN ('new', 'returning')) AS arrives, bool_or(dw_change = 'deleted') AS leaves,
-                   bool_and(dw_change = 'missing') AS is_missing,
-                   bool_or(dw_turn = 1 AND dw_change IN ('changed', 'deleted')) AS was_live,
-                   bool_or(dw_ends_at IS NULL AND dw_change NOT IN ('deleted', 'missing', 'aligned', 'realigned')) AS is_read
-              FROM {changes}
-             GROUP BY {key}"
-        }
-        _ if repoints => {
+    let template = match repoints {
+        true => {
             "
             SELECT bool_or(dw_change IN ('new', 'returning')) AS arrives, bool_or(dw_change = 'deleted') AS leaves,
                    bool_and(dw_change = 'missing') AS is_missing, true AS was_live,
@@ -132,7 +159,7 @@ fn count(load: &Load, incoming: &Incoming, repoints: bool) -> Census {
              WHERE dw_change <> 'vacated'
              GROUP BY {key}"
         }
-        _ => {
+        false => {
             "
             SELECT dw_change IN ('new', 'returning') AS arrives, dw_change = 'deleted' AS leaves,
                    dw_change = 'missing' AS is_missing, true AS was_live,
@@ -140,6 +167,9 @@ fn count(load: &Load, incoming: &Incoming, repoints: bool) -> Census {
               FROM {changes}"
         }
     };
-    let keys = render!(template, changes = load.changes(), key = load.table.grouping_key());
+    let keys = match load.route {
+        Route::Replay => replayed_keys(load, repoints),
+        _ => render!(template, changes = load.changes(), key = load.table.grouping_key()),
+    };
     census::of_keys(load, &keys, &format!("SELECT count(*) FROM {}", incoming.now), load.table.is_current("target"))
 }

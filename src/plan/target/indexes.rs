@@ -64,6 +64,16 @@ pub fn on_key(table: &Table) -> Vec<Action> {
     versions.into_iter().chain([Action::index("index_key", purpose, unique)]).collect()
 }
 
+/// Whether an index such as `on_key` makes leaves no room for a key's second open version.
+pub fn allows_one_open_version(table: &Table) -> bool {
+    let Some(end) = table.book(ValidTo).filter(|_| table.shape.kind == Kind::Table) else { return false };
+    let is_shared = |name: &String| table.slice_columns().chain(&table.key).chain([end]).any(|own| own.name == *name);
+    table.shape.indexes.iter().any(|index| {
+        let covers_open_ends = index.equates_nulls || table.open_end().is_some();
+        index.unique && covers_open_ends && !index.columns.is_empty() && index.columns.iter().all(is_shared)
+    })
+}
+
 /// What `on_key` made when the table's key was `key`.
 pub fn made_on_key<'a>(table: &'a Table, key: &[Column]) -> Vec<&'a IndexShape> {
     let columns = table.slice_columns().chain(key).chain(discriminator(table));

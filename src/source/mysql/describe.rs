@@ -111,7 +111,8 @@ pub async fn indexes(link: &mut Link, table: &TableName) -> Result<Vec<IndexShap
         let columns: Vec<_> = parts.iter().map(|part| part[2].clone()).collect::<Option<_>>().unwrap_or_default();
         let is_constraint = is_true(&parts[0], 1);
         let unique = is_constraint && parts.iter().all(|part| is_true(part, 3));
-        Ok(IndexShape { name: field(&parts[0], 0)?, over: columns.clone(), columns, unique, is_constraint })
+        let name = field(&parts[0], 0)?;
+        Ok(IndexShape { name, over: columns.clone(), columns, unique, equates_nulls: false, is_constraint })
     };
     link.run(&sql).await?.chunk_by(|a, b| a[0] == b[0]).map(index).collect()
 }
