@@ -10,6 +10,8 @@ pub const GONE: &str = "dw_gone";
 pub const SEEN_AT: &str = "dw_seen_at";
 /// Orders the earlier states of a key. NULL on the state that is true now.
 pub const SEQUENCE: &str = "dw_sequence";
+/// The row's key has an earlier state in the stage. Only a short cut notes this.
+pub const HAS_PAST: &str = "dw_has_past";
 /// Why a row is set aside. It is neither loaded nor taken for a delete.
 pub const VERDICT: &str = "dw_verdict";
 

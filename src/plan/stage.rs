@@ -10,7 +10,7 @@ use super::phases::Plan;
 use super::route::Route;
 use super::target::Table;
 use super::workspace::{Disguise, Workspace};
-use crate::model::batch::{Batch, Marks, Scope};
+use crate::model::batch::{Batch, HAS_PAST, Marks, Scope};
 use crate::sql::{ident, render};
 
 pub struct Stage {
@@ -37,6 +37,8 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     let mut workspace = if is_colocated { load.workspace.clone() } else { Workspace::Session };
     let read = design.context.read.iter().map(|(column, _)| (column.name.as_str(), column.wire_type().to_string()));
     let marks = batch.marks.columns().into_iter().map(|(name, ty)| (name, ty.to_owned()));
+    // The source sends no row then, so its `COPY` does not miss the column.
+    let marks = marks.chain(load.stages_moments().then(|| (HAS_PAST, "boolean".to_owned())));
     let (names, types): (Vec<_>, Vec<_>) = read.chain(marks).unzip();
     let disguise = Disguise::of("stage", &names);
     if load.route.joins_in_parallel(design) && disguise.is_none() {
@@ -61,8 +63,8 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     plan.stage.extend(batch.images.iter().flat_map(|images| inbox::stage(load, images, &workspace.name("stage"))));
     // A straight copy is only ever joined by its key.
     let key = design.source_key();
-    let joined =
-        key.iter().map(|name| ident(name)).chain(batch.marks.names().into_iter().map(str::to_owned)).join(", ");
+    let marks = batch.marks.names().into_iter().chain(load.stages_moments().then_some(HAS_PAST));
+    let joined = key.iter().map(|name| ident(name)).chain(marks.map(str::to_owned)).join(", ");
     let analyzed = if is_plain && !key.is_empty() { format!("{stage} ({joined})") } else { stage.clone() };
     plan.compare.extend(workspace.analyze(&analyzed));
     Stage { table: workspace.name("stage"), is_colocated }

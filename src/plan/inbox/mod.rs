@@ -8,7 +8,7 @@ use super::action::{Action, Effect, SHOWN_KEYS};
 use super::columns::{choice, equal, named, names, on, qualified, quoted};
 use super::load::Load;
 use crate::error::{Code, Error};
-use crate::model::batch::{BAD_VALUE, GONE, ROW_ID, SEEN_AT, SEQUENCE};
+use crate::model::batch::{BAD_VALUE, GONE, HAS_PAST, ROW_ID, SEEN_AT, SEQUENCE};
 use crate::model::inbox::{Entry, Images};
 use crate::model::shape::Column;
 use crate::spec::BadValue;
@@ -111,8 +111,10 @@ impl Staging<'_> {
     fn ordered(&self) -> String {
         render!(
             "
-            SELECT *, lead(dw_place) OVER (PARTITION BY {by} ORDER BY dw_place, dw_ordinal) AS dw_next
-              FROM {whole}",
+            SELECT *, lead(dw_place) OVER history AS dw_next{first}
+              FROM {whole}
+            WINDOW history AS (PARTITION BY {by} ORDER BY dw_place, dw_ordinal ROWS UNBOUNDED PRECEDING)",
+            first = if self.load.stages_moments() { ", first_value(dw_place) OVER history AS dw_first" } else { "" },
             by = names(&self.by),
             whole = self.whole(),
         )
@@ -171,9 +173,11 @@ impl Staging<'_> {
             SEQUENCE => sequence.to_owned(),
             // It only has to tell one row's images from another's.
             ROW_ID => format!("md5(ROW({})::text)::uuid", self.load.unit.by.iter().map(|name| ident(name)).join(", ")),
+            HAS_PAST => "dw_next IS NOT NULL OR dw_first < dw_place".to_owned(),
             _ => choice([(any![self.is_flawed(), self.is_unsent()], literal(BAD_VALUE))], "NULL"),
         };
-        lines([qualified(&self.load.design.read(), alias)].into_iter().chain(marks.names().into_iter().map(mark)))
+        let marks = marks.names().into_iter().chain(self.load.stages_moments().then_some(HAS_PAST));
+        lines([qualified(&self.load.design.read(), alias)].into_iter().chain(marks.map(mark)))
     }
 
     /// What each transaction left of each key.

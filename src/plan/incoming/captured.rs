@@ -13,7 +13,7 @@ use crate::plan::output::Lineage;
 use crate::plan::phases::Plan;
 use crate::plan::stage::Stage;
 use crate::plan::transform::{self, Chain, Purpose, Settled, Trace};
-use crate::plan::workspace::{Workspace, view};
+use crate::plan::workspace::view;
 use crate::spec::OnFail;
 use crate::sql::{Predicate, all, any, fragment, literal, render};
 
@@ -104,14 +104,6 @@ pub(super) fn screen(load: &Load, stage: &Stage, trace: &Trace) -> Result<Vec<Ac
         Action::new("warn", "Say why they fail.", states(&reasons)).with(warning),
         Action::new("drop_failing_states", "Go on without them.", delete),
     ])
-}
-
-/// Whether the stage holds nothing but a log's images, one for each transaction and key, which are loaded as they are.
-pub(super) fn is_own_history(load: &Load) -> bool {
-    let batch = load.run.batch;
-    let is_only_images = batch.images.as_ref().is_some_and(|images| !images.meets_rows) && !batch.complete;
-    let is_netted = !batch.signed && batch.truncations.is_empty();
-    is_only_images && is_netted && keys::lacks_row(load).is_some() && *load.workspace == Workspace::Session
 }
 
 /// Defines `Incoming::history`.

@@ -25,8 +25,7 @@ pub struct Incoming {
     /// Each captured mention of a key, with `SEQUENCE`, `SEEN_AT` and `dw_sign`: by how much it changes the number of
     /// rows that yield the key, where several may.
     pub history: Option<String>,
-    /// Short cut: all states, with `GONE` and `SEEN_AT`, where each point of a key's history is one of them, and so is
-    /// its present.
+    /// The stage, if `Load::stages_moments`.
     pub moments: Option<String>,
     /// The key, and `SEQUENCE`, of the rejected rows.
     pub rejected: Option<String>,

@@ -77,7 +77,7 @@ pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
         shaped: all_rows,
         formerly_rejected,
         history: history.map(|rows| adopt("history", &rows)),
-        moments: captured::is_own_history(load).then(|| shaped.table.clone()),
+        moments: load.stages_moments().then(|| stage.table.clone()),
         rejected: rejected.map(|rows| adopt("rejected", &rows)),
         groups,
         lacks_row: keys::lacks_row(load),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::repointed;
 use crate::error::Result;
-use crate::model::batch::{SEEN_AT, Scope};
+use crate::model::batch::{GONE, HAS_PAST, SEEN_AT, Scope};
 use crate::model::layout::Role;
 use crate::model::shape::Column;
 use crate::plan::action::Action;
@@ -146,6 +146,11 @@ impl Differences<'_> {
             (any![!is_corrected.can_hold(), is_changed], "changed"),
         ];
         let label = choice(labels.map(|(condition, label)| (condition, literal(label))), "'corrected'");
+        // A key with a past has had its changes from the replay, which leaves only corrections to find.
+        let (rows, is_left) = match self.incoming.moments.as_ref().filter(|_| !is_corrected.can_hold()) {
+            Some(stage) => (stage, all![format!("NOT incoming.{HAS_PAST}"), format!("NOT incoming.{GONE}")]),
+            None => (&self.incoming.now, !self.is_replayed("incoming")),
+        };
         let rest = render!(
             "
             {from} {incoming} AS incoming
@@ -155,10 +160,10 @@ impl Differences<'_> {
              {filter}",
             from = "  FROM",
             unfilled = fill::join(load, &on(equal(&table.key, "unfilled", "incoming"))),
-            incoming = self.incoming.now,
+            incoming = rows,
             table = table.sql,
             on = on(all![table.has_key_of("incoming"), table.is_current("target")]),
-            filter = all![any![&is_version, is_corrected], !self.is_replayed("incoming")].clause(),
+            filter = all![any![&is_version, is_corrected], is_left].clause(),
         );
         let sql = self.note(table.fields.iter().map(value).collect(), label, self.date(), rest);
         Action::new("find_changes", "Compare what was read with the target, and keep the differences.", sql)

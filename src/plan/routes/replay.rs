@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::repointed;
-use crate::model::batch::instant;
+use crate::model::batch::{HAS_PAST, instant};
 use crate::model::layout::Role;
 use crate::model::shape::Column;
 use crate::plan::action::Action;
-use crate::plan::columns::{choice, differ_from_before, equal, exists, named, names, on, qualified};
+use crate::plan::columns::{choice, differ_from_before, equal, named, names, on, qualified};
 use crate::plan::fill;
 use crate::plan::incoming::Incoming;
 use crate::plan::incoming::validate::is_undatable;
@@ -190,7 +190,7 @@ fn as_staged(load: &Load, incoming: &Incoming, rows: &str) -> String {
                {seen_at} AS dw_seen_at, 0 AS dw_sign, {is_ignored} AS dw_removed,
                {blanks}
           FROM {rows} AS state
-         WHERE {has_past}",
+         WHERE state.{HAS_PAST}",
         values = qualified(table.columns(), "state"),
         NOW,
         date,
@@ -198,7 +198,7 @@ fn as_staged(load: &Load, incoming: &Incoming, rows: &str) -> String {
         is_ignored = all![table.spec.on_delete == OnDelete::Ignore, "state.dw_gone"],
         blanks = blanks(table),
         rows,
-        has_past = exists(mentions(incoming), "past", equal(&table.key, "past", "state")),
+        HAS_PAST,
     )
 }
 

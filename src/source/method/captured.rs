@@ -8,7 +8,7 @@ use crate::spec::MethodName;
 /// The names under which each method's queries hold what they know of an image.
 const TRIGGER_NAMES: &str =
     "dw_id dw_at dw_sign dw_transaction dw_last_transaction dw_place dw_rank dw_repeats dw_doubt";
-const REPLICATION_NAMES: &str = "dw_id dw_at dw_kind dw_place dw_ordinal dw_next dw_net dw_rank";
+const REPLICATION_NAMES: &str = "dw_id dw_at dw_kind dw_place dw_ordinal dw_next dw_net dw_rank dw_first dw_has_past";
 
 pub fn refuse_unfit(scan: &Scan) -> Result<()> {
     let (shape, method) = (scan.request.shape, scan.request.extract.method);

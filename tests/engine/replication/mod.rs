@@ -4,6 +4,7 @@ pub mod columns;
 mod edits;
 mod recovery;
 mod setup;
+mod short_cuts;
 pub mod states;
 mod storm;
 pub mod values;
