@@ -113,7 +113,7 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
     let checkpoint = match resumption.is_backfill() {
         true => state.checkpoint.clone().map(|last| Checkpoint {
             definition: last.definition,
-            source: last.source,
+            source: last.source.overtaken(),
             seen: last.seen,
             void: resumption.doubt.clone(),
             ..next

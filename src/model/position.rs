@@ -25,6 +25,16 @@ pub struct SourceMark {
     pub uptime: Option<Uptime>,
 }
 
+impl SourceMark {
+    /// Once rows have been loaded by another method, states captured before would follow newer ones.
+    pub fn overtaken(self) -> Self {
+        match self.position {
+            Position::Capture(_) | Position::Inbox(_) => Self { position: Position::None, ..self },
+            _ => self,
+        }
+    }
+}
+
 /// A stretch of a server's life in which it can have lost or gone back on nothing. Neither its identity nor its
 /// transaction ids show a crash, or a restore from a copy of its files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
