@@ -13,7 +13,7 @@ use super::preview::Outlook;
 use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::Cost;
-use crate::model::checkpoint::Definition;
+use crate::model::checkpoint::{Checkpoint, Definition};
 use crate::model::report::{RunsOn, Statement};
 use crate::spec::{Connection, Job, MethodName, Named, Rows, Source};
 use crate::warehouse::{self, survey};
@@ -149,7 +149,14 @@ fn costs(Outlook { statements, prepared, doubt, reads_everything }: &Outlook) ->
         true => next.filter_map(|statement| ddl_cost(statement, &table)).collect(),
         false => vec![Cost::new(CREATES_TABLE, prepared.found.name.to_string())],
     };
-    ddl.into_iter().chain(captures).chain(reads).collect()
+    let loss = prepared.state.checkpoint.as_ref().and_then(|last| loss(last, &prepared.design.job));
+    ddl.into_iter().chain(captures).chain(reads).chain(loss).collect()
+}
+
+fn loss(last: &Checkpoint, job: &Job) -> Option<Cost> {
+    let why =
+        format!("those that `{}` has captured since the last run, so run the job first", last.abandoned_capture(job)?);
+    Some(Cost::new("loses states", why))
 }
 
 /// In words, if the statement is DDL on `table` or its indexes.
@@ -178,14 +185,16 @@ fn ddl_cost(statement: &Statement, table: &str) -> Option<Cost> {
 /// As much as can be told without the job's plan.
 async fn remembered_costs(conn: &mut PgConnection, (name, job): Named<'_>) -> Result<Vec<Cost>> {
     let is_missing = survey::shape(conn, &job.target).await?.is_none();
-    let why = match catalog::targets::checkpoint(conn, name).await? {
+    let last = catalog::targets::checkpoint(conn, name).await?.map(|(last, ..)| last);
+    let loss = last.as_ref().and_then(|last| loss(last, job));
+    let why = match last {
         None => Some(FIRST_LOAD.to_owned()),
-        Some((last, ..)) => {
+        Some(last) => {
             let edited = Definition::of(job).edited_since(last.definition.as_ref());
             edited.map(|part| format!("the job's `{part}` was edited")).or(last.void)
         }
     };
     let creates = is_missing.then(|| Cost::new(CREATES_TABLE, job.target.table.to_string()));
     let reads = (is_missing || why.is_some()).then(|| Cost::new(READS_EVERYTHING, why));
-    Ok(creates.into_iter().chain(reads).collect())
+    Ok(creates.into_iter().chain(reads).chain(loss).collect())
 }

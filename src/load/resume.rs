@@ -157,6 +157,12 @@ impl<'a> Resumption<'a> {
         }
     }
 
+    /// Says that history has a hole where the job's method was changed.
+    pub fn loss(&self) -> Option<String> {
+        let method = self.last()?.abandoned_capture(&self.prepared.design.job)?;
+        Some(format!("states that came and went since the last run were lost: only `{method}` could have loaded them"))
+    }
+
     /// Says why an incremental job reads everything, if it was not asked to.
     pub fn warning(&self) -> Option<String> {
         let unasked = self.is_incremental() && self.run.mode == Mode::Load && !self.is_backfill();

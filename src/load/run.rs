@@ -107,6 +107,7 @@ impl Loader {
             .iter()
             .cloned()
             .chain(resumption.warning())
+            .chain(resumption.loss())
             .chain(resumption.news.warnings.iter().cloned())
             .chain(advice(&prepared))
             .for_each(|note| progress.warn(note));

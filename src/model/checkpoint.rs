@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::Seen;
 use super::position::SourceMark;
 use super::shape::Storage;
-use crate::spec::{Check, Extract, Job, OnSchemaChange, Renames, Source, Step, Target};
+use crate::spec::{Check, Extract, Job, MethodName, OnSchemaChange, Renames, Rows, Source, Step, Strategy, Target};
 
 /// A checkpoint belongs to one source table, one target table and one job definition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,15 @@ impl Checkpoint {
     /// From when a load of `job` reads everything, if it is reconciled by default.
     pub fn reconcile_due(&self, job: &Job) -> Option<DateTime<Utc>> {
         job.reconcile_due(self.source.is_blind, self.read_in_full_at?)
+    }
+
+    /// The method that has captured states for the history since, if `job` has another, which cannot load them.
+    pub fn abandoned_capture(&self, job: &Job) -> Option<MethodName> {
+        let Definition { source, extract, target, .. } = self.definition.as_ref()?;
+        let has_history = target.strategy == Strategy::Scd2 && job.target.strategy == Strategy::Scd2;
+        // Events stay in the source, and groups are only ever loaded as they are now.
+        let takes_states = extract.method.captures() && extract.regroup.is_empty() && source.rows == Rows::State;
+        (has_history && takes_states && extract.method != job.extract.method).then_some(extract.method)
     }
 }
 

@@ -105,6 +105,49 @@ fn dependants_follow_without_a_run_for_each_change() {
 }
 
 #[test]
+fn lookups_and_joins_follow_a_continuous_dimension() {
+    let case = replication::case(&format!(
+        "{SOURCE}; create table sales (sale int primary key, id int, due timestamptz default '2100-01-01'); insert into sales values (10, 1), (20, 2)"
+    ));
+    let live = format!("extract: {{method: replication}}, {CONTINUOUS}");
+    let history = "strategy: scd2, key: [id], track: [v], on_delete: close, unknown_member: {}";
+    case.start("d", &format!("{live}, target: {{{history}}}"));
+    let steps = [
+        ("looked_up", "lookup: {job: d, match: {id: id}, at: due, missing: unknown, as: d_key, take: {v: v}}"),
+        ("joined", "join: {table: d, match: {id: id}, where: dw_current, take: {v: v}}"),
+    ];
+    let mut facts = Vec::new();
+    for (name, step) in steps {
+        for (manner, settings) in [("live", &*live), ("after", "extract: {method: replication}, after: [d]")] {
+            let (fact, target) = (format!("{name}_{manner}"), "target: {strategy: scd1, key: [sale]}");
+            case.start(&fact, &format!("source: {{table: sales}}, {settings}, transform: [{{{step}}}], {target}"));
+            facts.push(fact);
+        }
+    }
+    let await_facts = |facts: &[String], rows: &[&str]| {
+        await_quiet(&case);
+        for fact in facts {
+            case.warehouse.await_rows(&format!("select sale, v from {fact} order by 1"), rows);
+        }
+    };
+    // Only the dimension changes, so nothing of the facts' own is in the inbox.
+    case.source.exec("update t set v = 'b'");
+    case.source.exec("update t set v = 'c'; insert into t values (2, 'late')");
+    case.warehouse.await_rows("select v from d where dw_current and id > 0 order by id", &["c", "late"]);
+    await_facts(&facts, &["10|c", "20|late"]);
+
+    case.source.exec("insert into sales values (30, 3); insert into t values (3, 'new'); delete from t where id = 2");
+    case.warehouse.await_rows("select v from d where dw_current and id > 0 order by id", &["c", "new"]);
+    // A lookup takes the nearest version of a member that has ended.
+    await_facts(&facts[..2], &["10|c", "20|late", "30|new"]);
+    await_facts(&facts[2..], &["10|c", "20|~", "30|new"]);
+    for fact in &facts {
+        case.untouched(fact, "mode: verify").succeeded();
+    }
+    case.warehouse.expect("select job, error from siltline.runs where status = 'failed'", &[]);
+}
+
+#[test]
 fn only_the_newest_runs_are_kept_with_those_that_need_a_look() {
     let case = Case::new(SOURCE);
     let job = format!("extract: {{method: trigger}}, checks: [{{name: sound, sql: v <> 'bad'}}], {TARGET}");
