@@ -157,6 +157,7 @@ impl Attempt<'_> {
         let Prepared { design, unit, .. } = prepared;
         let notes = design.fit.notes.iter().cloned().chain(resumption.warning());
         notes
+            .chain(resumption.loss())
             .chain(resumption.news.warnings.iter().cloned())
             .chain(advice(prepared))
             .for_each(|note| progress.warn(note));
