@@ -20,7 +20,8 @@ fn another_way_to_save_a_file_changes_nothing() {
     };
     let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let (head, tail) = CLEAN.split_at(30);
-    let files: [(&str, Vec<u8>); 11] = [
+    let files: [(&str, Vec<u8>); 12] = [
+        ("a.csv", "id, name, note\n1, \"Zoë, \"\"Z\"\"\", \n2,\"two\nlines\", \"\"".into()),
         (
             "a.csv",
             format!(

@@ -45,7 +45,16 @@ fn open(file: Opened, kind: FileKind, expected: &Expectation) -> Result<(Header,
     if header.names.iter().any(|name| name.contains('\u{fffd}')) {
         return Err(Decoded::new(format).fault(header.number));
     }
-    Ok((header, Records::new(Cursor::new(sample).chain(text), delimiter, quotes)))
+    let is_spaced = is_spaced(Records::new(&sample[..], delimiter, quotes), header.number);
+    Ok((header, Records::new(Cursor::new(sample).chain(text), delimiter, quotes).spaced(is_spaced)))
+}
+
+/// Whether the file is written as `a, b, c`: its header, and each row that is looked at.
+fn is_spaced(records: Records<&[u8]>, header: u64) -> bool {
+    let mut records = records.spaced(true);
+    let rows = std::iter::from_fn(|| records.advance().ok()?.then_some((records.line, records.spacing)));
+    let mut spacings = rows.filter(|(line, _)| *line >= header).map(|(_, spacing)| spacing).take(SAMPLED_ROWS);
+    spacings.next().is_some_and(|(spaced, bare)| spaced > 0 && bare == 0) && spacings.all(|(_, bare)| bare == 0)
 }
 
 fn first_rows(mut records: Records<&[u8]>, stated: Option<u32>, is_cut: bool) -> Vec<SampledRow> {

@@ -4,7 +4,7 @@
 use std::io::BufRead;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
-use memchr::{memchr, memchr_iter, memchr2_iter};
+use memchr::{memchr, memchr_iter, memchr2_iter, memchr3};
 
 use crate::error::Result;
 use crate::source::files::limits;
@@ -20,6 +20,10 @@ pub struct Records<R> {
     parser: Reader,
     delimiter: u8,
     quotes: bool,
+    /// A space after a delimiter belongs to it.
+    is_spaced: bool,
+    /// If so, how many of the record's delimiters had one, and how many had a bare value instead.
+    pub spacing: (usize, usize),
     /// The record as the file has it, after any blank lines.
     raw: Vec<u8>,
     fields: Vec<u8>,
@@ -54,6 +58,8 @@ impl<R: BufRead> Records<R> {
             parser: ReaderBuilder::new().delimiter(delimiter).quoting(quotes).build(),
             delimiter,
             quotes,
+            is_spaced: false,
+            spacing: (0, 0),
             raw: Vec::new(),
             fields: vec![0; 1024],
             ends: vec![0; 64],
@@ -64,13 +70,32 @@ impl<R: BufRead> Records<R> {
         }
     }
 
+    pub fn spaced(self, is_spaced: bool) -> Self {
+        Self { is_spaced, ..self }
+    }
+
+    fn pass_space(&mut self) -> Result<()> {
+        match self.input.fill_buf().map_err(unreadable)?.first() {
+            Some(b' ') => {
+                self.input.consume(1);
+                self.spacing.0 += 1;
+            }
+            Some(next) if ![self.delimiter, b'"', b'\r', b'\n'].contains(next) => self.spacing.1 += 1,
+            _ => {}
+        }
+        Ok(())
+    }
+
     pub fn advance(&mut self) -> Result<bool> {
         self.raw.clear();
+        self.spacing = (0, 0);
         let (mut written, mut width) = (0, 0);
         loop {
             let buffered = self.input.fill_buf().map_err(unreadable)?;
             // A last line may lack its end. If this one does not end it, a quote is open.
             let (is_at_end, input) = (buffered.is_empty(), if buffered.is_empty() { b"\n" } else { buffered });
+            let stop = self.is_spaced.then(|| memchr3(self.delimiter, b'\r', b'\n', input)).flatten();
+            let input = stop.map_or(input, |at| &input[..=at]);
             let (outcome, read, wrote, ended) =
                 self.parser.read_record(input, &mut self.fields[written..], &mut self.ends[width..]);
             let mut taken = &input[..read];
@@ -90,6 +115,7 @@ impl<R: BufRead> Records<R> {
                 ReadRecordResult::Record => break,
                 ReadRecordResult::OutputFull => self.fields.resize(self.fields.len() * 2, 0),
                 ReadRecordResult::OutputEndsFull => self.ends.resize(self.ends.len() * 2, 0),
+                _ if self.is_spaced && ended > 0 => self.pass_space()?,
                 _ if !is_at_end => {}
                 _ if self.raw.is_empty() => return Ok(false),
                 _ => {

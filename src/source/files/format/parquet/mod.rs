@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::arrow::{ArrowBinaryType, ArrowStringType, ProjectionMask};
 use parquet::basic::{LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaDataReader, ParquetStatisticsPolicy};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, ParquetStatisticsPolicy};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::wanted::{Found, Wanted, check_names, places};
@@ -83,15 +83,25 @@ fn metadata(file: &Opened) -> Result<ArrowReaderMetadata> {
         .with_skip_arrow_metadata(true)
         .with_arrow_string_type(Some(ArrowStringType::Utf8View))
         .with_arrow_binary_type(Some(ArrowBinaryType::BinaryView))
-        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let found = ArrowReaderMetadata::load(file, options.clone()).map_err(damaged)?;
     let mut leaves = found.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
-    if !leaves.clone().contains(&Physical::INT96) {
-        return Ok(found);
-    }
     let fields = found.schema().fields().iter().map(|field| in_microseconds(field, &mut leaves)).collect_vec();
-    ArrowReaderMetadata::try_new(found.metadata().clone(), options.with_schema(Arc::new(Schema::new(fields))))
-        .map_err(damaged)
+    let is_altered = found.schema().fields().iter().ne(&fields);
+    let options = if is_altered { options.with_schema(Arc::new(Schema::new(fields))) } else { options };
+    // Some writers leave the footer's count of rows at 0, and the reader would then give none.
+    let (whole, groups) = (found.metadata().file_metadata(), found.metadata().row_groups().to_vec());
+    let rows = groups.iter().map(|group| group.num_rows()).fold(0, i64::saturating_add);
+    let whole = FileMetaData::new(
+        whole.version(),
+        rows,
+        whole.created_by().map(Into::into),
+        None,
+        whole.schema_descr_ptr(),
+        None,
+    );
+    ArrowReaderMetadata::try_new(Arc::new(ParquetMetaData::new(whole, groups)), options).map_err(damaged)
 }
 
 /// An INT96 is otherwise read in nanoseconds, which wrap around after the year 2262.
@@ -139,7 +149,7 @@ pub fn rows(file: Opened, wanted: Wanted, sink: &mut impl Sink) -> Result<()> {
         return Err(limits::too_expansive(file.bytes));
     }
     let row_bytes = groups.iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(0);
-    let promised = groups.iter().map(|group| group.num_rows().unsigned_abs()).fold(0, u64::saturating_add);
+    let promised = metadata.metadata().file_metadata().num_rows().unsigned_abs();
 
     let names = names(&metadata)?;
     let read = places(&names, wanted, sink)?.into_iter().flatten();
