@@ -5,9 +5,14 @@ CREATE TABLE siltline.ledger (
     bytes      bigint NOT NULL,
     version    text NOT NULL,
     sha256     text,
+    is_barrier boolean NOT NULL,
+    is_copy    boolean NOT NULL,
     run_id     bigint NOT NULL,
     settled_by bigint,
     PRIMARY KEY (target_id, run_id, name)
 );
 
 ALTER TABLE siltline.runs ADD files json;
+
+-- The run took files, and changed no row. It can be reverted, but is not in the way of an earlier run's revert.
+ALTER TABLE siltline.undo ADD is_quiet boolean NOT NULL DEFAULT false;

@@ -63,7 +63,9 @@ pub async fn expire(conn: &mut PgConnection, keep: Duration) -> Result<()> {
          RETURNING id",
     );
     for target_id in abandoned.bind(keep).fetch_all(&mut *tx).await? {
-        clear(&mut tx, target_id, Store::ALL).await?;
+        // Without its ledger, a later job of the table would load every file a second time.
+        clear(&mut tx, target_id, Store::ALL.into_iter().filter(|store| *store != Store::Ledger).collect::<Vec<_>>())
+            .await?;
     }
     let noticed = "UPDATE siltline.targets SET abandoned_at = now() WHERE job IS NULL AND abandoned_at IS NULL";
     sqlx::query(noticed).execute(&mut *tx).await?;

@@ -17,6 +17,8 @@ pub struct Undo {
     #[sqlx(json(nullable))]
     pub recipe: Option<Recipe>,
     pub rows_added: i64,
+    /// The run took files, and changed no row.
+    pub is_quiet: bool,
     /// As they were before the run.
     #[sqlx(json(nullable))]
     pub layout: Option<Layout>,
@@ -26,8 +28,8 @@ pub struct Undo {
 
 pub async fn save(conn: &mut PgConnection, job: &str, target_id: i64, undo: &Undo) -> Result<()> {
     sqlx::query(
-        "INSERT INTO siltline.undo (run_id, job, recipe, rows_added, layout, checkpoint, target_id)
-         VALUES ($1, $2, $3::json, $4, $5::json, $6::json, $7)",
+        "INSERT INTO siltline.undo (run_id, job, recipe, rows_added, layout, checkpoint, target_id, is_quiet)
+         VALUES ($1, $2, $3::json, $4, $5::json, $6::json, $7, $8)",
     )
     .bind(undo.run_id)
     .bind(job)
@@ -36,15 +38,18 @@ pub async fn save(conn: &mut PgConnection, job: &str, target_id: i64, undo: &Und
     .bind(undo.layout.as_ref().map(json))
     .bind(undo.checkpoint.as_ref().map(json))
     .bind(target_id)
+    .bind(undo.is_quiet)
     .execute(conn)
     .await?;
     Ok(())
 }
 
-/// That of the job's newest run which changed rows and is not reverted.
-pub async fn newest(conn: &mut PgConnection, job: &str) -> Result<Option<Undo>> {
-    let query = sqlx::query_as("SELECT * FROM siltline.undo WHERE job = $1 ORDER BY run_id DESC LIMIT 1");
-    Ok(query.bind(job).fetch_optional(conn).await?)
+/// That of the job's newest run which is not reverted, and has changed rows or is `run_id`.
+pub async fn newest(conn: &mut PgConnection, job: &str, run_id: i64) -> Result<Option<Undo>> {
+    let query = sqlx::query_as(
+        "SELECT * FROM siltline.undo WHERE job = $1 AND (NOT is_quiet OR run_id = $2) ORDER BY run_id DESC LIMIT 1",
+    );
+    Ok(query.bind(job).bind(run_id).fetch_optional(conn).await?)
 }
 
 pub async fn exists(conn: &mut PgConnection, run_id: i64) -> Result<bool> {
@@ -52,10 +57,10 @@ pub async fn exists(conn: &mut PgConnection, run_id: i64) -> Result<bool> {
     Ok(query.bind(run_id).fetch_one(conn).await?)
 }
 
-/// False if it had expired. Its rows follow at the next `stores::expire`.
-pub async fn take(conn: &mut PgConnection, run_id: i64) -> Result<bool> {
-    let query = sqlx::query("DELETE FROM siltline.undo WHERE run_id = $1");
-    Ok(query.bind(run_id).execute(conn).await?.rows_affected() > 0)
+/// With those of the job's later runs. False if it had expired. Its rows follow at the next `stores::expire`.
+pub async fn take(conn: &mut PgConnection, job: &str, run_id: i64) -> Result<bool> {
+    let query = sqlx::query_scalar("DELETE FROM siltline.undo WHERE job = $1 AND run_id >= $2 RETURNING run_id");
+    Ok(query.bind(job).bind(run_id).fetch_all(conn).await?.contains(&run_id))
 }
 
 /// The earliest position in its source that reverts could take the job back to. A run without a recipe bars the way.

@@ -12,11 +12,12 @@ use super::prepare::Prepared;
 use super::scratch::Reuse;
 use crate::catalog::{self, undo::Undo};
 use crate::error::{Error, Result};
-use crate::model::files::LedgerEntry;
+use crate::model::files::LedgerChanges;
 use crate::model::recipe::Recipe;
 use crate::model::report::{Progress, Report, Sample, Warning};
 use crate::model::task::{RunRequest, Task};
 use crate::plan::{Earlier, Plan, Series};
+use crate::spec::MethodName;
 
 const MOST_WARNINGS: usize = 100;
 /// Of each kind of change.
@@ -28,7 +29,6 @@ pub struct Course {
     /// `None` if there is only one.
     pub series: Option<Series>,
     pub scratch: Reuse,
-    pub ledger: Vec<LedgerEntry>,
     /// What the batch is called.
     pub title: Option<String>,
     /// From the first batch on.
@@ -55,7 +55,6 @@ impl Course {
             request: RunRequest { dry_run: task.request.dry_run && series.is_none(), ..task.request.clone() },
             series,
             scratch: Reuse::default(),
-            ledger: Vec::new(),
             title: None,
             undo: None,
             statements,
@@ -98,38 +97,41 @@ impl Course {
     /// Adds what a batch has written to the run's undo.
     pub fn note_load(&mut self, run_id: i64, prepared: &Prepared, plan: &Plan, outcome: Outcome) {
         let fit = &prepared.design.fit;
-        let is_first_change = self.series.is_none_or(|series| series.earlier == Earlier::Nothing) && outcome.changed;
         let undo = self.undo.get_or_insert_with(|| Undo {
             run_id,
             recipe: None,
             rows_added: 0,
+            is_quiet: true,
             layout: Some(fit.reverted_layout()),
             checkpoint: prepared.state.checkpoint.clone(),
         });
         undo.rows_added += outcome.rows_added;
-        if is_first_change {
-            undo.recipe.clone_from(&plan.undo);
+        if undo.is_quiet {
+            (undo.recipe, undo.is_quiet) = (plan.undo.clone(), !outcome.changed);
+            let earlier = if plan.is_first_load { Earlier::FirstLoad } else { Earlier::Changes };
+            self.series.iter_mut().filter(|_| outcome.changed).for_each(|series| series.earlier = earlier);
         }
-        let Some(series) = &mut self.series else {
-            return drop(self.undo.take_if(|_| !outcome.changed));
-        };
-        if is_first_change {
-            series.earlier = if plan.is_first_load { Earlier::FirstLoad } else { Earlier::Changes };
-        }
-        if let Some(recipe) = &mut undo.recipe {
+        if let Some(recipe) = undo.recipe.as_mut().filter(|_| self.series.is_some()) {
             recipe.columns = Recipe::definitions(&fit.table.shape);
             recipe.kept = Recipe::stored(&fit.table.shape).iter().map(|column| column.name.clone()).collect();
             recipe.redated |= plan.undo.as_ref().is_some_and(|own| own.redated);
             recipe.is_serial = true;
         }
-        self.undo.take_if(|_| series.is_last && series.earlier == Earlier::Nothing);
     }
 
-    pub async fn save(&self, conn: &mut PgConnection, task: &Task, target_id: i64) -> Result<()> {
-        if let Some(undo) = &self.undo {
+    /// A file that changed no row may still be one to take back, since it makes those before it late.
+    pub async fn save(
+        &self,
+        conn: &mut PgConnection,
+        task: &Task,
+        target_id: i64,
+        ledger: &LedgerChanges,
+    ) -> Result<()> {
+        let took_files = task.job.extract.method == MethodName::Files && !ledger.entries.is_empty();
+        if let Some(undo) = self.undo.as_ref().filter(|undo| !undo.is_quiet || took_files) {
             catalog::undo::save(conn, &task.job_name, target_id, undo).await?;
         }
-        catalog::ledger::add(conn, target_id, task.run_id, &self.ledger).await
+        catalog::ledger::change(conn, target_id, task.run_id, ledger).await
     }
 
     /// Keeps the record of a thousand batches about as long as that of a few.

@@ -245,7 +245,8 @@ impl<'a> Executor<'a> {
                 let culprits: Vec<Option<String>> =
                     self.ask(action).await?.iter().map(|row| row.try_get(0)).try_collect()?;
                 if !culprits.is_empty() {
-                    return Err(error.clone().values(culprits.into_iter().flatten().join(", ")));
+                    let values = Some(culprits.into_iter().flatten().join(", ")).filter(|values| !values.is_empty());
+                    return Err(values.into_iter().fold(error.clone(), Error::values));
                 }
             }
             Effect::Warn { noun, fault } => {

@@ -107,7 +107,7 @@ impl Loader {
         let is_news = match resumption.last() {
             last if job.source.files.is_some() => {
                 let parcel = source.read(resumption.request(), &progress).await?.and_then(|reading| reading.parcel);
-                parcel.is_none_or(|parcel| !parcel.is_wanting && (!parcel.is_empty || !resumption.news.is_quiet(last)))
+                parcel.is_none_or(|parcel| parcel.has_news || !resumption.news.is_quiet(last))
             }
             Some(checkpoint) if !resumption.reads_all() && checkpoint.seen == resumption.news.seen => {
                 // A reject is news once its row changes.

@@ -59,7 +59,8 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
             (shape.storage, contents.rows > 0, found.highest_key.max(contents.highest_key))
         }
     };
-    let reads_pending = if reading.parcel.is_some() { reading.batch.complete } else { resumption.reads_pending() };
+    let reads_pending =
+        reading.parcel.map_or(resumption.reads_pending(), |parcel| reading.batch.complete && !parcel.is_partial);
     if resumption.keeps_pending() && (outcome.rejected || reads_pending) {
         catalog::pending::follow_rejects(conn, found.id, task.run_id, reads_pending).await?;
     }
@@ -109,7 +110,7 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
         }),
         false => Some(next),
     };
-    let layout = if resumption.reads_all() {
+    let layout = if resumption.reads_all() && !reading.parcel.is_some_and(|parcel| parcel.is_wanting) {
         design.fit.filled_layout(&design.job, task.run_id)
     } else {
         design.fit.layout.clone()

@@ -58,7 +58,7 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
     prepare::lock(conn, job, &[Intent::Write, Intent::RemoveKeys]).await?;
     let Reversal { undo, found, mut revert, effect, read_in_full_at } =
         examine(conn, name, job, run_id, progress).await?;
-    if !catalog::undo::take(conn, run_id).await? {
+    if !catalog::undo::take(conn, name, run_id).await? {
         return Err(refusal(run_id, "its undo record has just expired"));
     }
     progress.enter(Phase::Writing);
@@ -177,7 +177,7 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
 
 async fn newest(conn: &mut PgConnection, name: &str, run_id: i64) -> Result<Undo> {
     let is_kept = catalog::undo::exists(conn, run_id).await?;
-    match catalog::undo::newest(conn, name).await?.filter(|_| is_kept) {
+    match catalog::undo::newest(conn, name, run_id).await?.filter(|_| is_kept) {
         Some(undo) if undo.run_id == run_id => Ok(undo),
         Some(undo) => Err(refusal(run_id, format!("run {} has changed the target since", undo.run_id))
             .hint(format!("Revert run {} first: going back is done step by step.", undo.run_id))),

@@ -124,7 +124,7 @@ impl Attempt<'_> {
                 }
                 return Err(halt);
             }
-            course.ledger.extend(self.source.advance());
+            self.source.advance();
             course.end_batch(progress);
             if !course.is_last() {
                 continue;
@@ -132,7 +132,7 @@ impl Attempt<'_> {
 
             let mut revertible_from = None;
             if task.request.writes() {
-                course.save(self.conn, task, prepared.found.id).await?;
+                course.save(self.conn, task, prepared.found.id, &self.source.ledger_changes()).await?;
                 if task.job.extract.method == MethodName::Trigger {
                     revertible_from = catalog::undo::oldest_position(self.conn, &task.job_name).await?;
                 }
@@ -166,8 +166,13 @@ impl Attempt<'_> {
         }
 
         let reading = self.source.read(resumption.request(), progress).await?.ok_or(Halt::Unready)?;
-        // The checkpoint stays as it is, and so does the reason to read everything.
-        if reading.parcel.is_some_and(|parcel| parcel.is_wanting) {
+        if reading.parcel.is_some_and(|parcel| parcel.is_partial) {
+            // The source has said what it read instead.
+            progress.update(|report| report.warnings.retain(|said| Some(said.text(false)) != resumption.warning()));
+            refuse_partial_rekey(prepared)?;
+        }
+        // The new key waits for the next dump.
+        if design.fit.is_rekeying() && reading.parcel.is_some_and(|parcel| parcel.is_wanting) {
             return Ok(());
         }
         if !reading.undecodable.is_empty() {
@@ -211,6 +216,16 @@ impl Attempt<'_> {
         }
         commit(conn, task, self.progress).await
     }
+}
+
+/// The rows that were left out would have no key, and be loaded again beside themselves.
+fn refuse_partial_rekey(prepared: &Prepared) -> Result<()> {
+    let design = &prepared.design;
+    if design.fit.table.former_key.is_empty() || design.job.extract.reads_whole() {
+        return Ok(());
+    }
+    Err(Error::invalid_job("target.key", "a new key is filled from all loaded files, and some cannot be read again")
+        .hint("Bring back the files that are gone, keep the old key, or load into a new table."))
 }
 
 /// What a job that takes a table over should know.

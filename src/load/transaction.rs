@@ -69,7 +69,7 @@ impl<'a> Transaction<'a> {
     }
 
     async fn begin(&self, conn: &mut PgConnection, course: &Course) -> Result<String> {
-        let (name, job) = (&self.task.job_name, &self.task.job);
+        let job = &self.task.job;
         let id = warehouse::begin(conn, job.extract.zone(), &application(self.task)).await?;
         // Such a run may put changed members or groups in a reference table. Citus cannot join that with a shard which was
         // written over another connection, and must be told before the first query that reaches a worker.
@@ -80,10 +80,6 @@ impl<'a> Transaction<'a> {
         }
         if course.request.writes() {
             prepare::lock(conn, job, &[Intent::Write]).await?;
-        }
-        // Each batch leaves the next a checkpoint, which needs its job.
-        if course.is_trial() && catalog::jobs::definition(conn, name).await?.is_none() {
-            catalog::jobs::save(conn, name, job, None).await?;
         }
         Ok(id)
     }

@@ -17,6 +17,18 @@ pub struct LedgerEntry {
     pub version: String,
     /// `None` if it was passed over unread.
     pub sha256: Option<String>,
+    /// The files before it may have rows that were overtaken in a way that no file shows now, so are not read again.
+    pub is_barrier: bool,
+    /// It is a loaded file that was moved, and takes no place in the order.
+    pub is_copy: bool,
+}
+
+/// What a run has to tell the ledger.
+#[derive(Default)]
+pub struct LedgerChanges {
+    /// Each takes the place of any entry with its name.
+    pub entries: Vec<LedgerEntry>,
+    pub forgotten: Vec<String>,
 }
 
 /// A file that a run has read.
@@ -62,4 +74,6 @@ pub struct Landing {
     pub is_netted: bool,
     /// The place and the name of each file that has come after later ones.
     pub late: Vec<(usize, String)>,
+    /// The places of the files that are read only for their keys.
+    pub unstaged: Vec<usize>,
 }

@@ -15,7 +15,7 @@ use crate::model::files::{Landing, ROW_BITS};
 use crate::model::shape::Column;
 use crate::model::unit::UnitKind;
 use crate::spec::Bookkeeping::ValidFrom;
-use crate::spec::{Rows, Step};
+use crate::spec::{Rows, Step, Strategy};
 use crate::sql::{Predicate, all, fragment, ident, render, wrapped};
 
 const LANDED: &str = "dw_landed";
@@ -51,31 +51,34 @@ pub fn judge(load: &Load, stage: &Stage) -> Result<Vec<Action>> {
     let is_sound = all![marks.verdict.then(|| format!("{VERDICT} IS NULL"))];
     let is_gone = all![deleted_when.map(|sql| format!("{} IS TRUE", fragment::expression(sql))), is_sound];
     let mark = |name: &str| if name == GONE { is_gone.to_string() } else { name.to_owned() };
+    let is_staged = (!landing.unstaged.is_empty())
+        .then(|| format!("{SEQUENCE} >> {ROW_BITS} NOT IN ({})", landing.unstaged.iter().join(", ")));
     let counts = format!("NOT EXISTS (SELECT FROM dw_overtaken WHERE {SEQUENCE} = file.{SEQUENCE})");
     let sql = render!(
         "INSERT INTO {stage}\nSELECT {values}\n  FROM {LANDED} AS file\n {filter}",
         stage = stage.table,
         values = wrapped(design.read().iter().map(Column::sql).chain(marks.names().into_iter().map(mark))),
         LANDED,
-        filter = all![landing.is_netted.then_some(counts)].clause(),
+        filter = all![landing.is_netted.then_some(counts), is_staged].clause(),
     );
     let staging = Action::new("stage_rows", "Stage those that count.", sql);
     actions.push(if deleted_when.is_some() { staging.blaming("source.deleted_when".to_owned()) } else { staging });
     Ok(actions)
 }
 
-/// A SELECT of the `SEQUENCE` of each such row.
+/// A SELECT of the `SEQUENCE` of each such row. Under `append` it is the first file that stands.
 fn overtaken(load: &Load) -> Result<String> {
     let (design, reads_events) = (load.design, load.design.job.source.rows == Rows::Events);
     let among = |rows: &str, by: String| {
         render!(
             "
             SELECT {SEQUENCE}
-              FROM (SELECT {SEQUENCE}, max({SEQUENCE}) OVER (PARTITION BY {by}) AS dw_last
+              FROM (SELECT {SEQUENCE}, {pick}({SEQUENCE}) OVER (PARTITION BY {by}) AS dw_standing
                       FROM {rows} AS file) AS placed
-             WHERE {SEQUENCE} >> {ROW_BITS} < dw_last >> {ROW_BITS}",
+             WHERE {SEQUENCE} >> {ROW_BITS} <> dw_standing >> {ROW_BITS}",
             SEQUENCE,
             ROW_BITS,
+            pick = if design.job.target.strategy == Strategy::Append { "min" } else { "max" },
             by,
             rows,
         )

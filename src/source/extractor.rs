@@ -9,7 +9,7 @@ use futures_util::stream::BoxStream;
 
 use crate::error::Result;
 use crate::model::batch::Batch;
-use crate::model::files::LedgerEntry;
+use crate::model::files::LedgerChanges;
 use crate::model::journal::Revisit;
 use crate::model::position::SourceMark;
 use crate::model::report::{Progress, Statement};
@@ -34,9 +34,12 @@ pub trait Extractor: Send {
         None
     }
 
-    /// Leaves the batch that was loaded behind. Gives the files that the ledger lacks so far.
-    fn advance(&mut self) -> Vec<LedgerEntry> {
-        Vec::new()
+    /// Leaves the batch that was loaded behind.
+    fn advance(&mut self) {}
+
+    /// Once all batches are loaded.
+    fn ledger_changes(&mut self) -> LedgerChanges {
+        LedgerChanges::default()
     }
 
     /// What `read` would answer and run, having checked the job against the source. Reads no row and writes nothing.
@@ -162,7 +165,10 @@ pub struct Reading {
 /// What is known of a batch of files before it is read.
 #[derive(Clone, Copy)]
 pub struct Parcel {
-    pub is_empty: bool,
+    /// It has files, or the ledger lacks some.
+    pub has_news: bool,
+    /// Everything was asked for, and some loaded files are left out.
+    pub is_partial: bool,
     /// Everything was asked for, and no file is left to tell of it.
     pub is_wanting: bool,
 }

@@ -68,7 +68,7 @@ impl FileType {
         match () {
             () if self == other || theirs.widens_to(&own) => self,
             () if own.widens_to(&theirs) => other,
-            () if is_exact(self) && is_exact(other) => Self::Numeric(None),
+            () if is_exact(self) && theirs.is_number() => Self::Numeric(None),
             () => self,
         }
     }

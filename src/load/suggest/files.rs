@@ -22,6 +22,13 @@ pub async fn job(connection: &str, folder: Arc<dyn Folder>, wanted: &TableName) 
         return Err(unknown.suggest(&text, found.iter().map(|family| &*family.stem)));
     };
     let family = found.swap_remove(at);
+    if family.has_doubtful_dates {
+        return Err(Error::invalid_job(
+            "extract.dated_by",
+            format!("the dates in `{}` may have the day or the month first", family.pattern),
+        )
+        .hint("Write this job by hand, and name the other files to `init`."));
+    }
     let Profile { columns, types, key, repeats_keys, is_series } = profile(folder, &family).await?;
     let Family { stem, pattern, dated_by, .. } = family;
 

@@ -62,7 +62,7 @@ impl Fit {
             Some(layout) => evolution.follow(layout, outputs, &roles.key, &source)?,
             None => vec![None; outputs.len()],
         };
-        let placer = Placer { job, found, layout, source: &source };
+        let placer = Placer { job, found, layout, source: &source, edited };
         let fields = izip!(outputs, &roles.each, &known)
             .map(|(output, role, known)| placer.field(output, outputs, *role, *known, &mut evolution));
         let fields: Vec<Field> = fields.try_collect()?;

@@ -16,6 +16,8 @@ pub struct Placer<'a> {
     /// `None` unless an earlier run loaded this very table.
     pub layout: Option<&'a Layout>,
     pub source: &'a SourceId,
+    /// The job has changed since its last run.
+    pub edited: bool,
 }
 
 impl Placer<'_> {
@@ -61,6 +63,15 @@ impl Placer<'_> {
         }
         let stored_as = match self.layout.filter(|_| self.found.rows > 0) {
             None => Some(role),
+            // A file that lacks a column has not ended its history, which a fill would overwrite.
+            Some(layout)
+                if self.job.source.files.is_some()
+                    && !self.edited
+                    && place.is_some()
+                    && layout.dropped.contains(&given.name) =>
+            {
+                Some(role)
+            }
             Some(layout) => {
                 // Only a carried column is filled from its twin. In any other, that would overwrite recorded history.
                 let is_replaced = |known: &KnownColumn| {

@@ -80,6 +80,8 @@ pub fn assign(job: &Job, outputs: &[Output], dropped: &[String]) -> Result<Roles
     }
 
     let watermark = job.extract.column.as_ref().filter(|_| job.extract.method == MethodName::Watermark);
+    // A file's name changes from one dump to the next, as a stamp does.
+    let watermark = watermark.or(job.source.file_column.as_ref());
     let is_watermark = |output: &Output| {
         output.source().zip(watermark).is_some_and(|(source, named)| source.to_lowercase() == named.to_lowercase())
     };

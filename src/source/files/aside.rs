@@ -6,7 +6,7 @@ use crate::error::{Code, Error, Result};
 use crate::wire::activity::Wait;
 
 /// Reserved rather than used. Parquet's reader descends into a schema before its depth can be judged.
-const STACK: usize = 512 << 20;
+const STACK: usize = 256 << 20;
 
 /// `work` starts at once, and goes on if the answer is dropped.
 pub fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> impl Future<Output = Result<T>> {

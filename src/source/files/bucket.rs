@@ -13,7 +13,7 @@ use object_store::path::Path;
 use object_store::{Certificate, ClientOptions, GetOptions, ObjectMeta, ObjectStore, RetryConfig};
 use tokio::runtime::Handle;
 
-use super::folder::{Content, Folder, Listed, changed};
+use super::folder::{Content, Folder, Listed, changed, order};
 use super::limits;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::Server;
@@ -88,9 +88,11 @@ impl Remote {
     }
 
     fn listed(&self, object: ObjectMeta) -> Option<Listed> {
+        let name = object.location.as_ref().strip_prefix(&self.prefix)?;
         Some(Listed {
             dated: None,
-            name: object.location.as_ref().strip_prefix(&self.prefix)?.to_owned(),
+            order: order(name),
+            name: name.to_owned(),
             bytes: object.size,
             version: object.e_tag.unwrap_or_else(|| object.last_modified.to_rfc3339()),
             changed_at: object.last_modified,

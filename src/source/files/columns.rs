@@ -20,8 +20,16 @@ pub fn expectation(job: &Job, known: &[FileColumn]) -> Expectation {
     Expectation {
         format: source.format.clone(),
         named: named.map(|name| folded_name(name)).chain(in_order.clone()).collect(),
+        needed: target
+            .key
+            .iter()
+            .filter(|_| job.transform.is_empty())
+            .chain(source.types.keys())
+            .map(|name| folded_name(name))
+            .collect(),
         known: known.iter().map(|column| column.name.clone()).collect(),
         in_order,
+        excluded: source.exclude.iter().map(|name| folded_name(name)).collect(),
     }
 }
 

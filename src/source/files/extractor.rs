@@ -8,16 +8,16 @@ use async_trait::async_trait;
 use chrono::Utc;
 use itertools::Itertools;
 
-use super::agenda::{Agenda, Delivery, Errand, Standing};
+use super::agenda::{self, Agenda, Delivery, Standing};
 use super::aside::aside;
 use super::columns;
 use super::folder::{Folder, Listed};
+use super::ledger::{self, Errand, Ledger};
 use super::listing::Names;
-use super::opened::with_file;
 use super::rows::Consignment;
 use crate::error::{Code, Error, Result};
 use crate::model::batch::{Batch, Marks, Scope};
-use crate::model::files::{FileColumn, FilesMark, Landing, LedgerEntry};
+use crate::model::files::{FileColumn, FilesMark, Landing, LedgerChanges};
 use crate::model::position::{Position, SourceMark};
 use crate::model::report::{Progress, Statement};
 use crate::model::shape::Shape;
@@ -25,7 +25,7 @@ use crate::model::task::Mode;
 use crate::model::unit::UnitKind;
 use crate::source::extractor::{Extractor, Format, Parcel, Reading, Request, RowStream};
 use crate::source::session::statement;
-use crate::spec::{BadValue, Job, MethodName, Relation, Rows, folded_name};
+use crate::spec::{BadValue, Each, Job, MethodName, Relation, Rows, folded_name};
 use crate::sql::{comment, fragment};
 use crate::wire::activity::Wait;
 
@@ -37,80 +37,75 @@ pub struct Files {
     folder: Arc<dyn Folder>,
     job: Arc<Job>,
     agenda: Agenda,
-    /// Those that are not in the ledger as they are.
-    fresh: HashSet<String>,
+    ledger: Ledger,
     /// As the batch that was last described leaves it.
     mark: FilesMark,
-    /// The mark's columns may not be what the job finds in the last file.
-    is_stale: bool,
+    /// The job has changed since the mark, whose columns may not be what it now finds in the last file.
+    is_edited: bool,
     /// The columns of `source.types` that a file is known to have.
     vouched: HashSet<String>,
-    /// Nothing was loaded before this batch.
-    is_first: bool,
+    /// The batch has a column that the one before lacked, and an earlier one had.
+    regains_column: bool,
     /// The run was asked to read everything, so cannot do without.
     insists: bool,
     consignment: Option<Consignment>,
-    entries: Vec<LedgerEntry>,
-}
-
-fn entry(file: &Listed, sha256: Option<String>) -> LedgerEntry {
-    LedgerEntry { name: file.name.clone(), bytes: file.bytes as i64, version: file.version.clone(), sha256 }
 }
 
 impl Files {
     pub async fn open(folder: Arc<dyn Folder>, errand: Errand<'_>) -> Result<Self> {
-        let (job, names) = (errand.job, Names::of(errand.job)?);
-        let ledger: HashMap<_, _> = errand.ledger.iter().map(|entry| (&*entry.name, entry)).collect();
-        let is_known = |file: &Listed| ledger.get(&*file.name).is_some_and(|entry| entry.version == file.version);
-        let files = match errand.run {
-            Some(_) => names.list_settled(&*folder, is_known).await?,
-            None => names.list(&*folder).await?,
-        };
-        let (mut fresh, mut entries) = (HashSet::new(), Vec::new());
-        for file in files.iter().filter(|file| !is_known(file)) {
-            let may_be_same =
-                |entry: &&&LedgerEntry| entry.bytes == file.bytes as i64 && job.extract.method == MethodName::Files;
-            let sha256 = match ledger.get(&*file.name).filter(may_be_same).filter(|_| errand.run.is_some()) {
-                Some(was) => {
-                    let (folder, file) = (folder.clone(), file.clone());
-                    let now = aside(move || with_file(&*folder, &file, |opened| opened.sha256())).await?;
-                    was.sha256.clone().filter(|was| *was == now)
-                }
-                None => None,
-            };
-            match sha256 {
-                Some(_) => entries.push(entry(file, sha256)),
-                None => drop(fresh.insert(file.name.clone())),
+        let names = Names::of(errand.job)?;
+        let (mut ledger, files) = Ledger::open(&folder, &errand, &names).await?;
+        let mut agenda = Agenda::new(&errand, &names, &files, &ledger)?;
+        if errand.run.is_some() {
+            for file in &agenda.late {
+                ledger.take(file, Some(ledger::sha256(&folder, file).await?), false);
             }
+            agenda.moot.iter().for_each(|file| ledger.take(file, None, false));
+            ledger.changes.forgotten = std::mem::take(&mut agenda.forgotten);
         }
-        let agenda = Agenda::new(&errand, &names, &files, &fresh)?;
-        entries.extend(agenda.passed_over.iter().map(|file| entry(file, None)));
         Ok(Self {
             folder,
-            job: Arc::new(job.clone()),
+            job: Arc::new(errand.job.clone()),
             agenda,
-            fresh,
-            is_stale: errand.is_edited || errand.mark.columns.is_empty(),
+            ledger,
+            is_edited: errand.is_edited || errand.mark.columns.is_empty(),
             vouched: HashSet::new(),
-            is_first: errand.ledger.is_empty(),
+            regains_column: false,
             insists: errand.run.is_some_and(|run| run.mode != Mode::Load),
             mark: errand.mark,
             consignment: None,
-            entries,
         })
-    }
-
-    /// The files whose columns the next batch has. Of changes, the newest speaks for the others.
-    fn subject(&self) -> Vec<Listed> {
-        let is_whole = self.job.extract.reads_whole();
-        let files = self.agenda.next(self.is_stale && self.agenda.deliveries.is_empty(), is_whole);
-        let skipped = if is_whole { 0 } else { files.len().saturating_sub(1) };
-        files.into_iter().skip(skipped).map(|(file, _)| file).collect()
     }
 
     async fn learn(&self, files: Vec<Listed>) -> Result<Vec<FileColumn>> {
         let (folder, job, known) = (self.folder.clone(), self.job.clone(), self.mark.columns.clone());
         aside(move || columns::learn(&*folder, &files, &job, &known)).await
+    }
+
+    /// Brings the mark's columns up to the next batch's. Of changes, the newest file speaks for those before it.
+    async fn learn_next(&mut self) -> Result<()> {
+        let (is_whole, next) = (self.job.extract.reads_whole(), self.agenda.next(false, true));
+        // Without a mark, only the loaded files can tell the types that they have set.
+        if self.mark.columns.is_empty() && !is_whole {
+            self.mark.columns = self.learn(self.agenda.loaded.clone()).await?;
+        }
+        let is_late = next.iter().any(|(_, standing)| *standing == Standing::Late);
+        let unloaded = next.into_iter().filter(|(_, standing)| is_whole || *standing != Standing::Loaded);
+        let mut subject = unloaded.map(|(file, _)| file).collect_vec();
+        if subject.is_empty() && self.is_edited {
+            let loaded = &self.agenda.loaded;
+            subject = loaded[if is_whole { 0 } else { loaded.len().saturating_sub(1) }..].to_vec();
+        }
+        if subject.is_empty() {
+            return Ok(());
+        }
+        let mut columns = self.learn(subject).await?;
+        for (now, before) in columns.iter_mut().zip(&self.mark.columns) {
+            now.is_absent &= before.is_absent || !is_late;
+            self.regains_column |= before.is_absent && !now.is_absent;
+        }
+        self.mark.columns = columns;
+        Ok(())
     }
 
     /// A column may come, or go, in the course of a series. One that no file has is a slip.
@@ -131,6 +126,16 @@ impl Files {
         Ok(())
     }
 
+    /// Whether the next batch's new files are to bar the way to earlier ones. A row whose last file lacked a column has
+    /// kept its value, which reading that file again would take away.
+    fn is_barrier(&self, file: &Listed) -> bool {
+        let is_snapshot = self.job.extract.each == Some(Each::Snapshot);
+        is_snapshot
+            || self.regains_column
+            || self.ledger.is_replacement(file)
+            || !self.ledger.changes.forgotten.is_empty()
+    }
+
     fn plan(&self, request: Request, progress: &Progress) -> Result<(Reading, Consignment)> {
         let (job, is_whole) = (&self.job, self.job.extract.reads_whole());
         let has_news = !self.agenda.deliveries.is_empty();
@@ -138,24 +143,30 @@ impl Files {
         // The files that are loaded lack a column that the new one brings.
         let rereads = everything && !(request.only_fills && has_news && !request.holds_strays);
         let files = self.agenda.next(rereads, is_whole);
-        if let Some(gone) = self.agenda.gone.as_ref().filter(|_| rereads && !(is_whole && has_news)) {
-            let fault = format!("{gone} was loaded and is gone");
+        let gap = self.agenda.gap.as_ref().filter(|_| rereads && !(is_whole && has_news));
+        if let Some(gap) = gap {
             if files.is_empty() && self.insists {
-                return Err(Error::new(Code::SourceError, format!("{fault}, so there is nothing to read"))
-                    .hint("Bring it back."));
+                return Err(
+                    Error::new(Code::SourceError, format!("there is nothing to read: {gap}")).hint("Bring it back.")
+                );
             }
-            progress.warn(format!("{fault}, so the rows of it and of earlier files were not read again"));
+            progress.warn(gap);
         }
         let is_netted = !is_whole && files.len() > 1;
-        let late = files.iter().enumerate().filter(|(_, (_, standing))| *standing == Standing::Late);
-        let late = late.map(|(at, (file, _))| (at, file.name.clone())).collect_vec();
-        let dated = files.last().and_then(|(file, _)| file.dated);
+        let standing = |wanted| files.iter().positions(move |(_, standing)| *standing == wanted);
+        let late = standing(Standing::Late).map(|at| (at, files[at].0.name.clone())).collect_vec();
+        let unstaged = standing(Standing::Loaded).filter(|_| is_netted && !rereads).collect_vec();
+        // What an edit, or another table, has changed in a loaded file's rows has changed now.
+        let dated = files.last().and_then(|(file, _)| file.dated).filter(|_| has_news);
         let marks = Marks {
             gone: job.source.deleted_when.is_some(),
             seen_at: dated.is_some() && !late.is_empty() && job.source.rows == Rows::State,
             verdict: job.source.on_bad_value == BadValue::Reject,
             ..Marks::default()
         };
+        let may_predate =
+            (self.agenda.is_first || self.is_edited) && dated.is_some() && late.is_empty() && request.writes;
+        let stated = job.source.file_types()?;
         let is_mentioned =
             |name: &str| job.source.deleted_when.as_ref().is_some_and(|sql| fragment::mentions(sql, name));
         let unread = request
@@ -176,6 +187,7 @@ impl Files {
             file_column: job.source.file_column.as_deref().map(folded_name).as_ref().and_then(place),
             identifying: identifying.filter_map(place).collect(),
             marks: Marks { sequence: is_netted || marks.gone, ..marks },
+            inferred: sent.iter().positions(|column| stated.iter().all(|(name, _)| *name != column.name)).collect(),
             on_bad_value: job.source.on_bad_value,
             progress: progress.clone(),
             files,
@@ -190,11 +202,11 @@ impl Files {
             marks,
             read_at: dated.unwrap_or_else(Utc::now),
             truncations: Vec::new(),
-            complete: (is_whole || everything) && !is_empty,
+            complete: (is_whole || rereads) && !is_empty,
             signed: false,
             images: None,
-            landing: consignment.marks.sequence.then_some(Landing { columns: sent, is_netted, late }),
-            may_predate: self.is_first && dated.is_some(),
+            landing: consignment.marks.sequence.then_some(Landing { columns: sent, is_netted, late, unstaged }),
+            may_predate,
         };
         let last = consignment.files.last().map(|(file, _)| file.name.clone()).or(self.mark.last.clone());
         let next = SourceMark {
@@ -205,7 +217,11 @@ impl Files {
             is_blind: false,
             uptime: None,
         };
-        let parcel = Some(Parcel { is_empty, is_wanting: is_empty && everything });
+        let parcel = Some(Parcel {
+            has_news: !(is_empty && self.ledger.fresh.is_empty()),
+            is_partial: gap.is_some(),
+            is_wanting: is_empty && everything && is_whole,
+        });
         let (undecodable, format) = (Vec::new(), Format::Binary);
         Ok((Reading { batch, format, next, lists_changes: false, undecodable, highest: None, parcel }, consignment))
     }
@@ -221,15 +237,19 @@ fn shown(files: &Delivery) -> Statement {
 #[async_trait]
 impl Extractor for Files {
     async fn describe(&mut self, _: Relation<'_>) -> Result<Shape> {
-        let subject = self.subject();
-        if !subject.is_empty() {
-            self.mark.columns = self.learn(subject).await?;
-        } else if self.batches() == 0 || self.job.extract.method == MethodName::Full {
+        self.learn_next().await?;
+        if self.batches() == 0 || (self.job.extract.method == MethodName::Full && self.agenda.deliveries.is_empty()) {
             let pattern = self.job.source.files.as_deref().unwrap_or_default();
             return Err(Error::invalid_job("source.files", format!("no file matches `{pattern}`"))
                 .hint("Names that start with a dot, or end in .tmp or .part, are passed over."));
         }
         self.check_types().await?;
+        let first = self.agenda.deliveries.front().and_then(|next| next.first()).map(|(file, _)| file.clone());
+        if let Some(first) =
+            first.filter(|_| self.regains_column && agenda::is_ordered(&self.job) && !self.job.extract.reads_whole())
+        {
+            self.agenda.bar(first.place(), &first.name);
+        }
         Ok(columns::shape(&columns::typed(&self.job, &self.mark.columns)?))
     }
 
@@ -239,16 +259,9 @@ impl Extractor for Files {
     }
 
     fn title(&self) -> Option<String> {
-        let fresh = self.agenda.deliveries.front()?.iter().filter(|(_, standing)| *standing != Standing::Loaded);
-        let only = self
-            .agenda
-            .deliveries
-            .front()?
-            .iter()
-            .exactly_one()
-            .ok()
-            .or_else(|| fresh.exactly_one().ok().filter(|_| !self.job.extract.reads_whole()));
-        only.map(|(file, _)| file.name.clone())
+        let parts = self.agenda.deliveries.front()?.iter();
+        let own = parts.filter(|(_, standing)| self.job.extract.reads_whole() || *standing != Standing::Loaded);
+        own.exactly_one().ok().map(|(file, _)| file.name.clone())
     }
 
     async fn outline(&mut self, request: Request<'_>, _: bool) -> Result<(Reading, Vec<Statement>)> {
@@ -282,18 +295,22 @@ impl Extractor for Files {
                 yield chunk;
             }
             let read = sending.await?;
-            let fresh = files.iter().zip(&read).filter(|((file, _), _)| self.fresh.remove(&file.name));
-            self.entries.extend(fresh.map(|((file, _), read)| entry(file, Some(read.sha256.clone()))));
+            for ((file, _), read) in files.iter().zip(&read) {
+                self.ledger.take(file, Some(read.sha256.clone()), self.is_barrier(file));
+            }
             self.mark.last = read.last().map(|file| file.name.clone()).or(self.mark.last.take());
             progress.update(|report| report.files.extend(read));
         });
         Ok(RowStream { statement, chunks })
     }
 
-    fn advance(&mut self) -> Vec<LedgerEntry> {
+    fn advance(&mut self) {
         self.agenda.advance();
-        (self.is_stale, self.is_first) = (false, false);
-        std::mem::take(&mut self.entries)
+        (self.is_edited, self.agenda.is_first, self.regains_column) = (false, false, false);
+    }
+
+    fn ledger_changes(&mut self) -> LedgerChanges {
+        std::mem::take(&mut self.ledger.changes)
     }
 
     async fn acknowledge(&mut self, _: Request<'_>, _: Option<(&SourceMark, Duration)>) -> Result<()> {

@@ -10,6 +10,7 @@ use crate::spec::{DatePattern, FilePattern};
 use crate::sql::Zone;
 
 const DAYS: [&str; 7] = ["%Y-%m-%d", "%Y_%m_%d", "%Y.%m.%d", "%Y/%m/%d", "%Y%m%d", "%Y-%m", "%Y_%m"];
+const YEAR_LAST: [[&str; 2]; 3] = [["%d-%m-%Y", "%m-%d-%Y"], ["%d.%m.%Y", "%m.%d.%Y"], ["%d_%m_%Y", "%m_%d_%Y"]];
 const TIMES: [&str; 9] =
     ["", "T%H%M%S", "_%H%M%S", "-%H%M%S", "%H%M%S", "T%H:%M:%S", "T%H-%M-%S", "_%H-%M-%S", "_%H%M"];
 
@@ -18,6 +19,8 @@ pub struct Family {
     pub stem: String,
     pub pattern: String,
     pub dated_by: Option<String>,
+    /// Their dates read with the day first, and with the month first.
+    pub has_doubtful_dates: bool,
     /// In order.
     pub(super) files: Vec<Listed>,
 }
@@ -40,7 +43,7 @@ fn texts(name: &str) -> Vec<&str> {
 /// All of the folder's, or that of the files which match `pattern`.
 pub async fn families(folder: &dyn Folder, pattern: Option<&str>) -> Result<Vec<Family>> {
     let mut files = folder.list(&FilePattern::new(pattern.unwrap_or("**"))?).await?;
-    files.sort_by(|one, other| one.name.cmp(&other.name));
+    files.sort_by(|one, other| one.order.cmp(&other.order));
     if let Some(pattern) = pattern {
         let none = || Error::new(Code::NotFound, format!("no file matches `{pattern}`"));
         return Ok(vec![Family::of(
@@ -65,9 +68,12 @@ pub async fn families(folder: &dyn Folder, pattern: Option<&str>) -> Result<Vec<
 }
 
 impl Family {
-    fn of(files: Vec<Listed>, pattern: Option<&str>, all: &[Listed]) -> Self {
+    fn of(mut files: Vec<Listed>, pattern: Option<&str>, all: &[Listed]) -> Self {
         let (name, texts) = (&files[0].name, texts(&files[0].name));
-        let dated_by = dated_by(&texts, &files);
+        let spellings =
+            YEAR_LAST.as_flattened().iter().filter_map(|day| dated_by(&texts, &[day], &files)).collect_vec();
+        let has_doubtful_dates = spellings.len() > 1 && files.len() > 1;
+        let dated_by = dated_by(&texts, &DAYS, &files).or(spellings.into_iter().exactly_one().ok());
         let is_single = files.len() == 1 && dated_by.is_none();
         let fits = |pattern: &String| {
             let matches = |pattern: FilePattern| all.iter().filter(|file| pattern.matches(&file.name)).count();
@@ -91,14 +97,16 @@ impl Family {
             !["", "part", "data", "day", "date", "dt"].contains(&stem.split('_').next().unwrap_or_default())
         };
         let stem = told.to_lowercase().rsplit('/').map(words).find(is_telling).unwrap_or_else(|| "files".to_owned());
-        Self { stem, pattern, dated_by, files }
+        if let Some(dates) = dated_by.as_deref().and_then(|pattern| DatePattern::new(pattern).ok()) {
+            files.sort_by_cached_key(|file| dates.date_of(&file.name, Zone::UTC));
+        }
+        Self { stem, pattern, dated_by, has_doubtful_dates, files }
     }
 }
 
-/// Only spellings that start with the year leave no doubt.
-fn dated_by(texts: &[&str], files: &[Listed]) -> Option<String> {
+fn dated_by(texts: &[&str], days: &[&str], files: &[Listed]) -> Option<String> {
     let texts = texts.iter().map(|text| text.replace('%', "%%")).collect_vec();
-    let spellings = (1..texts.len()).cartesian_product(DAYS).cartesian_product(TIMES);
+    let spellings = (1..texts.len()).cartesian_product(days).cartesian_product(TIMES);
     let mut patterns =
         spellings.map(|((at, day), time)| format!("{}{day}{time}{}", texts[..at].join("*"), texts[at..].join("*")));
     patterns.find(|pattern| {

@@ -26,6 +26,8 @@ pub trait Folder: Send + Sync {
 pub struct Listed {
     /// What `extract.dated_by` makes of its name.
     pub dated: Option<DateTime<Utc>>,
+    /// See `order`.
+    pub order: String,
     pub name: String,
     pub bytes: u64,
     /// See `LedgerEntry`.
@@ -36,8 +38,18 @@ pub struct Listed {
 impl Listed {
     /// Files are loaded in this order.
     pub fn place(&self) -> (Option<DateTime<Utc>>, &str) {
-        (self.dated, &self.name)
+        (self.dated, &self.order)
     }
+}
+
+/// What a name sorts by: as people would, whatever its letter case and with 9 before 10.
+pub fn order(name: &str) -> String {
+    let lower = name.to_lowercase().chars().collect::<Vec<_>>();
+    let padded =
+        |run: &[char]| format!("{:0>1$}", String::from_iter(run), if run[0].is_ascii_digit() { 20 } else { 0 });
+    lower.chunk_by(|one, other| one.is_ascii_digit() == other.is_ascii_digit()).map(padded).collect::<String>()
+        + "\0"
+        + name
 }
 
 pub trait Content: Send + Sync {

@@ -12,7 +12,7 @@ use chrono::DateTime;
 use walkdir::WalkDir;
 
 use super::aside::aside;
-use super::folder::{Content, Folder, Listed, changed};
+use super::folder::{Content, Folder, Listed, changed, order};
 use super::limits;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::Server;
@@ -119,7 +119,7 @@ fn version(file: &Metadata) -> String {
 
 fn listed(name: String, file: &Metadata) -> Listed {
     let changed_at = DateTime::from_timestamp(file.ctime(), file.ctime_nsec() as u32).unwrap_or_default();
-    Listed { dated: None, name, bytes: file.len(), version: version(file), changed_at }
+    Listed { dated: None, order: order(&name), name, bytes: file.len(), version: version(file), changed_at }
 }
 
 #[async_trait]

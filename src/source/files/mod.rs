@@ -10,6 +10,7 @@ mod extractor;
 mod families;
 mod folder;
 mod format;
+mod ledger;
 mod limits;
 mod listing;
 mod local;
@@ -17,10 +18,10 @@ mod opened;
 mod profile;
 mod rows;
 
-pub use self::agenda::Errand;
 pub use self::extractor::Files;
 pub use self::families::{Family, families};
 pub use self::folder::Folder;
+pub use self::ledger::Errand;
 pub use self::profile::{Profile, profile};
 
 use std::path::PathBuf;

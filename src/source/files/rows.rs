@@ -7,7 +7,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::agenda::{Delivery, Standing};
 use super::cell::{Cell, Sink};
-use super::encode::{Encoder, Flaw, NULL};
+use super::encode::{self, Encoder, Flaw, NULL};
 use super::folder::Folder;
 use super::format::{self, Expectation};
 use super::limits;
@@ -34,6 +34,8 @@ pub struct Consignment {
     /// The places of the column for the file's name, and of those in which a NULL would speak for other rows.
     pub file_column: Option<usize>,
     pub identifying: Vec<usize>,
+    /// Those of the columns whose types earlier files have set, and not the job.
+    pub inferred: Vec<usize>,
     /// Those that are sent. A row has its `sequence` first, as a `Landing` does.
     pub marks: Marks,
     pub on_bad_value: BadValue,
@@ -155,7 +157,9 @@ impl Sink for Packer<'_> {
                 if order.file_column == Some(at) { Cell::Quoted(file.name.as_str().into()) } else { cell },
                 self.chunk.len(),
             );
-            if let Err(flaw) = self.encoder.field(&cell, *ty, &mut self.chunk) {
+            let is_label = encode::is_label(&cell, *ty) && order.inferred.contains(&at);
+            let written = if is_label { Err(encode::LABEL) } else { self.encoder.field(&cell, *ty, &mut self.chunk) };
+            if let Err(flaw) = written {
                 is_rejected |= self.judge((number, at), &cell, flaw)?;
             }
             if self.chunk.len() - before > limits::FIELD + 4 {

@@ -249,6 +249,16 @@ fn a_continuous_job_runs_when_a_file_has_come() {
     let quiet_since = "select quiet_at > (select max(finished_at) from siltline.runs) from siltline.looks";
     case.warehouse.await_rows(quiet_since, &["t"]);
     case.warehouse.expect("select count(*) from siltline.runs", &["2"]);
+
+    // One that it refuses must not go unseen.
+    case.delete("/v1/jobs/d").ok();
+    case.dump(2, "1,a");
+    let dumps = "source: {files: '2*'}, schedule: {continuous: true}";
+    case.job("late", &format!("{dumps}, {SNAPSHOTS}, {SCD2}"));
+    case.warehouse.await_rows("select status from siltline.runs where job = 'late'", &["succeeded"]);
+    case.dump(1, "1,a");
+    case.warehouse
+        .await_rows("select distinct job from siltline.runs where status = 'failed' and job = 'late'", &["late"]);
 }
 
 #[test]

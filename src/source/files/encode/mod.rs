@@ -15,6 +15,15 @@ use crate::sql::Zone;
 
 pub const NULL: i32 = -1;
 
+pub const LABEL: Flaw = Flaw::new("is text that starts with a zero or a sign, which earlier files' numbers did not")
+    .hint("State the column's type in `source.types`.");
+
+/// Whether the cell is text such as 00501, which a type of number would alter.
+pub fn is_label(cell: &Cell, ty: FileType) -> bool {
+    let (Cell::Bare(text) | Cell::Quoted(text)) = cell else { return false };
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]) && ty.column_type().is_number()
+}
+
 pub struct Encoder {
     nulls: Vec<String>,
     decimal: Option<char>,

@@ -129,6 +129,10 @@ pub fn integer(cell: &Cell, decimal: Option<char>) -> Result<i64, Flaw> {
 pub fn float<T: FromStr + Into<f64> + Copy>(cell: &Cell, decimal: Option<char>) -> Result<T, Flaw> {
     let text = plain(cell, decimal)?;
     let number: T = text.parse().map_err(|_| NO_NUMBER)?;
+    let is_whole = matches!(cell, Cell::Integer(_) | Cell::Plain(_));
+    if is_whole && text.parse::<i64>().is_ok_and(|whole| i128::from(whole) != number.into() as i128) {
+        return Err(Flaw::new("has more digits than its type").hint("Make the column `numeric` in `source.types`."));
+    }
     let is_lost =
         (number.into().is_infinite() || number.into() == 0.0) && Decimal::parse(&text).is_ok_and(|it| it.length() > 0);
     if is_lost { Err(OUT_OF_RANGE) } else { Ok(number) }
@@ -136,7 +140,7 @@ pub fn float<T: FromStr + Into<f64> + Copy>(cell: &Cell, decimal: Option<char>) 
 
 /// The count, weight, sign and scale, and then digits of base 10,000.
 pub fn numeric(cell: &Cell, decimal: Option<char>, size: Option<(u16, u16)>, out: &mut Vec<u8>) -> Result<(), Flaw> {
-    let text = exact(cell, decimal)?;
+    let text = if size.is_some() { exact(cell, decimal) } else { plain(cell, decimal) }?;
     if text.eq_ignore_ascii_case("nan") {
         out.put_u64(0xC000 << 16);
         return Ok(());

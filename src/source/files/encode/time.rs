@@ -40,7 +40,14 @@ impl Calendar {
             _ => {
                 let text = cell.text();
                 let stated = self.formats.iter().find_map(|format| spelt(text.trim(), format));
-                stated.or_else(|| iso(text.trim())).ok_or(NO_DATE)?
+                // Spreadsheets write an hour with one digit.
+                let loose = || {
+                    text.trim().split_once(' ').and_then(|(day, time)| {
+                        Some((day.parse::<NaiveDate>().ok().filter(|_| day.len() == 10)?, clock(time)?))
+                    })
+                };
+                let loose = || loose().map(|(day, time)| Point::At(day.and_time(time), None));
+                stated.or_else(|| iso(text.trim())).or_else(loose).ok_or(NO_DATE)?
             }
         };
         match point {

@@ -25,8 +25,7 @@ fn open(file: Opened, kind: FileKind, expected: &Expectation) -> Result<(Header,
     let usual = if kind == FileKind::Tsv { *b"\t,;|" } else { *b",;\t|" };
     let delimiters = format.delimiter().map_or(usual.to_vec(), |stated| vec![stated]);
     let quotes = format.quote != Some(false);
-    // Of equals, the last is taken.
-    let headers = delimiters.into_iter().rev().filter_map(|delimiter| {
+    let headers = delimiters.into_iter().filter_map(|delimiter| {
         let rows = first_rows(
             Records::new(&sample[..], delimiter, quotes),
             format.header_row,
@@ -34,7 +33,10 @@ fn open(file: Opened, kind: FileKind, expected: &Expectation) -> Result<(Header,
         );
         Some((header::find(&rows, expected)?, delimiter))
     });
-    let Some((header, delimiter)) = headers.max_by_key(|(header, _)| header.likelihood) else {
+    let mut best = headers.max_set_by_key(|(header, _)| header.likelihood);
+    let splits_in_several_ways = best.iter().map(|(header, _)| &header.names).unique().count() > 1;
+    best.sort_by_key(|(header, _)| std::cmp::Reverse(header.names.len()));
+    let Some((mut header, delimiter)) = best.into_iter().next() else {
         // The fault, if it is not emptiness, shows in the first record.
         let has_record = Records::new(Cursor::new(&sample).chain(text), usual[0], quotes).advance()?;
         return Err(match has_record && sample.len() as u64 == SAMPLED_BYTES && format.header_row.is_none() {
@@ -42,6 +44,9 @@ fn open(file: Opened, kind: FileKind, expected: &Expectation) -> Result<(Header,
             false => header::missing(expected),
         });
     };
+    if splits_in_several_ways && header.likelihood.named == (0, 0) {
+        header.doubt = Some("several delimiters fit it");
+    }
     if header.names.iter().any(|name| name.contains('\u{fffd}')) {
         return Err(Decoded::new(format).fault(header.number));
     }
@@ -75,12 +80,12 @@ fn first_rows(mut records: Records<&[u8]>, stated: Option<u32>, is_cut: bool) ->
 }
 
 pub fn columns(file: Opened, kind: FileKind, expected: &Expectation) -> Result<Vec<Found>> {
-    open(file, kind, expected)?.0.columns()
+    open(file, kind, expected)?.0.columns(expected)
 }
 
 pub fn rows(file: Opened, kind: FileKind, expected: &Expectation, wanted: Wanted, sink: &mut impl Sink) -> Result<()> {
     let (header, mut records) = open(file, kind, expected)?;
-    header.columns()?;
+    header.columns(expected)?;
     let (places, decoded) = (places(&header.names, wanted, sink)?, Decoded::new(&expected.format));
     let (named, unnamed) = (header.names.len(), header.names.iter().positions(String::is_empty).collect_vec());
     // The first row's, which may have empty fields past the header's.

@@ -1,11 +1,12 @@
 //! Finding the header among a table's first rows, which may have a title and notes above it.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
 use super::wanted::{Expectation, Found, check_names};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::source::files::cell::Sink;
 use crate::source::files::opened::malformed;
 use crate::spec::folded_name;
@@ -25,59 +26,97 @@ pub struct Header {
     /// Folded, and up to the last that is not empty.
     pub names: Vec<String>,
     pub likelihood: Likelihood,
+    /// Why another row, or none, may as well be the header.
+    pub doubt: Option<&'static str>,
 }
 
-/// Each field outranks the next.
+/// Of the headers that different delimiters give. Each field outranks the next.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Likelihood {
     /// How many of the job's columns it has, and how many of earlier files'.
     pub named: (usize, usize),
-    /// It has several names, and is as wide as the rows below it.
-    spans_rows: bool,
-    /// Nearly all rows below it have its number of fields.
+    has_several_names: bool,
+    /// Most rows below it have its number of fields.
     is_regular: bool,
     place: Reverse<u64>,
-    width: usize,
 }
 
 pub fn is_blank(text: &str) -> bool {
     text.chars().all(|c| c.is_whitespace() || c == '\u{1a}')
 }
 
+fn is_figure(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+}
+
 impl SampledRow {
     fn width(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
+
+    fn has_several_values(&self) -> bool {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count() > 1
+    }
+
+    fn has_figure(&self) -> bool {
+        self.cells.iter().any(|cell| is_figure(cell))
+    }
+
+    fn named(&self, expected: &Expectation) -> (usize, usize) {
+        let count = |names: &[String]| self.cells.iter().filter(|cell| names.contains(cell)).unique().count();
+        (count(&expected.named), count(&expected.known))
+    }
 }
 
-/// The likeliest header among `rows`, none of which is blank.
+/// The header among `rows`, none of which is blank.
 pub fn find(rows: &[SampledRow], expected: &Expectation) -> Option<Header> {
-    let stated = expected.format.header_row.map(u64::from);
-    if stated == Some(0) {
-        let fits = rows.first().is_none_or(|row| row.cells.len() == expected.in_order.len());
-        let likelihood = Likelihood { is_regular: fits, ..Likelihood::default() };
-        return Some(Header { number: 0, names: expected.in_order.clone(), likelihood });
-    }
-    let judge = |(at, row): (usize, &SampledRow)| {
-        let (below, count) =
-            (&rows[at + 1..], |names: &[String]| row.cells.iter().filter(|cell| names.contains(cell)).unique().count());
-        let usual = below.iter().map(SampledRow::width).sorted().nth(below.len() / 2);
-        let is_several = row.cells.iter().filter(|cell| !cell.is_empty()).count() > 1;
-        let regular = below.iter().filter(|other| other.cells.len() == row.cells.len()).count();
-        let spans_rows = is_several && usual.map_or(at == 0, |usual| row.width() >= usual);
-        let likelihood = Likelihood {
-            named: (count(&expected.named), count(&expected.known)),
-            spans_rows,
-            is_regular: spans_rows && regular * 2 >= below.len(),
-            place: Reverse(row.number),
-            width: row.width(),
-        };
-        (at, likelihood)
+    let (at, doubt) = match expected.format.header_row.map(u64::from) {
+        Some(0) => {
+            let fits = rows.first().is_none_or(|row| row.cells.len() == expected.in_order.len());
+            let likelihood = Likelihood { is_regular: fits, ..Likelihood::default() };
+            return Some(Header { number: 0, names: expected.in_order.clone(), likelihood, doubt: None });
+        }
+        Some(stated) => (rows.iter().position(|row| row.number == stated)?, None),
+        None => by_names(rows, expected).map(|at| (at, None)).or_else(|| by_shape(rows))?,
     };
-    let candidates = rows.iter().enumerate().filter(|(_, row)| stated.is_none_or(|number| number == row.number));
-    // One odd row must not make a header of the row after it, so regularity only tells delimiters apart.
-    let (at, likelihood) = candidates.map(judge).max_by_key(|(_, it)| (it.named, it.spans_rows, it.place))?;
-    Some(Header { number: rows[at].number, names: rows[at].cells[..rows[at].width()].to_vec(), likelihood })
+    let (row, below) = (&rows[at], &rows[at + 1..]);
+    let regular = below.iter().filter(|other| other.cells.len() == row.cells.len()).count();
+    let likelihood = Likelihood {
+        named: row.named(expected),
+        has_several_names: row.has_several_values(),
+        is_regular: regular * 2 >= below.len(),
+        place: Reverse(row.number),
+    };
+    Some(Header { number: row.number, names: row.cells[..row.width()].to_vec(), likelihood, doubt })
+}
+
+/// A note above the table, such as `Account,12345`, may have a column's name too.
+fn by_names(rows: &[SampledRow], expected: &Expectation) -> Option<usize> {
+    let usual = rows.iter().map(SampledRow::width).sorted().nth(rows.len() / 2)?;
+    let named = rows.iter().enumerate().filter(|(_, row)| row.named(expected) != (0, 0));
+    let rank =
+        |(at, row): &(usize, &SampledRow)| (row.named(expected), row.width() >= usual, !row.has_figure(), Reverse(*at));
+    named.max_by_key(rank).map(|(at, _)| at)
+}
+
+/// The first row with several values, if most have several. Only titles are ever passed over.
+fn by_shape(rows: &[SampledRow]) -> Option<(usize, Option<&'static str>)> {
+    let first = rows.iter().position(SampledRow::has_several_values);
+    let is_table =
+        |at: &usize| *at == 0 || rows[*at..].iter().filter(|row| row.cells.len() > 1).count() * 2 > rows.len() - at;
+    let Some(at) = first.filter(is_table) else { return rows.first().map(|_| (0, None)) };
+    let (row, next) = (&rows[at], rows.get(at + 1));
+    let is_set_apart = |title: &SampledRow| title.cells.len() > 1 || title.number + 1 < row.number;
+    let doubt = match next {
+        Some(next) if is_figure(&row.cells[0]) && is_figure(&next.cells[0]) => Some("it may be a row of values"),
+        Some(next) if row.has_figure() && !next.has_figure() && rows[at + 1..].iter().any(SampledRow::has_figure) => {
+            Some("it may be a note above the header")
+        }
+        _ if at == 0 || is_set_apart(&rows[at - 1]) => None,
+        Some(next) if !row.has_figure() && next.has_figure() => None,
+        _ => Some("the file may have one column, whose values hold the delimiter"),
+    };
+    Some((at, doubt))
 }
 
 pub fn missing(expected: &Expectation) -> Error {
@@ -90,9 +129,36 @@ pub fn missing(expected: &Expectation) -> Error {
 }
 
 impl Header {
-    pub fn columns(&self) -> Result<Vec<Found>> {
-        check_names(&self.names)?;
-        Ok(self.names.iter().filter(|name| !name.is_empty()).map(|name| (name.clone(), None)).collect())
+    /// What was taken for the names may be a row's values, so they go no further unless the job knows one.
+    pub fn columns(&self, expected: &Expectation) -> Result<Vec<Found>> {
+        if self.names.iter().any(|name| name.contains('\0')) {
+            return Err(malformed("a column's name holds a NUL").hint(
+                "If it is UTF-16 without a byte order mark, set `source.format.encoding` to utf-16le or utf-16be.",
+            ));
+        }
+        let is_unknown = self.number > 0 && self.likelihood.named == (0, 0);
+        let lacked =
+            expected.needed.first().or(expected.known.first().filter(|_| expected.format.header_row.is_none()));
+        let (code, fault) = match (lacked.filter(|_| is_unknown), self.doubt) {
+            (Some(name), _) if expected.known.is_empty() => {
+                (Code::InvalidJob, format!("it has no column `{name}`, or no header"))
+            }
+            (Some(_), _) => {
+                (Code::SourceError, "it has none of the columns that earlier files had, or no header".to_owned())
+            }
+            (_, Some(doubt)) => {
+                (Code::SourceError, format!("row {} is not sure to be its header, since {doubt}", self.number))
+            }
+            _ => {
+                let names = self.names.iter().filter(|name| !name.is_empty());
+                let mut seen = HashSet::new();
+                let names = names.filter(|name| seen.insert(*name) || expected.reads(name)).cloned().collect_vec();
+                return check_names(&names).map(|()| names.into_iter().map(|name| (name, None)).collect());
+            }
+        };
+        Err(Error::new(code, fault)
+            .values(format!("row {} has {}", self.number, self.names.join(", ")))
+            .hint("State `delimiter` and `header_row` in `source.format`."))
     }
 
     /// Files that were joined end to end have their header again.

@@ -20,10 +20,19 @@ pub struct Expectation {
     pub format: FileFormat,
     /// The columns that the job names. Some may be made by its steps.
     pub named: Vec<String>,
+    /// Those of them that no step could make.
+    pub needed: Vec<String>,
     /// Those that earlier files had.
     pub known: Vec<String>,
-    /// For files without a header.
+    /// `source.columns`, which are also those of a file without a header.
     pub in_order: Vec<String>,
+    pub excluded: Vec<String>,
+}
+
+impl Expectation {
+    pub fn reads(&self, name: &String) -> bool {
+        (self.in_order.is_empty() || self.in_order.contains(name)) && !self.excluded.contains(name)
+    }
 }
 
 /// Refuses a file's columns unless each name, where it has one, means one of them.
@@ -33,12 +42,11 @@ pub fn check_names(names: &[String]) -> Result<()> {
         return Err(limits::too_wide());
     }
     if named().any(|name| name.contains('\0')) {
-        return Err(malformed("a column's name holds a NUL")
-            .hint("If it is UTF-16 without a byte order mark, set `source.format.encoding` to utf-16le or utf-16be."));
+        return Err(malformed("a column's name holds a NUL"));
     }
     match named().duplicates().next() {
         Some(twice) => Err(malformed(format!("two columns are named `{twice}`"))
-            .hint("Rename one. Letter case and outer spaces do not count.")),
+            .hint("Rename one, or leave both out with `source.exclude`. Letter case and outer spaces do not count.")),
         None => Ok(()),
     }
 }

@@ -19,7 +19,9 @@ type Workbook = Xlsx<BufReader<Opened>>;
 const SHEET_COLUMNS: u32 = 1 << 14;
 
 fn damaged(cause: impl ToString) -> Error {
-    malformed("it is cut short, damaged, protected by a password, or not an xlsx workbook").values(cause.to_string())
+    malformed("it is cut short, damaged, protected by a password, or not an xlsx workbook")
+        .values(cause.to_string())
+        .hint("Send it again, or save it as xlsx without a password.")
 }
 
 /// The parser holds whatever a part has between two tags, and all of the shared strings. So the parts are first
@@ -145,6 +147,9 @@ fn open(file: Opened, expected: &Expectation) -> Result<(Workbook, String, Heade
             }
             Ok(rows.len() < SAMPLED_ROWS)
         })?;
+        // As its CSV would have them, which sets a title apart from a column's name.
+        let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
+        rows.iter_mut().for_each(|row| row.cells.resize(width, String::new()));
         headers.extend(header::find(&rows, expected).map(|header| (sheet, header)));
     }
     let best = headers.into_iter().max_set_by_key(|(_, header)| header.likelihood.named);
@@ -160,12 +165,12 @@ fn open(file: Opened, expected: &Expectation) -> Result<(Workbook, String, Heade
 }
 
 pub fn columns(file: Opened, expected: &Expectation) -> Result<Vec<Found>> {
-    open(file, expected)?.2.columns()
+    open(file, expected)?.2.columns(expected)
 }
 
 pub fn rows(file: Opened, expected: &Expectation, wanted: Wanted, sink: &mut impl Sink) -> Result<()> {
     let (mut book, sheet, header) = open(file, expected)?;
-    header.columns()?;
+    header.columns(expected)?;
     let places = places(&header.names, wanted, sink)?;
     each_row(&mut book, &sheet, |number, cells| {
         if number <= header.number || header.is_repeated(|at| cells.get(at).map(Cell::text).unwrap_or_default()) {

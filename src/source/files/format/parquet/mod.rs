@@ -26,7 +26,7 @@ const BATCH_BYTES: i64 = 4 << 20;
 const BATCH_ROWS: i64 = 2048;
 const FOOTER_BYTES: u64 = 256 << 20;
 /// The footer starts with the schema.
-const SCHEMA_BYTES: u64 = 512 << 10;
+const SCHEMA_BYTES: u64 = 256 << 10;
 
 impl Length for Opened {
     fn len(&self) -> u64 {
