@@ -59,8 +59,11 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
             (shape.storage, contents.rows > 0, found.highest_key.max(contents.highest_key))
         }
     };
-    let reads_pending =
-        reading.parcel.map_or(resumption.reads_pending(), |parcel| reading.batch.complete && !parcel.is_partial);
+    let reads_pending = if reading.parcel.is_some() {
+        reading.batch.complete && !reading.batch.has_gap
+    } else {
+        resumption.reads_pending()
+    };
     if resumption.keeps_pending() && (outcome.rejected || reads_pending) {
         catalog::pending::follow_rejects(conn, found.id, task.run_id, reads_pending).await?;
     }

@@ -166,7 +166,7 @@ impl Attempt<'_> {
         }
 
         let reading = self.source.read(resumption.request(), progress).await?.ok_or(Halt::Unready)?;
-        if reading.parcel.is_some_and(|parcel| parcel.is_partial) {
+        if reading.batch.has_gap {
             // The source has said what it read instead.
             progress.update(|report| report.warnings.retain(|said| Some(said.text(false)) != resumption.warning()));
             refuse_partial_rekey(prepared)?;

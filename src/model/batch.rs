@@ -43,6 +43,8 @@ pub struct Batch {
     pub landing: Option<Landing>,
     /// `read_at` is what a file's name says, and nothing shows that the target's history is older.
     pub may_predate: bool,
+    /// It was to be everything, but some rows can no longer be read.
+    pub has_gap: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

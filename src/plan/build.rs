@@ -65,7 +65,7 @@ fn through_stage(plan: &mut Plan, load: &Load) -> Result<()> {
     let stage = stage::stage(plan, load);
     plan.stage.extend(landing::judge(load, &stage)?);
     let is_partial = matches!(batch.scope, Scope::Keys | Scope::Groups(_)) && !batch.complete;
-    let is_settled = is_partial && load.run.members.is_empty();
+    let is_settled = is_partial && load.run.members.is_empty() && !batch.has_gap;
     plan.may_idle = design.short_cuts.allowed() && is_settled || load.route == Route::Compare { sifted: true };
 
     let incoming = incoming::shape(plan, load, &stage)?;

@@ -1,6 +1,6 @@
 //! Filling a column: giving the rows that a target has already their values in a column that is new to it, or to `track`.
 //!
-//! One read of everything does that. A key that it rejects is noted, and is filled when it loads.
+//! One read of everything does that. A key that it rejects, or whose file is gone, is noted, and is filled when it loads.
 
 use itertools::Itertools;
 
@@ -59,22 +59,29 @@ pub fn written(table: &Table) -> Vec<&Column> {
 pub fn track_keys(plan: &mut Plan, load: &Load, incoming: &Incoming) {
     let (table, writes) = (load.table, load.run.request.writes());
     let is_due = table.fields.iter().any(|field| field.fill == Fill::Due && field.role != Role::Overwritten);
-    if let Some(rejected) = incoming.rejected.as_ref().filter(|_| is_due && writes) {
+    // Under snapshots the fill waits for the next one.
+    let has_gap = load.run.batch.has_gap && !load.design.job.extract.reads_whole() && !table.key.is_empty();
+    let missed = match has_gap {
+        true => Some((table.sql.to_string(), Predicate::TRUE)),
+        false => incoming
+            .rejected
+            .as_ref()
+            .map(|rejected| (rejected.to_string(), all![exists(&table.sql, "target", table.has_key_of("missed"))])),
+    };
+    if let Some((missed, is_loaded)) = missed.filter(|_| is_due && writes) {
         let sql = render!(
             "
             INSERT INTO siltline.unfilled (run_id, target_id, key)
             SELECT DISTINCT {run_id}, {target_id}, {key}
-              FROM {rejected} AS rejected
+              FROM {missed} AS missed
              {filter}",
             run_id = load.run.id,
             target_id = table.id,
-            key = key_text_of(&table.key, "rejected"),
-            rejected,
-            filter =
-                all![exists(&table.sql, "target", table.has_key_of("rejected")), !incoming.has_key(load, "rejected")]
-                    .clause(),
+            key = key_text_of(&table.key, "missed"),
+            missed,
+            filter = all![is_loaded, !incoming.has_key(load, "missed")].clause(),
         );
-        plan.write.push(Action::new("note_unfilled", "A key that is rejected now is filled when it loads.", sql));
+        plan.write.push(Action::new("note_unfilled", "A key that misses this fill is filled when it loads.", sql));
     }
     let partial = table.fields.iter().filter(|field| field.fill == Fill::Partial);
     let fills = partial.filter_map(|field| field.filled_by).unique().collect_vec();
@@ -94,7 +101,7 @@ pub fn track_keys(plan: &mut Plan, load: &Load, incoming: &Incoming) {
         text = key_text_of(&table.key, "incoming"),
         is_owed,
     );
-    let purpose = "Find the keys that were rejected when a column was filled, and load now.";
+    let purpose = "Find the keys that missed the fill of a column, and load now.";
     load.workspace.settle("unfilled", purpose, &query, &mut plan.compare);
     let loads = format!("owed.key IN (SELECT {} FROM dw_unfilled AS loaded)", key_text_of(&table.key, "loaded"));
     let sql = render!(

@@ -110,6 +110,7 @@ fn script(design: Design, scope: Scope, marks: Marks) -> String {
         images: None,
         landing: None,
         may_predate: false,
+        has_gap: false,
         complete: scope == Scope::Everything,
         scope,
         marks: Marks { row_id: unit.follows_rows(), ..marks },

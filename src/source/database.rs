@@ -205,6 +205,7 @@ impl Database {
                 images,
                 landing: None,
                 may_predate: false,
+                has_gap: false,
             },
             format: scan.syntax.format(),
             next: next.clone(),

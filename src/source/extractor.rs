@@ -167,8 +167,6 @@ pub struct Reading {
 pub struct Parcel {
     /// It has files, or the ledger lacks some.
     pub has_news: bool,
-    /// Everything was asked for, and some loaded files are left out.
-    pub is_partial: bool,
     /// Everything was asked for, and no file is left to tell of it.
     pub is_wanting: bool,
 }

@@ -141,4 +141,10 @@ fn a_folder_gives_a_job_for_each_family_of_files() {
     );
     cli(&rig, "runs 1").ok().says("file: ");
     cli(&rig, "init drop custmers").failed().says("customers");
+
+    let dump = |day: &str| std::fs::write(folder.path().join(format!("users_{day}-2024.csv")), "id\n1").unwrap();
+    ["01-02", "02-01"].into_iter().for_each(dump);
+    cli(&rig, "init drop users_*.csv").failed().says("day or the month first");
+    dump("31-01");
+    cli(&rig, "init drop users_*.csv").ok().says("%d-%m-%Y");
 }

@@ -207,6 +207,7 @@ impl Files {
             images: None,
             landing: consignment.marks.sequence.then_some(Landing { columns: sent, is_netted, late, unstaged }),
             may_predate,
+            has_gap: gap.is_some(),
         };
         let last = consignment.files.last().map(|(file, _)| file.name.clone()).or(self.mark.last.clone());
         let next = SourceMark {
@@ -219,7 +220,6 @@ impl Files {
         };
         let parcel = Some(Parcel {
             has_news: !(is_empty && self.ledger.fresh.is_empty()),
-            is_partial: gap.is_some(),
             is_wanting: is_empty && everything && is_whole,
         });
         let (undecodable, format) = (Vec::new(), Format::Binary);

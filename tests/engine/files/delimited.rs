@@ -82,11 +82,24 @@ fn a_job_that_names_no_column_finds_the_header_by_its_shape() {
 }
 
 #[test]
+fn a_row_of_values_is_never_taken_for_the_header() {
+    let case = DropCase::new();
+    case.define(&[
+        "source: {files: '*'}",
+        "extract: {method: files, each: snapshot, settle: 0s}",
+        "target: {strategy: replace}",
+    ]);
+    case.only("1.csv", "1,Ann\n2,Bob").failed("source_error").says("may be a row of values");
+    case.only("1.csv", "name,city\nAnn,Oslo").succeeded();
+    case.only("2.csv", "Ann,Oslo\nBob,Bern").failed("source_error").says("none of the columns that earlier files had");
+}
+
+#[test]
 fn a_broken_file_loads_nothing_and_says_where() {
     let case = loaded();
     let packed = gzip(CLEAN.repeat(50));
     let files: [(&str, &[u8], &str); 11] = [
-        ("a.csv", b"1,Ada,x\n2,Bo,y\n", "no column `id`, or no header"),
+        ("a.csv", b"1,Ada,x\n2,Bo,y\n", "or no header: row 1 has 1, ada, x"),
         ("a.csv", b"id,name,note\r\n1,\"a\r\nb\",c\r\n\r\n2,\"open,x\r\n3,y,z\r\n", "line 5 opens a quote"),
         ("a.csv", b"id,name,note\n1,\"open,x\n2,\"b\",z\n", "line 2, field 2: a quote is not closed"),
         ("a.csv", b"id,name,note\n1,a,b\n2,cu", "line 3 has 2 fields, where the header has 3"),

@@ -23,6 +23,7 @@ fn keys_are_columns_whose_types_last_from_file_to_file() {
     case.only("c.jsonl", r#"{"id": 2}"#).succeeded().counts("updated: 1");
     case.warehouse.expect("select rare, pg_typeof(id), pg_typeof(n) from d where id = 2", &["~|bigint|numeric"]);
     case.only("d.jsonl", "").quiet();
+    case.only("e.jsonl", r#"{"id": 2, "n": "007"}"#).failed("bad_value").says("source.types");
 
     let deep = format!(r#"{{"id": 1, "tags": {}{}}}"#, "[".repeat(50_000), "]".repeat(50_000));
     let faults = [

@@ -50,6 +50,17 @@ pub fn late_changes_never_overwrite_newer_states() {
 }
 
 #[test]
+fn a_late_file_brings_its_new_column() {
+    let case = DropCase::new();
+    case.define(&[ALL, CHANGES, SCD1]);
+    case.dump(3, "3,c");
+    case.load("d");
+    case.write("2024-01-02.csv", "id,v,w\n2,b,x");
+    case.load("d");
+    case.warehouse.expect("select id, v, w from d order by id", &["2|b|x", "3|c|~"]);
+}
+
+#[test]
 fn late_events_take_their_place_in_the_past() {
     let case = DropCase::new();
     let source = "source: {files: '*', types: {id: integer, at: date}, rows: events}";

@@ -1,5 +1,6 @@
 //! Files as a source.
 
+mod archive;
 mod bucket;
 mod delimited;
 mod json_lines;

@@ -77,6 +77,17 @@ pub fn columns_come_and_go_within_a_run() {
 }
 
 #[test]
+fn a_column_that_one_dump_lacks_keeps_its_past() {
+    let case = DropCase::new();
+    case.define(&[ALL, SNAPSHOTS, SCD2]);
+    case.dump(1, "1,a");
+    case.write("2024-01-02.csv", "id\n1");
+    case.dump(3, "1,b");
+    case.load("d");
+    case.warehouse.expect(HISTORY, &["1|a|01|03", "1|b|03|~"]);
+}
+
+#[test]
 fn a_half_empty_or_broken_dump_stops_the_whole_run_by_name() {
     let case = DropCase::new();
     let rows = |count: u32, value| (1..=count).map(|id| format!("{id},{value}")).join(" ");
