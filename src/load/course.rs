@@ -18,6 +18,7 @@ use crate::model::report::{Progress, Report, Sample, Warning};
 use crate::model::task::{RunRequest, Task};
 use crate::plan::{Earlier, Plan, Series};
 use crate::spec::MethodName;
+use crate::warehouse;
 
 const MOST_WARNINGS: usize = 100;
 /// Of each kind of change.
@@ -45,6 +46,7 @@ pub struct Course {
 impl Course {
     pub fn new(task: &Task, batches: usize, progress: &Progress) -> Self {
         let series = (batches > 1).then_some(Series {
+            kept: None,
             earlier: Earlier::Nothing,
             is_first: true,
             is_last: false,
@@ -117,6 +119,14 @@ impl Course {
             recipe.redated |= plan.undo.as_ref().is_some_and(|own| own.redated);
             recipe.is_serial = true;
         }
+    }
+
+    pub async fn keep_rows(&mut self, conn: &mut PgConnection, plan: &Plan) -> Result<()> {
+        if let Some(kept) = &plan.kept {
+            warehouse::execute(conn, &kept.sql).await?;
+        }
+        self.series.iter_mut().for_each(|series| series.kept = plan.kept.as_ref().map(|kept| kept.layout));
+        Ok(())
     }
 
     /// A file that changed no row may still be one to take back, since it makes those before it late.

@@ -192,6 +192,7 @@ impl Attempt<'_> {
             course.scratch.adapt(conn, &mut plan, design, series.is_last).await?;
         }
         let outcome = Executor::new(self.loader, (conn, self.source), design, run, &plan, progress).run().await?;
+        course.keep_rows(conn, &plan).await?;
         if request.writes() {
             course.note_load(task.run_id, prepared, &plan, outcome);
             remember::remember(conn, task, Loaded { prepared, resumption, reading: &reading, outcome }, progress)

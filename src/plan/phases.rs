@@ -28,6 +28,15 @@ pub struct Plan {
     pub is_first_load: bool,
     /// How to revert the run.
     pub undo: Option<Recipe>,
+    pub kept: Option<Kept>,
+}
+
+/// How a batch keeps its rows for the next to be compared with.
+pub struct Kept {
+    /// A hash of their columns.
+    pub layout: u64,
+    /// To be run outside any savepoint, where the old rows' file would stay until the commit.
+    pub sql: String,
 }
 
 impl Plan {

@@ -29,6 +29,8 @@ pub struct Series {
     pub is_last: bool,
     /// The run is a dry one. It writes all the same, for the later batches to see, and takes it all back.
     pub is_trial: bool,
+    /// `Kept::layout`, if the batch before has kept its rows.
+    pub kept: Option<u64>,
 }
 
 /// What the batches before this one have done to the target.

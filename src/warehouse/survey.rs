@@ -81,6 +81,9 @@ pub struct Contents {
     spellings: HashMap<String, String>,
 }
 
+/// A table counts as large once it takes as long to scan as that many rows of this size, whatever its statistics say.
+const ROW_BYTES: i64 = 200;
+
 /// The rows `target` that meet `own` are counted, as far as `most`.
 pub async fn contents(
     conn: &mut PgConnection,
@@ -98,7 +101,8 @@ pub async fn contents(
     let oid = literal(&shape.storage.id);
     let rows = match own {
         Predicate::Known(true) => format!(
-            "CASE WHEN (SELECT reltuples FROM pg_class WHERE oid = {oid}) >= {most} THEN {most} * {} ELSE {} END",
+            "CASE WHEN (SELECT greatest(reltuples, pg_relation_size(oid) / {ROW_BYTES}) FROM pg_class WHERE oid = {oid}) >= {most}
+                  THEN {most} * {} ELSE {} END",
             count(1),
             count(most)
         ),

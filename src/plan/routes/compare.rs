@@ -2,6 +2,7 @@
 
 use super::differences::Differences;
 use super::moved::{self, Moves};
+use super::previous::Unsettled;
 use super::{census, replay, repointed};
 use crate::error::{Code, Error, Result};
 use crate::model::shape::Column;
@@ -38,7 +39,8 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     edits.splice(0..0, moves.as_ref().and_then(Moves::edit));
     let others = moves.as_ref().map(Moves::others);
     let compared = &Load { table: others.as_ref().unwrap_or(table), ..*load };
-    let differences = Differences { load: compared, incoming, noted_image: undo::noted_image(load, &edits) };
+    let unsettled = Unsettled::find(plan, load, incoming);
+    let differences = Differences { load: compared, incoming, unsettled, noted_image: undo::noted_image(load, &edits) };
     fill::track_keys(plan, load, incoming);
 
     let working = differences.working_columns();

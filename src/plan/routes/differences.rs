@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::previous::Unsettled;
 use super::repointed;
 use crate::error::Result;
 use crate::model::batch::{GONE, HAS_PAST, SEEN_AT, Scope};
@@ -26,6 +27,8 @@ const OF_LAST_VERSION: [(&str, Bookkeeping); 3] =
 pub struct Differences<'a> {
     pub load: &'a Load<'a>,
     pub incoming: &'a Incoming,
+    /// If only these keys can differ.
+    pub unsettled: Option<Unsettled>,
     pub noted_image: Option<String>,
 }
 
@@ -163,7 +166,12 @@ impl Differences<'_> {
             incoming = rows,
             table = table.sql,
             on = on(all![table.has_key_of("incoming"), table.is_current("target")]),
-            filter = all![any![&is_version, is_corrected], is_left].clause(),
+            filter = all![
+                any![&is_version, is_corrected],
+                is_left,
+                self.unsettled.as_ref().map(|keys| keys.has_key(load, "incoming"))
+            ]
+            .clause(),
         );
         let sql = self.note(table.fields.iter().map(value).collect(), label, self.date(), rest);
         Action::new("find_changes", "Compare what was read with the target, and keep the differences.", sql)
@@ -193,10 +201,14 @@ impl Differences<'_> {
         });
         let seen_at = if is_dated { incoming.seen_at(load, "gone") } else { table.dated(&load.run.read_at()) };
         let label = if table.spec.on_delete == OnDelete::Ignore { "'missing'" } else { "'deleted'" };
+        // The last dump's warning counts the keys that have been missing for longer, too.
+        let counts_all = table.spec.on_delete == OnDelete::Ignore && load.run.is_last();
+        let unsettled = self.unsettled.as_ref().filter(|_| !counts_all);
         let find = |in_scope: Predicate| {
             let is_deleted = all![
                 table.is_live("target"),
                 in_scope,
+                unsettled.map(|keys| keys.has_key(load, "target")),
                 (!by_key).then(|| !incoming.has_key(load, "target")),
                 !incoming.has_rejected(load, "target"),
                 !self.is_replayed("target"),

@@ -6,6 +6,7 @@ mod differences;
 pub mod events;
 pub mod first_load;
 mod moved;
+mod previous;
 pub mod replace;
 mod replay;
 mod repointed;

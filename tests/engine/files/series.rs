@@ -77,6 +77,34 @@ pub fn columns_come_and_go_within_a_run() {
 }
 
 #[test]
+fn dumps_that_are_compared_with_each_other_load_as_they_do_one_by_one() {
+    let case = DropCase::new();
+    let targets = [
+        ("closing", SCD2),
+        ("ignoring", "target: {strategy: scd2, key: [id]}"),
+        ("marking", "target: {strategy: scd1, key: [id], on_delete: mark}"),
+        ("deleting", "target: {strategy: scd1, key: [id], on_delete: delete}"),
+    ];
+    for ((name, target), way) in targets.iter().cartesian_product(["apart", "together"]) {
+        case.job(&format!("{name}_{way}"), &format!("{ALL}, {SNAPSHOTS}, {target}"));
+    }
+    let dumps =
+        ["1,a 2,a 3,a", "1,a 2,b 3,a", "1, 2,b 4,a", "1,\"\" 2,b 4,a", "4,a 3,a 2,b", "4,a 3,a 2,b", "1,a 3,b 4,a"];
+    for (day, rows) in (1..).zip(dumps) {
+        case.dump(day, rows);
+        targets.iter().for_each(|(name, _)| drop(case.load(&format!("{name}_apart"))));
+    }
+    for (name, _) in targets {
+        let run = case.load(&format!("{name}_together"));
+        assert!(case.get(&format!("/v1/runs/{}/sql", run.id())).ok().to_string().contains("dw_previous"));
+        let [apart, together] = ["apart", "together"].map(|way| {
+            case.warehouse.rows(&format!("select to_jsonb(t) - 'dw_run_id' - 'dw_key' from {name}_{way} t order by 1"))
+        });
+        assert_eq!(together, apart, "{name}");
+    }
+}
+
+#[test]
 fn a_column_that_one_dump_lacks_keeps_its_past() {
     let case = DropCase::new();
     case.define(&[ALL, SNAPSHOTS, SCD2]);
