@@ -30,6 +30,8 @@ pub struct Course {
     /// `None` if there is only one.
     pub series: Option<Series>,
     pub scratch: Reuse,
+    /// The target's last turn was this run's, and no job follows its journal.
+    pub is_unjournaled: bool,
     /// What the batch is called.
     pub title: Option<String>,
     /// From the first batch on.
@@ -57,6 +59,7 @@ impl Course {
             request: RunRequest { dry_run: task.request.dry_run && series.is_none(), ..task.request.clone() },
             series,
             scratch: Reuse::default(),
+            is_unjournaled: false,
             title: None,
             undo: None,
             statements,

@@ -4,6 +4,7 @@ use chrono::Utc;
 use itertools::Itertools;
 use sqlx::PgConnection;
 
+use super::course::Course;
 use super::executor::Outcome;
 use super::prepare::Prepared;
 use super::resume::Resumption;
@@ -45,10 +46,11 @@ pub struct Loaded<'a> {
     pub resumption: &'a Resumption<'a>,
     pub reading: &'a Reading,
     pub outcome: Outcome,
+    pub course: &'a mut Course,
 }
 
 pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, progress: &Progress) -> Result<()> {
-    let Loaded { prepared, resumption, reading, outcome } = loaded;
+    let Loaded { prepared, resumption, reading, outcome, course } = loaded;
     let Prepared { design, found, state, unit, .. } = prepared;
     let (storage, has_rows, highest_key) = match found.shape.as_ref().filter(|_| !outcome.changed) {
         Some(shape) => (shape.storage.clone(), found.rows > 0, found.highest_key),
@@ -70,13 +72,18 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
     let is_indexed = unit.follows_rows() && (reading.batch.complete || design.indexed_by == Some(unit.columns()));
     let (job, now, last) = (&task.job, Utc::now(), state.checkpoint.as_ref());
     let read_in_full_at = last.filter(|_| !reading.batch.complete).and_then(|last| last.read_in_full_at);
+    // Nothing vacuums within a run, so every later batch would have to pass each version of the target's catalog row.
+    let is_sparing = design.short_cuts.allowed() && job.transform.is_empty() && !course.is_first() && !course.is_last();
     if outcome.changed
         || outcome.rows_added > 0
         || design.fit.is_rekeying()
         || (prepared.starts_afresh && last.is_some_and(|last| last.target_has_rows))
     {
         let columns = found.journal.columns(&design.fit.table.shape);
-        catalog::journal::take_turn(conn, found.journal.id, outcome.journaled.map(|rows| (columns, rows))).await?;
+        let was_unjournaled = std::mem::replace(&mut course.is_unjournaled, columns.is_empty());
+        if !(is_sparing && was_unjournaled && columns.is_empty()) {
+            catalog::journal::take_turn(conn, found.journal.id, outcome.journaled.map(|rows| (columns, rows))).await?;
+        }
     }
     let news = &resumption.news;
     let is_idle = progress.update(|report| report.rows.read) == 0 && news.members.is_empty();
@@ -120,6 +127,10 @@ pub async fn remember(conn: &mut PgConnection, task: &Task, loaded: Loaded<'_>, 
     };
     if !design.fit.exists && found.occupancy.is_loaded {
         catalog::targets::restart_other_slices(conn, found.id, &layout).await?;
+    }
+    let is_saved = checkpoint.as_ref().zip(last).is_some_and(|(next, last)| next.is_only_a_later_file_than(last));
+    if is_sparing && is_saved && design.sequence.is_some() && state.layout.as_ref() == Some(&layout) {
+        return Ok(());
     }
     let state = TargetState { id: found.id, layout: Some(layout), checkpoint, highest_key, ..TargetState::default() };
     catalog::targets::save(conn, &task.job_name, task.run_id, &state).await

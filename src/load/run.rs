@@ -195,8 +195,13 @@ impl Attempt<'_> {
         course.keep_rows(conn, &plan).await?;
         if request.writes() {
             course.note_load(task.run_id, prepared, &plan, outcome);
-            remember::remember(conn, task, Loaded { prepared, resumption, reading: &reading, outcome }, progress)
-                .await?;
+            remember::remember(
+                conn,
+                task,
+                Loaded { prepared, resumption, reading: &reading, outcome, course },
+                progress,
+            )
+            .await?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::journal::Seen;
-use super::position::SourceMark;
+use super::position::{Position, SourceMark};
 use super::shape::Storage;
 use crate::spec::{Check, Extract, Job, MethodName, OnSchemaChange, Renames, Rows, Source, Step, Strategy, Target};
 
@@ -39,6 +39,16 @@ impl Checkpoint {
     /// From when a load of `job` reads everything, if it is reconciled by default.
     pub fn reconcile_due(&self, job: &Job) -> Option<DateTime<Utc>> {
         job.reconcile_due(self.source.is_blind, self.read_in_full_at?)
+    }
+
+    /// Whether it differs from `earlier` only in which file was read last, and when.
+    pub fn is_only_a_later_file_than(&self, earlier: &Self) -> bool {
+        let mut rewound = Self { read_in_full_at: earlier.read_in_full_at, ..self.clone() };
+        if let (Position::Files(own), Position::Files(other)) = (&mut rewound.source.position, &earlier.source.position)
+        {
+            own.last.clone_from(&other.last);
+        }
+        rewound == *earlier
     }
 
     /// The method that has captured states for the history since, if `job` has another, which cannot load them.
