@@ -121,7 +121,7 @@ pub fn keep(plan: &mut Plan, load: &Load, edits: &[Edit]) {
     };
     plan.apply.extend(updated.map(|images| pack(load, &images, false)));
     plan.apply.extend(is_removed.can_hold().then(|| pack(load, &[images(is_removed.clone())], true)));
-    plan.apply.extend(note_removed(load, is_removed));
+    plan.apply.extend(note_removed(load, touches(edits, |clause| clause.set.is_none())));
     if stamp.is_none() {
         let sql = render!(
             "
@@ -162,6 +162,7 @@ pub fn has_noted_key(key: &[Column], alias: &str, (run_id, condition): (i64, &st
 }
 
 /// A row that an earlier batch updated is kept as one that stays, and a revert would take it for deleted by hand.
+/// `is_removed` is said of the row `changes`, which is joined since Citus refuses a subquery here.
 fn note_removed(load: &Load, is_removed: Predicate) -> Option<Action> {
     let table = &load.design.fit.table;
     let may_be_kept = load.run.earlier() == Earlier::Changes;
@@ -169,13 +170,14 @@ fn note_removed(load: &Load, is_removed: Predicate) -> Option<Action> {
         "
         INSERT INTO siltline.undo_rows (run_id, target_id, removed, key)
         SELECT DISTINCT {run_id}, {target_id}, true, {key}
-          FROM {table} AS target
+          FROM {table} AS target, {changes} AS changes
          {filter}",
+        changes = load.changes(),
         run_id = load.run.id,
         target_id = table.id,
         key = key_text_of(&table.key, "target"),
         table = table.sql,
-        filter = is_removed.clause(),
+        filter = all![table.has_change(), &is_removed].clause(),
     );
     (may_be_kept && is_removed.can_hold()).then(|| Action::new("keep_keys", "And the keys whose rows go.", sql))
 }
