@@ -139,7 +139,7 @@ pub fn first_load(bench: &Bench) {
     report::peak_memory("first load from files", &accounts);
 }
 
-pub fn tenfold(bench: &Bench) {
+pub fn tenfold_rows(bench: &Bench) {
     let [small, large] = [bench.rows, bench.rows * 10].map(|rows| {
         let accounts = Workload::accounts(bench, rows);
         let folder = folder(&accounts);
@@ -151,7 +151,9 @@ pub fn tenfold(bench: &Bench) {
         time
     });
     report::times("a CSV of ten times the rows", large, "a tenth of that", small);
+}
 
+pub fn tenfold_files(bench: &Bench) {
     for each in ["changes", "snapshot"] {
         let [few, many] = [100, 1000].map(|days| series(bench, days, each));
         report::times(&format!("1,000 files in one run, each: {each}"), many, "100 files", few);

@@ -74,8 +74,10 @@ enum Case {
     Transaction,
     /// A first load from CSV and from Parquet, against `\copy` and, if it is installed, pgloader
     Files,
-    /// Ten times a file's rows, and ten times the files
-    FileScale,
+    /// Ten times a file's rows
+    FileRows,
+    /// Ten times the files
+    FileCount,
     /// 1% changed, with and without undo
     Undo,
     /// Reverting 1% changed
@@ -135,7 +137,8 @@ fn main() {
             Case::Streaming => replication::cost_to_the_application(&bench),
             Case::Transaction => replication::huge_transaction(&bench),
             Case::Files => files::first_load(&bench),
-            Case::FileScale => files::tenfold(&bench),
+            Case::FileRows => files::tenfold_rows(&bench),
+            Case::FileCount => files::tenfold_files(&bench),
             Case::Undo => dimension::undo_cost(&bench),
             Case::Revert => dimension::revert(&bench),
             Case::Unindexed => shapes::unindexed_key(&bench),
