@@ -55,7 +55,7 @@ impl Encoder {
             Cell::Bare(text) | Cell::Flawed(text, _) if is_text => text,
             Cell::Bare(text) | Cell::Quoted(text) | Cell::Flawed(text, _) if !is_text => text.trim(),
             // A workbook holds -999 as a number.
-            Cell::Integer(_) | Cell::Double(_) if !self.nulls.is_empty() => &cell.text().into_owned(),
+            Cell::Integer(_) | Cell::Double(_) if !self.nulls.is_empty() => &*cell.text(),
             _ => return false,
         };
         text.is_empty() || self.nulls.iter().any(|null| null == text)

@@ -133,11 +133,13 @@ fn time(micros: i64) -> Cell<'static> {
     time.map_or_else(|| Cell::Flawed(micros.to_string().into(), OUT_OF_RANGE), Cell::Time)
 }
 
+/// Of a list, a map or a structure: its name, if it has one, and where its value is.
+type Member<'a> = (Option<String>, &'a dyn Array, usize);
+
 fn json(array: &dyn Array, row: usize, out: &mut String) -> Result<(), &'static str> {
     let quoted = |text: &str| Value::from(text).to_string();
     let span = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
-    let (brackets, items): (_, Box<dyn Iterator<Item = (Option<String>, &dyn Array, usize)>>) = match array.data_type()
-    {
+    let (brackets, items): (_, Box<dyn Iterator<Item = Member>>) = match array.data_type() {
         _ if out.len() > limits::FIELD => return Err("is larger than 16 MB"),
         DataType::Struct(fields) if array.is_valid(row) => {
             let parts = fields.iter().zip(array.as_struct().columns());
