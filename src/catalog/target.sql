@@ -17,7 +17,13 @@ SELECT coalesce(own.id, 0) AS id, own.layout, CASE WHEN own.job = $3 THEN own.ch
           FROM slices
           JOIN siltline.jobs ON name = job
          WHERE slice = '{}' AND $4::jsonb <> '{}'
-           AND (job = $3 OR 'loads ' || lower($1 || '.' || $2) = ANY (ties))) AS heir
+           AND (job = $3 OR 'loads ' || lower($1 || '.' || $2) = ANY (ties))) AS heir,
+       (SELECT json_agg(json_build_object(
+                   'id', erasure.id, 'extent', extent, 'slice', slices.slice,
+                   'is_own', (slices.id = own.id OR slices.id IS NULL) IS TRUE) ORDER BY erasure.id)
+          FROM siltline.erasures AS erasure
+          LEFT JOIN slices ON slices.id = ANY (target_ids)
+         WHERE erasure.job = $3 OR slices.id IS NOT NULL) AS erasures
   FROM (SELECT coalesce(max(highest_key), 0) AS highest_key,
                bool_or(layout IS NOT NULL) IS TRUE AS is_loaded,
                bool_or(job <> $3 AND slice NOT IN ('{}', $4::jsonb)) IS TRUE AS is_shared,

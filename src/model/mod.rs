@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod batch;
 pub mod checkpoint;
+pub mod erasure;
 pub mod files;
 pub mod inbox;
 pub mod journal;

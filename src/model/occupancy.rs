@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 
+use super::erasure::Erasure;
 use crate::spec::{Slice, Target};
 
 #[derive(Clone, Default, FromRow)]
@@ -27,4 +28,7 @@ pub struct Occupancy {
     /// Slices with a column that the job's lacks, whose rows it would take for its own.
     #[sqlx(json(nullable))]
     pub finer: Option<Vec<Slice>>,
+    /// Of any slice, and of the job.
+    #[sqlx(json(nullable))]
+    pub erasures: Option<Vec<Erasure>>,
 }

@@ -1,6 +1,7 @@
 //! What `trigger` needs of a database: a change table that triggers fill, and a record of who reads it.
 
 mod reads;
+mod scrub;
 mod unknown;
 
 use std::time::Duration;
@@ -9,6 +10,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 pub use self::reads::{Reads, is_in_conditions, mentions, mentions_whole_row};
+pub use self::scrub::{Scrub, Scrubbed};
 pub use self::unknown::Unknown;
 use super::log::Log;
 use super::scan::Scan;
@@ -62,6 +64,16 @@ pub trait Capture {
     ) -> Result<()>;
 
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>>;
+
+    /// All or nothing. A table that is not captured has nothing to scrub.
+    async fn scrub(&mut self, _table: &Shape, _scrub: &Scrub<'_>) -> Result<Scrubbed> {
+        Ok(Scrubbed::default())
+    }
+
+    /// Stops keeping for the reader the changes that it has loaded, and deletes those that no other needs.
+    async fn discard(&mut self, _table: &Shape, _reader: &str, _writes: bool) -> Result<Scrubbed> {
+        Ok(Scrubbed::default())
+    }
 
     async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()>;
 

@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use itertools::Itertools;
 use url::Url;
 
-use super::capture::{Driver, Keep};
+use super::capture::{Driver, Keep, Scrub, Scrubbed};
 use super::extractor::{Extractor, Reading, Request, RowStream};
 use super::idle::Idle;
 use super::log::{Feed, Resumption, Stream, Wait};
@@ -159,6 +159,18 @@ impl Database {
     pub async fn release(&mut self, reader: &str, table: &TableName) -> Result<()> {
         let table = self.session.table(table).await?;
         self.session.release(reader, table.as_ref()).await
+    }
+
+    /// Takes erased values out of the table's captured changes.
+    pub async fn scrub(&mut self, table: &TableName, scrub: &Scrub<'_>) -> Result<Scrubbed> {
+        let Some(table) = self.session.table(table).await? else { return Ok(Scrubbed::default()) };
+        self.session.scrub(&table, scrub).await
+    }
+
+    /// Gives up the table's captured changes that the reader has loaded, and that were kept for a revert.
+    pub async fn discard(&mut self, table: &TableName, reader: &str, writes: bool) -> Result<Scrubbed> {
+        let Some(table) = self.session.table(table).await? else { return Ok(Scrubbed::default()) };
+        self.session.discard(&table, reader, writes).await
     }
 
     /// Prunes the change tables past readers that have been away for longer than their `retain`.

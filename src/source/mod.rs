@@ -20,6 +20,7 @@ mod sources;
 mod syntax;
 mod wanted;
 
+pub use self::capture::{Scrub, Scrubbed};
 pub use self::database::Database;
 pub use self::extractor::{Extractor, Format, Purged, Reading, Request, RowStream};
 pub use self::log::{Intake, Resumption, Stream};

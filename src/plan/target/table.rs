@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use super::field::{Field, Fill};
 use super::found::Found;
 use crate::error::{Error, Result};
+use crate::model::erasure::Erasure;
 use crate::model::journal::Journal;
-use crate::model::layout::Role;
+use crate::model::layout::{Layout, Role};
 use crate::model::shape::{Column, Shape};
 use crate::plan::journal::Scribe;
 use crate::spec::Bookkeeping::{self, Current, Deleted, Inferred, Key, RunId, ValidFrom, ValidTo};
@@ -34,6 +35,10 @@ pub struct Table {
     pub effective: Option<Column>,
     pub highest_key: i64,
     pub journal: Journal,
+    /// Of any slice.
+    pub erasures: Vec<Erasure>,
+    /// As of its last load.
+    pub layout: Option<Layout>,
     pub(super) has_negative_keys: bool,
     pub(super) spellings: HashMap<String, String>,
     books: HashMap<Bookkeeping, Column>,
@@ -61,6 +66,8 @@ impl Table {
             effective: None,
             highest_key: found.highest_key,
             journal: found.journal.clone(),
+            erasures: found.occupancy.erasures.clone().unwrap_or_default(),
+            layout: found.layout.clone(),
             has_negative_keys: found.has_negative_keys,
             spellings: found.spellings.clone(),
             books: books(spec, shape)?,
