@@ -34,7 +34,7 @@ RETURN sha256(secret || convert_to(key, 'UTF8'));
 -- The only place where the keys stand in the clear, and only until their run has ended.
 CREATE TABLE siltline.erasure_requests (
     run_id  bigint PRIMARY KEY REFERENCES siltline.runs ON DELETE CASCADE,
-    keys    text[] NOT NULL,
+    keys    jsonb NOT NULL,
     columns text[]
 );
 

@@ -2,6 +2,7 @@
 
 mod batches;
 mod connections;
+mod erasures;
 pub mod extract;
 mod guard;
 mod jobs;

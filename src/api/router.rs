@@ -8,7 +8,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{batches, connections, guard, jobs, openapi, project, runs, system};
+use super::{batches, connections, erasures, guard, jobs, openapi, project, runs, system};
 use crate::error::{Code, Error};
 use crate::service::Service;
 
@@ -20,6 +20,7 @@ pub fn router(service: Service, pages: Router<Service>) -> Router {
         .merge(jobs::routes())
         .merge(project::routes())
         .merge(runs::routes())
+        .merge(erasures::routes())
         .merge(batches::routes());
     let (routes, description) = routes.split_for_parts();
     let around_all = ServiceBuilder::new().layer(middleware::from_fn_with_state(service.clone(), guard::guard)).layer(

@@ -10,6 +10,7 @@ use sqlx::{FromRow, PgConnection, PgExecutor, QueryBuilder};
 
 use super::codec::{json, variant};
 use crate::error::{Code, Error, Result};
+use crate::model::erasure::Erased;
 use crate::model::files::FileRead;
 use crate::model::report::{Counts, Report, Sample, Statement, Warning};
 use crate::model::run::{FailedAttempt, Run, RunError, Status};
@@ -17,7 +18,7 @@ use crate::model::task::{RunRequest, Task};
 
 const SELECT: &str = "
     SELECT id, job, revision, origin, scheduled_for, requested_by, request, reverts, status, run.attempt,
-           cancel_requested, queued_at, retry_at, started_at, finished_at, warnings, samples, error, failed_attempts,
+           cancel_requested, queued_at, retry_at, started_at, finished_at, warnings, samples, erased, error, failed_attempts,
            lease.phase, coalesce(lease.counts, run.counts) AS counts
       FROM siltline.runs AS run
       LEFT JOIN siltline.leases AS lease ON lease.run_id = run.id AND run.status = 'running'";
@@ -43,6 +44,7 @@ pub struct Record {
     counts: Option<Json<Counts>>,
     warnings: Json<Vec<Warning>>,
     samples: Json<Vec<Sample>>,
+    erased: Option<Json<Vec<Erased>>>,
     /// Only `find_all` reads them.
     #[sqlx(default)]
     files: Option<Json<Vec<FileRead>>>,
@@ -88,6 +90,7 @@ impl Record {
             warnings: self.warnings.iter().map(|warning| warning.text(with_values)).collect(),
             samples: if with_values { self.samples.0 } else { Vec::new() },
             files: self.files.map(|Json(files)| files).unwrap_or_default(),
+            erased: self.erased.map(|Json(erased)| erased).unwrap_or_default(),
             error: self.error.map(|Json(error)| RunError::new(error, with_values)),
             failed_attempts: failed_attempts.collect(),
         })
@@ -159,7 +162,7 @@ pub async fn succeed(conn: &mut PgConnection, task: &Task, report: &Report) -> R
     let done = sqlx::query(
         "UPDATE siltline.runs
             SET status = 'succeeded', finished_at = clock_timestamp(),
-                counts = $3::json, warnings = $4::json, statements = $5::json, samples = $6::json, files = $7::json
+                counts = $3::json, warnings = $4::json, statements = $5::json, samples = $6::json, files = $7::json, erased = $8::json
           WHERE id = $1 AND attempt = $2 AND status = 'running' AND NOT cancel_requested",
     )
     .bind(task.run_id)
@@ -169,9 +172,23 @@ pub async fn succeed(conn: &mut PgConnection, task: &Task, report: &Report) -> R
     .bind(json(&report.statements))
     .bind(json(&report.samples))
     .bind((!report.files.is_empty()).then(|| json(&report.files)))
+    .bind((!report.erased.is_empty()).then(|| json(&report.erased)))
     .execute(conn)
     .await?;
-    match done.rows_affected() {
+    claimed(done.rows_affected())
+}
+
+/// Keeps the run from being cancelled until the transaction ends.
+pub async fn hold(conn: &mut PgConnection, task: &Task) -> Result<()> {
+    let query = sqlx::query(
+        "SELECT FROM siltline.runs WHERE id = $1 AND attempt = $2 AND status = 'running' AND NOT cancel_requested
+            FOR NO KEY UPDATE",
+    );
+    claimed(query.bind(task.run_id).bind(task.attempt).execute(conn).await?.rows_affected())
+}
+
+fn claimed(runs: u64) -> Result<()> {
+    match runs {
         0 => Err(Error::new(Code::WorkerLost, "the run was cancelled or taken over before it could commit")),
         _ => Ok(()),
     }

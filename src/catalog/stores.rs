@@ -11,7 +11,7 @@ use crate::sql::built;
 
 /// Empties these stores of one target.
 pub async fn clear(conn: &mut PgConnection, target_id: i64, stores: impl IntoIterator<Item = Store>) -> Result<()> {
-    for store in stores {
+    for store in stores.into_iter().filter(|store| store.is_of_target()).collect::<Vec<_>>() {
         let table = store.table(target_id).sql();
         let sql = match store {
             // Its rows follow at the next `expire`.
@@ -135,6 +135,7 @@ async fn expire_store(conn: &mut PgConnection, store: Store, keep: Duration) -> 
         }
         // It holds nothing but the present.
         Store::RowIndex => Vec::new(),
+        Store::Runs | Store::Inbox | Store::ChangeTable => Vec::new(),
     };
     for sql in statements {
         sqlx::raw_sql(built(sql)).execute(&mut *conn).await?;

@@ -147,6 +147,13 @@ pub async fn checkpoint(db: impl PgExecutor<'_>, job: &str) -> Result<Option<(Ch
     Ok(found.map(|(Json(checkpoint), run_id, saved_at)| (checkpoint, run_id, saved_at)))
 }
 
+/// Changes a checkpoint without a load.
+pub async fn amend(conn: &mut PgConnection, job: &str, checkpoint: &Checkpoint) -> Result<()> {
+    let query = sqlx::query("UPDATE siltline.targets SET checkpoint = $2::json WHERE job = $1");
+    query.bind(job).bind(json(checkpoint)).execute(conn).await?;
+    Ok(())
+}
+
 /// A column that holds a dimension's surrogate keys.
 #[derive(FromRow)]
 pub struct KeyHolder {

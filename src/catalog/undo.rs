@@ -52,6 +52,20 @@ pub async fn newest(conn: &mut PgConnection, job: &str, run_id: i64) -> Result<O
     Ok(query.bind(job).bind(run_id).fetch_optional(conn).await?)
 }
 
+/// Of the target's runs that have one, oldest first.
+pub async fn recipes(conn: &mut PgConnection, target_id: i64) -> Result<Vec<(i64, Recipe)>> {
+    let query = sqlx::query_as(
+        "SELECT run_id, recipe FROM siltline.undo WHERE target_id = $1 AND recipe IS NOT NULL ORDER BY run_id",
+    );
+    Ok(query
+        .bind(target_id)
+        .fetch_all(conn)
+        .await?
+        .into_iter()
+        .map(|(run_id, Json(recipe))| (run_id, recipe))
+        .collect())
+}
+
 pub async fn exists(conn: &mut PgConnection, run_id: i64) -> Result<bool> {
     let query = sqlx::query_scalar("SELECT EXISTS (SELECT FROM siltline.undo WHERE run_id = $1)");
     Ok(query.bind(run_id).fetch_one(conn).await?)

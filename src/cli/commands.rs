@@ -7,7 +7,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::client::{Client, Remote};
 use super::output::{self, Reported};
-use super::{apply, connections, demo, history, init, jobs, project, run, runs, serve, tokens, warehouse};
+use super::{apply, connections, demo, erase, history, init, jobs, project, run, runs, serve, tokens, warehouse};
 
 /// Loads a PostgreSQL warehouse: slowly changing dimensions as SQL you can read
 #[derive(Parser)]
@@ -45,6 +45,10 @@ enum Command {
     Verify(Asking<run::Selection>),
     /// Undo a run
     Revert(Asking<runs::Id>),
+    /// Take keys, or some of their columns, out of all history, for good
+    Erase(Asking<erase::Keys>),
+    /// Let later loads bring erased keys again
+    Unerase(Asking<erase::Keys>),
     /// Stop a run that is queued or in progress
     Cancel(Asking<runs::Id>),
     /// Keep jobs from starting runs by themselves
@@ -115,6 +119,8 @@ fn execute(command: Command) -> Result<()> {
             Command::Rejects(ask) => ask.with(runs::rejects).await,
             Command::Verify(ask) => ask.with(run::verify).await,
             Command::Revert(ask) => ask.with(run::revert).await,
+            Command::Erase(ask) => ask.with(erase::erase).await,
+            Command::Unerase(ask) => ask.with(erase::unerase).await,
             Command::Cancel(ask) => ask.with(run::cancel).await,
             Command::Pause(ask) => ask.with(jobs::pause).await,
             Command::Resume(ask) => ask.with(jobs::resume).await,

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod connections;
 mod demo;
+mod erase;
 mod history;
 mod init;
 mod jobs;

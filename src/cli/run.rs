@@ -148,7 +148,7 @@ fn show_unstarted(client: &Client, BatchRun { job, status, because_of, .. }: &Ba
 }
 
 /// Shows progress if standard error is a terminal, then the outcome.
-async fn follow(client: &Client, mut run: Run, progress: &str) -> Result<Run> {
+pub async fn follow(client: &Client, mut run: Run, progress: &str) -> Result<Run> {
     let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}")?;
     let spinner = ProgressBar::new_spinner().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));

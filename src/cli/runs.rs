@@ -11,6 +11,7 @@ use serde::de::value::Error as NameError;
 use super::client::{Client, Exchange};
 use super::output::{one_line, table, time};
 use crate::model::answers::Reject;
+use crate::model::erasure::Erased;
 use crate::model::report::{Counts, Sample};
 use crate::model::run::{Run, Status};
 use crate::model::task::Mode;
@@ -114,6 +115,10 @@ pub fn describe(run: &Run) -> String {
         details.push(format!("{}: {}", error.code, error.message));
         details.extend(error.hint.iter().map(|hint| format!("hint: {hint}")));
     }
+    details.extend(run.erased.iter().map(|Erased { job, store, columns, rows }| {
+        let what = if columns.is_empty() { "whole".to_owned() } else { columns.join(", ") };
+        format!("{job}, {store}: {} ({what})", HumanCount(rows.unsigned_abs()))
+    }));
     let shown = run.files.iter().take(SHOWN_FILES);
     details.extend(shown.map(|file| format!("file: {}, {} read", file.name, HumanCount(file.rows.unsigned_abs()))));
     details.extend(run.files.len().checked_sub(SHOWN_FILES + 1).map(|more| format!("and {} more files", more + 1)));

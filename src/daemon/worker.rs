@@ -16,7 +16,7 @@ use crate::catalog::queue::{self, Attempt};
 use crate::error::{Code, Error, Result};
 use crate::model::report::{Progress, Report};
 use crate::model::run::Status;
-use crate::model::task::{Mode, Task};
+use crate::model::task::Task;
 use crate::service::Service;
 use crate::service::crew::Duty;
 use crate::wire::activity::Activity;
@@ -117,7 +117,7 @@ impl Worker {
             Outcome::Succeeded => {
                 let (rows, took) = (report.rows, started.elapsed());
                 self.service.metrics.attempt_ended(job, Status::Succeeded);
-                if task.request.writes() && task.request.mode != Mode::Revert {
+                if task.request.writes() && task.request.mode.reads() {
                     self.service.metrics.loaded(job, rows, took);
                 }
                 let seconds = took.as_secs_f64();
@@ -133,7 +133,7 @@ impl Worker {
     }
 
     async fn load(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
-        if task.reverts.is_none() {
+        if task.request.mode.reads() {
             // The job may have been edited while the run waited.
             task.request.validate(&task.job)?;
         }

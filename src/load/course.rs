@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use sqlx::PgConnection;
 
+use super::erasure::loads::withhold;
 use super::executor::Outcome;
 use super::prepare::Prepared;
 use super::scratch::Reuse;
@@ -34,6 +35,10 @@ pub struct Course {
     pub is_unjournaled: bool,
     /// What the batch is called.
     pub title: Option<String>,
+    /// Keys of the job have been erased.
+    pub has_erasures: bool,
+    /// For the sake of those, the source is to keep no captured change for a revert.
+    pub is_discarded: bool,
     /// From the first batch on.
     undo: Option<Undo>,
     /// How much of the record the earlier batches wrote.
@@ -61,6 +66,8 @@ impl Course {
             scratch: Reuse::default(),
             is_unjournaled: false,
             title: None,
+            has_erasures: false,
+            is_discarded: false,
             undo: None,
             statements,
             warnings,
@@ -89,6 +96,7 @@ impl Course {
 
     /// Names the batch's file in `error`.
     pub fn blame(&self, error: Error) -> Error {
+        let error = if self.has_erasures { withhold(error) } else { error };
         Error { message: self.titled(error.message), ..error }
     }
 
@@ -100,7 +108,7 @@ impl Course {
     }
 
     /// Adds what a batch has written to the run's undo.
-    pub fn note_load(&mut self, run_id: i64, prepared: &Prepared, plan: &Plan, outcome: Outcome) {
+    pub fn note_load(&mut self, run_id: i64, prepared: &Prepared, plan: &Plan, outcome: &Outcome) {
         let fit = &prepared.design.fit;
         let undo = self.undo.get_or_insert_with(|| Undo {
             run_id,

@@ -13,6 +13,7 @@ use super::verdict::{self, Tally};
 use super::{blame, copy};
 use crate::catalog;
 use crate::error::{Code, Error, Result, state_of};
+use crate::model::erasure::ErasedKey;
 use crate::model::journal::MOST_JOURNALED;
 use crate::model::report::{Counts, Phase, Progress, Sample, Warning};
 use crate::model::row::ShownRow;
@@ -41,15 +42,17 @@ pub struct Executor<'a> {
     journaled: Option<i64>,
     /// What the run's earlier batches have counted.
     earlier: Counts,
+    recaptured: Vec<(i64, Vec<ErasedKey>)>,
 }
 
-#[derive(Clone, Copy)]
 pub struct Outcome {
     pub changed: bool,
     pub rejected: bool,
     pub rows_added: i64,
     /// How many rows the journal got, if those tell of all that was written.
     pub journaled: Option<i64>,
+    /// The erased keys that were read, by their erasures.
+    pub recaptured: Vec<(i64, Vec<ErasedKey>)>,
 }
 
 /// Why a plan was not executed to its end.
@@ -91,6 +94,7 @@ impl<'a> Executor<'a> {
             tally,
             rows_added,
             journaled,
+            recaptured: Vec::new(),
             earlier: run.series.map(|_| progress.update(|report| report.rows)).unwrap_or_default(),
         }
     }
@@ -118,7 +122,7 @@ impl<'a> Executor<'a> {
         // The journal misses an unknown member.
         let journaled = self.journaled.filter(|rows| *rows <= MOST_JOURNALED && self.rows_added == loaded);
         let (changed, rejected) = (counts.changed() > 0, counts.rejected > 0);
-        Ok(Outcome { changed, rejected, rows_added: self.rows_added, journaled })
+        Ok(Outcome { changed, rejected, rows_added: self.rows_added, journaled, recaptured: self.recaptured })
     }
 
     async fn verify(&mut self) -> Result<()> {
@@ -253,8 +257,10 @@ impl<'a> Executor<'a> {
                 let answer = self.ask(action).await?;
                 let (count, values) = (number(&answer)?, answer.first().and_then(|row| row.try_get(1).ok()));
                 let message = format!("{} {fault}", verdict::counted(count, noun));
-                let warning =
-                    values.map_or(Warning::Plain(message.clone()), |values| Warning::Quoting { message, values });
+                // Such a row may have been erased.
+                let warning = values
+                    .filter(|_| !self.design.fit.table.has_erasures())
+                    .map_or(Warning::Plain(message.clone()), |values| Warning::Quoting { message, values });
                 self.progress.update(|report| report.warnings.extend((count > 0).then_some(warning)));
             }
             Effect::Partition => {
@@ -275,6 +281,10 @@ impl<'a> Executor<'a> {
                 verdict::guard(self.design, &self.run, &self.tally, self.count(|_| {}), live)?;
             }
             Effect::Guard => {}
+            Effect::Recaptured(erasure_id) => {
+                let keys = self.ask(action).await?.iter().map(ErasedKey::from_row).try_collect()?;
+                self.recaptured.push((*erasure_id, keys));
+            }
             Effect::Sample => {
                 let sample = |row: &PgRow| {
                     let columns: Option<Vec<String>> = row.try_get(2)?;

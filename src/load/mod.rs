@@ -3,6 +3,7 @@
 mod blame;
 mod copy;
 mod course;
+mod erasure;
 mod executor;
 mod follow;
 pub mod forecast;

@@ -28,7 +28,9 @@ pub async fn clear_stale(conn: &mut PgConnection, prepared: &Prepared) -> Result
     let (design, unit) = (&prepared.design, &prepared.unit);
     let is_stale = |store: &Store| match store {
         // They are a record of their runs.
-        Store::Rejects => false,
+        Store::Rejects | Store::Runs => false,
+        // They are their source's.
+        Store::Inbox | Store::ChangeTable => false,
         _ if prepared.starts_afresh => true,
         // Events that a job no longer reads would be out of date if it went back to them.
         Store::Events => design.events.is_some() && design.job.source.rows != Rows::Events,
@@ -45,7 +47,7 @@ pub struct Loaded<'a> {
     pub prepared: &'a Prepared,
     pub resumption: &'a Resumption<'a>,
     pub reading: &'a Reading,
-    pub outcome: Outcome,
+    pub outcome: &'a Outcome,
     pub course: &'a mut Course,
 }
 

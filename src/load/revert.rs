@@ -35,6 +35,8 @@ struct Reversal {
     revert: Revert,
     effect: RevertEffect,
     read_in_full_at: Option<DateTime<Utc>>,
+    /// Why the next run must read everything as it is.
+    standing_void: Option<String>,
 }
 
 fn refusal(run_id: i64, reason: impl std::fmt::Display) -> Error {
@@ -56,7 +58,7 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
     let (name, job) = (&task.job_name, &task.job);
     warehouse::begin(conn, job.extract.zone(), &application(task)).await?;
     prepare::lock(conn, job, &[Intent::Write, Intent::RemoveKeys]).await?;
-    let Reversal { undo, found, mut revert, effect, read_in_full_at } =
+    let Reversal { undo, found, mut revert, effect, read_in_full_at, standing_void } =
         examine(conn, name, job, run_id, progress).await?;
     if !catalog::undo::take(conn, name, run_id).await? {
         return Err(refusal(run_id, "its undo record has just expired"));
@@ -78,12 +80,16 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
     }
     progress.update(|report| (report.rows.deleted, report.rows.updated) = (effect.rows_removed, effect.rows_restored));
 
-    let erased = job.extract.cleanup == Some(Cleanup::Delete);
-    let void = erased.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
+    let is_cleaned = job.extract.cleanup == Some(Cleanup::Delete);
+    let void = is_cleaned.then(|| format!("the log rows that run {run_id} read were deleted before it was reverted"));
     let is_other_read = |earlier: &Checkpoint| earlier.read_in_full_at.is_some_and(|at| Some(at) != read_in_full_at);
     let had_read_all = undo.checkpoint.as_ref().is_some_and(is_other_read) && !job.extract.reads_whole();
     let void = void.or_else(|| {
         had_read_all.then(|| format!("run {run_id}, which was reverted, may have found what only a full read can"))
+    });
+    let has_blanks = found.occupancy.erasures.iter().flatten().any(|it| it.is_own && it.extent.columns.is_some());
+    let void = void.or(standing_void).or_else(|| {
+        (has_blanks && job.replays_blanks()).then(|| "values were erased in the changes to load again".to_owned())
     });
     // The row index has no undo, so it no longer tells of the rows as of the checkpoint.
     let checkpoint =
@@ -171,8 +177,9 @@ async fn examine(conn: &mut PgConnection, name: &str, job: &Job, run_id: i64, pr
     }
     let rows_restored = number(&warehouse::fetch(conn, &revert.count_restored).await?)?;
     let effect = RevertEffect { rows_removed, rows_restored };
-    let read_in_full_at = state.checkpoint.and_then(|last| last.read_in_full_at);
-    Ok(Reversal { undo, found, revert, effect, read_in_full_at })
+    let (read_in_full_at, standing_void) =
+        state.checkpoint.map(|last| (last.read_in_full_at, last.void)).unwrap_or_default();
+    Ok(Reversal { undo, found, revert, effect, read_in_full_at, standing_void })
 }
 
 async fn newest(conn: &mut PgConnection, name: &str, run_id: i64) -> Result<Undo> {

@@ -3,6 +3,7 @@
 use sqlx::{Connection, PgConnection};
 
 use super::course::Course;
+use super::erasure::loads;
 use super::executor::{Executor, Halt};
 use super::loader::Loader;
 use super::opening::{Opening, Premise};
@@ -19,6 +20,7 @@ use crate::model::short_cuts::ShortCuts;
 use crate::model::task::{RunRequest, Task};
 use crate::source::{Extractor, Format};
 use crate::spec::{Job, MethodName, Strategy};
+use crate::warehouse::lock::{self, Intent};
 use crate::{plan, warehouse};
 
 /// No run has this id, so nothing is recorded under it.
@@ -30,6 +32,9 @@ impl Loader {
     pub async fn run(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
         if let Some(run_id) = task.reverts {
             return revert::revert(conn, task, run_id, progress).await;
+        }
+        if task.request.mode.is_erasure() {
+            return self.erase(conn, task, progress).await;
         }
         let loaded = self.load(conn, task, progress).await;
         // They have grown to hold the largest row.
@@ -110,6 +115,10 @@ impl Attempt<'_> {
             if course.is_first() {
                 premise.check(&prepared)?;
                 target_id = prepared.state.id;
+                course.has_erasures = prepared.design.fit.table.has_erasures();
+                if !course.request.writes() && task.run_id != REHEARSAL {
+                    lock::take(self.conn, &[(&task.job.target.table, Intent::Quote)]).await?;
+                }
             }
             let (request, own) = (course.request.clone(), (transaction.id(), &*application));
             let mut resumption =
@@ -133,7 +142,7 @@ impl Attempt<'_> {
             let mut revertible_from = None;
             if task.request.writes() {
                 course.save(self.conn, task, prepared.found.id, &self.source.ledger_changes()).await?;
-                if task.job.extract.method == MethodName::Trigger {
+                if task.job.extract.method == MethodName::Trigger && !course.is_discarded {
                     revertible_from = catalog::undo::oldest_position(self.conn, &task.job_name).await?;
                 }
             }
@@ -194,6 +203,7 @@ impl Attempt<'_> {
         let outcome = Executor::new(self.loader, (conn, self.source), design, run, &plan, progress).run().await?;
         course.keep_rows(conn, &plan).await?;
         if request.writes() {
+            let outcome = &outcome;
             course.note_load(task.run_id, prepared, &plan, outcome);
             remember::remember(
                 conn,
@@ -202,6 +212,8 @@ impl Attempt<'_> {
                 progress,
             )
             .await?;
+            course.is_discarded |=
+                loads::settle((self.loader, conn), task, prepared, &outcome.recaptured, progress).await?;
         }
         Ok(())
     }

@@ -112,6 +112,15 @@ impl Extent {
     }
 }
 
+/// An erased key, for as long as it takes to scrub captured changes.
+#[derive(sqlx::FromRow)]
+pub struct ErasedKey {
+    /// As the source has them and PostgreSQL prints them. `None` if a step makes the key.
+    pub source_values: Option<Vec<Option<String>>>,
+    /// What its digest is of.
+    pub spelling: String,
+}
+
 /// Where an erasure found values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Erased {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::erasure::Erased;
 use super::files::FileRead;
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,7 @@ pub struct Report {
     /// Dry runs and `verify`: some of the rows that would change.
     pub samples: Vec<Sample>,
     pub files: Vec<FileRead>,
+    pub erased: Vec<Erased>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::erasure::Erased;
 use super::files::FileRead;
 use super::report::{Counts, Phase, Sample};
 use super::task::{Mode, TimeRange};
@@ -45,6 +46,9 @@ pub struct Run {
     /// The files that it has read, in order. Lists of runs, and webhooks, leave them out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileRead>,
+    /// With `mode: erase`: where values went, or in a dry run would go.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erased: Vec<Erased>,
     pub error: Option<RunError>,
     pub failed_attempts: Vec<FailedAttempt>,
 }
@@ -58,6 +62,7 @@ impl Run {
     /// What was asked for, in a word or two.
     pub fn kind(&self) -> String {
         match self.mode {
+            mode if mode.is_erasure() && self.dry_run => format!("dry {mode}"),
             _ if self.dry_run => "dry run".into(),
             _ if self.window.is_some() => "backfill".into(),
             Mode::Full => "full load".into(),

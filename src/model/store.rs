@@ -21,10 +21,16 @@ pub enum Store {
     Journal,
     /// The files that were loaded. It has their names, and no row's values.
     Ledger,
+    /// The samples, warnings and errors of a job's runs. They cannot be searched by key.
+    Runs,
+    /// Logged images of a source's rows, for all jobs that read its table.
+    Inbox,
+    /// The same from triggers. It lies in the source.
+    ChangeTable,
 }
 
 impl Store {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::Undo,
         Self::Rejects,
         Self::Pending,
@@ -33,7 +39,32 @@ impl Store {
         Self::RowIndex,
         Self::Journal,
         Self::Ledger,
+        Self::Runs,
+        Self::Inbox,
+        Self::ChangeTable,
     ];
+
+    /// As an erasure reports it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Undo => "undo",
+            Self::Rejects => "rejects",
+            Self::Pending => "pending",
+            Self::Unfilled => "unfilled",
+            Self::Events => "events",
+            Self::RowIndex => "row_index",
+            Self::Journal => "journal",
+            Self::Ledger => "ledger",
+            Self::Runs => "runs",
+            Self::Inbox => "inbox",
+            Self::ChangeTable => "change_table",
+        }
+    }
+
+    /// It is kept by target, and goes with that. The others have their own retention.
+    pub fn is_of_target(self) -> bool {
+        !matches!(self, Self::Runs | Self::Inbox | Self::ChangeTable)
+    }
 
     /// A table that all targets share has a column `target_id`.
     pub fn is_shared(self) -> bool {
@@ -42,14 +73,9 @@ impl Store {
 
     pub fn table(self, target_id: i64) -> TableName {
         let name = match self {
-            Self::Undo => "undo_rows".to_owned(),
-            Self::Ledger => "ledger".to_owned(),
-            Self::Rejects => "rejects".to_owned(),
-            Self::Pending => "pending".to_owned(),
-            Self::Unfilled => "unfilled".to_owned(),
-            Self::Journal => "journal_rows".to_owned(),
-            Self::Events => format!("events_{target_id}"),
-            Self::RowIndex => format!("row_index_{target_id}"),
+            Self::Undo | Self::Journal => format!("{}_rows", self.name()),
+            _ if self.is_shared() => self.name().to_owned(),
+            _ => format!("{}_{target_id}", self.name()),
         };
         TableName::new("siltline", &name)
     }

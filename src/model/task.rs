@@ -30,6 +30,21 @@ pub enum Mode {
     Verify,
     /// Undoes another run. Asked for through that run's `revert` route.
     Revert,
+    /// Takes keys out of all history. Asked for through the job's `erase` route.
+    Erase,
+    /// Lets them back in. Asked for through its `unerase` route.
+    Unerase,
+}
+
+impl Mode {
+    pub fn is_erasure(self) -> bool {
+        matches!(self, Self::Erase | Self::Unerase)
+    }
+
+    /// Whether it reads the job's source.
+    pub fn reads(self) -> bool {
+        matches!(self, Self::Load | Self::Full | Self::Verify)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -59,6 +74,7 @@ impl RunRequest {
         let zone = job.extract.zone();
         match self.window {
             _ if self.mode == Mode::Revert => refuse("mode", "to revert a run, POST to /v1/runs/{id}/revert"),
+            _ if self.mode.is_erasure() => refuse("mode", "to erase keys, POST to /v1/jobs/{name}/erase"),
             Some(_) if job.extract.method != MethodName::Window => {
                 refuse("window", "only a `window` job takes a range")
             }

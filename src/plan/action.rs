@@ -82,6 +82,8 @@ pub enum Effect {
     Guard,
     /// Returns a change, a row and its differing columns.
     Sample,
+    /// Returns each `ErasedKey` of this erasure that captured changes may hold again.
+    Recaptured(i64),
 }
 
 impl Action {

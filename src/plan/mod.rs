@@ -10,6 +10,7 @@ mod build;
 mod change_set;
 mod columns;
 mod design;
+pub mod erasure;
 mod fill;
 mod follow;
 pub mod history;

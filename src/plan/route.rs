@@ -33,7 +33,10 @@ impl Route {
         let (target, marks) = (&design.job.target, run.batch.marks);
         let is_untouched = design.target_rows == 0 && run.earlier() == Earlier::Nothing;
         let is_first = design.short_cuts.allowed() && run.request.writes() && !run.is_trial() && is_untouched;
-        let is_plain = !design.fit.exists && target.partition.is_none() && target.distribute_by.is_none();
+        let is_plain = !design.fit.exists
+            && target.partition.is_none()
+            && target.distribute_by.is_none()
+            && !design.fit.table.has_erasures();
         let is_unmarked = marks == Marks::default() && run.batch.landing.is_none();
         // A row's computed key is indexed from the shaped rows, which a fused load does not keep.
         let may_fuse =

@@ -36,6 +36,7 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
         || (is_plain
             && design.key_is_proven()
             && !batch.marks.row_id
+            && !load.table.has_erasures()
             && batch.images.is_none()
             && batch.landing.is_none());
     let mut workspace = if is_colocated { load.workspace.clone() } else { Workspace::Session };

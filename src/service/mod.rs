@@ -6,6 +6,7 @@ mod censor;
 pub mod connections;
 pub mod crew;
 mod edits;
+mod erasures;
 pub mod jobs;
 pub mod metrics;
 pub mod notify;

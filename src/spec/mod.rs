@@ -1,5 +1,6 @@
 //! Jobs and connections as users write them, and which combinations are legal. No I/O.
 
+mod carry;
 mod connection;
 mod document;
 mod extract;

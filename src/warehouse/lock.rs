@@ -14,6 +14,9 @@ pub enum Intent {
     /// Looks up surrogate keys, which no revert may remove meanwhile.
     TakeKeys,
     RemoveKeys,
+    /// Writes nothing but the run's record, whose samples no erasure may miss.
+    Quote,
+    Erase,
 }
 
 /// All of a transaction's locks at once, in one order, so that no two loads wait for each other.
@@ -23,6 +26,8 @@ pub async fn take(conn: &mut PgConnection, wanted: &[(&TableName, Intent)]) -> R
             Intent::Write => (WRITER, ""),
             Intent::TakeKeys => ("siltline keys", "_shared"),
             Intent::RemoveKeys => ("siltline keys", ""),
+            Intent::Quote => ("siltline values", "_shared"),
+            Intent::Erase => ("siltline values", ""),
         };
         format!("SELECT pg_advisory_xact_lock{mode}(hashtext('{class}'), hashtext({}))", literal(&table))
     };

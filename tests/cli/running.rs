@@ -36,6 +36,20 @@ fn a_load_is_rehearsed_run_explained_verified_and_reverted() {
 }
 
 #[test]
+fn keys_are_erased_and_let_back_in() {
+    let rig = rig();
+    rig.job("dim", "target: {strategy: scd2, key: [id, city]}");
+    rig.source.exec("alter table t add name text default 'Ann'");
+    cli(&rig, "run dim").ok();
+    cli(&rig, "erase dim 1 Oslo 2 Lima --columns name --dry-run").ok().says("dry erase").says("dim, target: 2 (name)");
+    cli(&rig, "erase dim 1 Oslo 2").failed().says("for each of: id, city");
+    cli(&rig, "erase dim 2 Lima").ok().says("1 deleted");
+    rig.warehouse.expect("select id, name from dim", &["1|Ann"]);
+    cli(&rig, "unerase dim 2 Lima").ok();
+    cli(&rig, "run dim").ok().says("1 inserted");
+}
+
+#[test]
 fn a_failed_run_fails_the_command_and_skips_only_the_jobs_that_need_it() {
     let rig = rig();
     rig.job("broken", &format!("source: {{table: missing}}, {SCD2}"));

@@ -11,6 +11,7 @@ mod corrected_events;
 mod crashes;
 mod daily_versions;
 mod edited_events;
+mod erasure;
 mod events;
 mod existing_tables;
 mod files;

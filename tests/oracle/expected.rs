@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::people::Erasure;
 use super::recipe::Recipe;
 use super::table::{Row, show};
 
@@ -17,6 +18,10 @@ impl Expected {
     pub fn from_plain(rows: Vec<Row>) -> Self {
         let (rejected, accepted) = rows.into_iter().partition(|row| row["rejected"] == true);
         Self { accepted, rejected }
+    }
+
+    pub fn erase(&mut self, erasure: &Erasure) {
+        [&mut self.accepted, &mut self.rejected].into_iter().for_each(|rows| rows.retain_mut(|row| erasure.apply(row)));
     }
 
     /// The codes with which a run that reads these rows may fail. If there are none, it must succeed.
@@ -43,6 +48,10 @@ impl Events {
             accepted: last.into_values().filter(|event| event["ends"] != true).cloned().collect(),
             rejected: vec![],
         }
+    }
+
+    pub fn erase(&mut self, erasure: &Erasure) {
+        self.0.retain(|_, event| erasure.apply(event));
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Row> {

@@ -9,10 +9,12 @@ use proptest::prelude::{Just, Strategy as Generator, any, prop_compose, prop_one
 use proptest::strategy::BoxedStrategy;
 
 use super::campaign::Game;
+use super::people::{Person, Reach};
 use super::play::{Outcome, play, play_dumps};
 use super::recipe::*;
 use super::scenario::*;
 use super::stage::Stage;
+use itertools::Itertools;
 
 /// Past the size from which the usual short cuts apply.
 const LARGE_TABLE: u32 = 10_100;
@@ -193,8 +195,14 @@ prop_compose! {
         upheaval in sometimes(0.33, upheaval()),
         transactions in vec(transaction(), 0..=4),
         upheaval_after in 0..=4_usize,
+        people in vec(persons_change(), 0..=3),
+        erasures in vec((person(), one_of(&[Reach::Email, Reach::Rows])), 1..=2),
+        erases in chance(0.25),
     ) -> Round {
-        Round { transactions, upheaval, upheaval_after, mishap, probes }
+        let people = people.into_iter().map(|change| Transaction::Changes { changes: vec![change], careless: false });
+        let transactions = people.interleave(transactions).collect();
+        let erasures = if erases { erasures } else { Vec::new() };
+        Round { transactions, upheaval, upheaval_after, erasures, mishap, probes }
     }
 }
 
@@ -247,6 +255,17 @@ fn change() -> impl Generator<Value = Change> {
         1 => slot().prop_map(Change::ThereAndBack),
         1 => Just(Change::Sweep),
         3 => Just(Change::TouchDropped),
+    ]
+}
+
+fn person() -> impl Generator<Value = Person> {
+    one_of(&[0, 0, 0, 1, 1, 2]).prop_map(Person).no_shrink()
+}
+
+fn persons_change() -> impl Generator<Value = Change> {
+    prop_oneof![
+        9 => (person(), any::<u8>().no_shrink()).prop_map(|(person, amount)| Change::Person(person, amount)),
+        1 => person().prop_map(|person| Change::Delete(person.slot())),
     ]
 }
 

@@ -11,6 +11,7 @@ mod expected;
 mod fault;
 mod generate;
 mod live;
+mod people;
 mod plain;
 mod play;
 mod recipe;

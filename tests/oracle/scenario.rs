@@ -1,5 +1,6 @@
 //! A job and what happens to it.
 
+use super::people::{Person, Reach};
 use super::recipe::{Key, Recipe, Strategy};
 
 #[derive(Clone, Debug)]
@@ -35,6 +36,8 @@ pub struct Round {
     pub upheaval: Option<Upheaval>,
     /// How many of the transactions come before the upheaval.
     pub upheaval_after: usize,
+    /// They come after the transactions that are before the upheaval.
+    pub erasures: Vec<(Person, Reach)>,
     pub mishap: Option<Mishap>,
     pub probes: Probes,
 }
@@ -66,6 +69,8 @@ pub enum Change {
     Sweep,
     /// Writes each row that the job may drop, and no other, so that its key is read without the row that holds it.
     TouchDropped,
+    /// Gives a person another address, and this one of the amounts.
+    Person(Person, u8),
 }
 
 /// What a change does to the `effective` column.

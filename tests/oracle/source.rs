@@ -139,6 +139,19 @@ impl Application<'_> {
             Change::ThereAndBack(slot) => {
                 ["amount = amount + 9", "amount = amount - 9"].map(|set| self.update(set, &self.is(slot))).to_vec()
             }
+            Change::Person(person, amount) => {
+                let (places, slot) = (person.places(self.recipe), person.slot());
+                let (columns, at) =
+                    ("id, site, code, team, day", if self.recipe.is_events() { "" } else { ", at = default" });
+                let values = columns.split(", ").map(|column| places[column].to_string().replace('"', "'")).join(", ");
+                let insert = format!(
+                    "insert into {name}.t ({columns}, kind, shown, inside) select {values}, 1, true, true where {}",
+                    self.is_free(slot)
+                );
+                let email = format!("'{}' || nextval('{name}.clock')", person.marker(name));
+                let set = format!("email = {email}, amount = {}{at}", self.literal("amount", amount));
+                vec![self.logged(insert, "false"), self.update(&set, &self.is(slot))]
+            }
             Change::Sweep => vec![self.update("amount = amount + 1", "id % 3 = 0")],
             Change::TouchDropped => vec![self.update("city = city", "(shown and inside) is not true or gone")],
         }

@@ -93,6 +93,11 @@ impl Table {
         Self(self.0.iter().filter(|(_, standing)| *standing != Standing::Member).cloned().collect())
     }
 
+    /// Keeps the rows that `change` says stay.
+    pub fn retain(&mut self, change: impl Fn(&mut Row) -> bool) {
+        self.0.retain_mut(|(row, _)| change(row));
+    }
+
     /// None if it has no rows.
     pub fn columns(&self) -> Vec<&str> {
         self.rows().take(1).flat_map(|row| row.keys().map(String::as_str)).collect()

@@ -5,17 +5,22 @@ use itertools::Itertools;
 use crate::support::Rig;
 
 /// The tables of the schema `siltline` that hold no row of a target. Any other must be a `Store`.
-/// The inbox holds a source table's rows, as a change table does.
-const OTHER_TABLES: &str = "batch_jobs batches capture_readers captures connections dependencies followers inbox inbox_layouts installation jobs journal leases looks migrations origins rejections releases revisions runs streams targets tokens undo webhooks";
+/// Of those on erasures, one holds digests, and one the keys of a request until it is met.
+const OTHER_TABLES: &str = "batch_jobs batches capture_readers captures connections dependencies erased_keys erasure_requests erasure_secret erasures followers inbox_layouts installation jobs journal leases looks migrations origins rejections releases revisions streams targets tokens undo webhooks";
 
-/// The table of each of `Store::ALL`. The library exports no such list, so this reads its source.
+/// The warehouse's table of each of `Store::ALL`. The library exports no such list, so this reads its source.
 fn stores(target_id: &str) -> Vec<String> {
     let source = include_str!("../../src/model/store.rs");
     let after = |text: &'static str, start: &str| text.split_once(start).expect(start).1;
     let all = after(after(after(source, "const ALL"), "="), "[").split(']').next().unwrap();
-    let arm = |variant: &str| after(after(source, "fn table"), &format!("{variant} =>"));
+    let name = |variant: &str| after(after(source, "fn name"), &format!("{variant} =>")).split('"').nth(1).unwrap();
+    let table = |name: &str| match name {
+        "undo" | "journal" => format!("{name}_rows"),
+        "events" | "row_index" => format!("{name}_{target_id}"),
+        _ => name.to_owned(),
+    };
     let variants = all.split(',').map(str::trim).filter(|variant| !variant.is_empty());
-    variants.map(|variant| arm(variant).split('"').nth(1).unwrap().replace("{target_id}", target_id)).collect()
+    variants.map(name).filter(|name| *name != "change_table").map(table).collect()
 }
 
 /// Jobs that between them write to every store.

@@ -121,6 +121,12 @@ impl Api {
         self.run_with(job, "")
     }
 
+    /// `verb` is `erase` or `unerase`.
+    #[track_caller]
+    pub fn erase(&self, job: &str, verb: &str, request: &Value) -> Run {
+        self.follow(self.post(&format!("/v1/jobs/{job}/{verb}?wait={WAIT_SECONDS}"), request))
+    }
+
     #[track_caller]
     pub fn try_revert(&self, id: i64) -> Reply {
         self.post(&format!("/v1/runs/{id}/revert?wait={WAIT_SECONDS}"), &json!({}))

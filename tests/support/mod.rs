@@ -16,6 +16,7 @@ mod pooler;
 mod postgres;
 mod rig;
 mod run;
+mod traces;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};

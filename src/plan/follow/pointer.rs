@@ -1,6 +1,8 @@
 //! What a target keeps of each lookup, and so what can be re-pointed where it lies.
 
 use super::flow::{Flow, Link};
+use itertools::Itertools;
+
 use crate::error::Result;
 use crate::model::layout::Role;
 use crate::model::shape::Column;
@@ -129,7 +131,13 @@ fn own_columns<'a>(flow: &Flow<'a>, link: &Link<'a>, stored: &[(&Field, &Column)
         Role::Overwritten if table.is_versioned() => true,
         role => role != Role::Fixed && cut.is_some_and(|cut| cut.column == field.column),
     };
-    (can_write(flow.design) && !stored.iter().any(is_bound) && own.fields().all(is_faithful)).then_some(own)
+    // An erased column no longer says what was matched, and must not be taken again.
+    let erased = table.own_erasures().filter_map(|erasure| erasure.extent.places(&flow.design.fit.layout)).flatten();
+    let erased = erased.map(|at| &table.fields[at].column).collect_vec();
+    let is_erased =
+        own.fields().chain(stored.iter().map(|(field, _)| *field)).any(|field| erased.contains(&&field.column));
+    (can_write(flow.design) && !stored.iter().any(is_bound) && own.fields().all(is_faithful) && !is_erased)
+        .then_some(own)
 }
 
 /// Events are remembered with their values, and a version must be told from its key's others.

@@ -100,7 +100,7 @@ pub(super) fn screen(load: &Load, stage: &Stage, trace: &Trace) -> Result<Vec<Ac
         view("trial", "Fails if the job's SQL fails on one of those.", &chain.query_of(&trial)),
         Action::new("find_failing_states", "Halve the range until such states stand alone.", failed.to_owned())
             .with(Effect::Settle),
-        trace.record(load.run.id, &render!("({states})", states = states(&values)), &row, Predicate::FALSE),
+        trace.record(load.run.id, &render!("({states})", states = states(&values)), &row, Predicate::FALSE, true),
         Action::new("warn", "Say why they fail.", states(&reasons)).with(warning),
         Action::new("drop_failing_states", "Go on without them.", delete),
     ])

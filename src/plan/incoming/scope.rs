@@ -32,7 +32,11 @@ pub(super) fn groups(load: &Load, stage: &Stage, actions: &mut Vec<Action>) -> R
         stage = stage.table,
         filter = (!is_unknown).clause(),
     );
-    actions.push(view("groups", "The groups that this read speaks for.", &query));
+    let purpose = "The groups that this read speaks for.";
+    match load.table.has_erasures() {
+        true => actions.extend(temporary("groups", purpose, &query)),
+        false => actions.push(view("groups", purpose, &query)),
+    }
     Ok(Some("dw_groups".to_owned()))
 }
 

@@ -3,13 +3,14 @@
 use itertools::Itertools;
 
 use super::relations::Incoming;
-use super::{captured, keys, scope, validate};
+use super::{captured, erased, keys, scope, validate};
 use crate::error::Result;
 use crate::model::batch::{GONE, Marks, SEQUENCE, VERDICT};
 use crate::model::shape::Column;
 use crate::model::unit::UnitKind;
 use crate::plan::action::{Action, Effect};
 use crate::plan::columns::{choice, named};
+use crate::plan::erasure::filter;
 use crate::plan::load::Load;
 use crate::plan::phases::Plan;
 use crate::plan::route::Route;
@@ -23,6 +24,9 @@ use crate::sql::{Predicate, all, any, render, wrapped};
 
 pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
     let (design, table, trace) = (load.design, load.table, trace(load)?);
+    // An erased row still says that its group was read.
+    let groups = scope::groups(load, stage, &mut plan.compare)?;
+    plan.compare.extend(erased::screen(load, stage, &trace.filters));
     plan.compare.extend(captured::screen(load, stage, &trace)?);
     let mut chain = chain(plan, load, stage, &trace)?;
     let shaped = transform::finish(&mut chain)?;
@@ -63,7 +67,7 @@ pub fn shape(plan: &mut Plan, load: &Load, stage: &Stage) -> Result<Incoming> {
     let rejected = keys::rejected(plan, load, &chain.rejected)?;
     let formerly_rejected = keys::formerly_rejected(plan, load, &chain.rejected)?;
     plan.doubt = plan.doubt.or(scope::doubt(load)?);
-    let groups = scope::groups(load, stage, &mut plan.compare)?;
+    plan.compare.extend(erased::find_computed(load, &trace.filters, history.as_deref()));
     let spoken_for = keys::spoken_for(plan, load, stage, history.as_deref())?;
 
     let groups = groups.map(|rows| load.workspace.everywhere().adopt("groups", &rows, &mut plan.compare));
@@ -100,6 +104,7 @@ fn trace<'a>(load: &Load<'a>) -> Result<Trace<'a>> {
         unit: load.unit,
         position: position.map(|name| design.source.column(name, "extract.column")).transpose()?,
         most: job.max_rejects(),
+        filters: filter::filters(&design.fit, &design.outputs)?,
     })
 }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::context::Dimension;
 use crate::model::shape::Column;
 use crate::plan::action::Action;
-use crate::plan::columns::{equal, on, qualified};
+use crate::plan::columns::{choice, equal, on, qualified};
 use crate::plan::run::Run;
 use crate::plan::target::Version;
 use crate::spec::{Lookup, Missing};
@@ -46,6 +46,11 @@ impl Finder<'_> {
         }
     }
 
+    /// That the row's member was erased. It is then neither missed nor made again.
+    pub fn is_erased(&self) -> Predicate {
+        self.dimension.table.has_erased(&self.matched)
+    }
+
     /// A binary search, so that a row costs no more for its member's having many versions.
     fn key(&self) -> String {
         match &self.at {
@@ -62,12 +67,17 @@ impl Finder<'_> {
             _ if self.imagines && column == surrogate => {
                 let ours = self.matched.iter().map(|(ours, _)| ours).join(", ");
                 let made_up = format!("hashtext(ROW({ours})::text) & 1073741823 | 1073741824");
-                format!("coalesce({found}, CASE WHEN {} THEN -1 ELSE {made_up} END)", self.has_null())
+                let is_erased =
+                    (self.is_erased(), if table.spec.unknown_member.is_some() { "-1" } else { "NULL" }.to_owned());
+                format!("coalesce({found}, {})", choice([(self.has_null(), "-1".to_owned()), is_erased], &made_up))
             }
             Missing::Unknown if column == surrogate => format!("coalesce({found}, -1)"),
             Missing::Unknown => {
                 let unknown = format!("(SELECT {} FROM {} WHERE {} = -1)", column.sql(), table.whole, surrogate.sql());
                 format!("CASE WHEN {} THEN {unknown} ELSE {found} END", self.is_missing())
+            }
+            _ if column == surrogate && table.spec.unknown_member.is_some() && self.is_erased().can_hold() => {
+                format!("coalesce({found}, -1)")
             }
             _ => found,
         }
@@ -157,7 +167,7 @@ impl Finder<'_> {
             from = "  FROM",
             keys = self.matched.iter().map(|(ours, theirs)| format!("{ours} AS {}", theirs.sql())).join(", "),
             rows,
-            filter = all![is_whole.collect_vec(), condition].clause(),
+            filter = all![is_whole.collect_vec(), condition, !self.is_erased()].clause(),
             table = table.sql,
             member = table.key[0].of("member"),
             same_key = equal(&table.key, "member", "wanted"),

@@ -6,6 +6,7 @@ use super::chain::{Chain, Failure};
 use super::finder::Finder;
 use crate::error::{Code, Error, Result};
 use crate::spec::{Lookup, Missing};
+use crate::sql::all;
 use crate::sql::render;
 
 pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
@@ -49,7 +50,8 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
     let mut verdicts = Vec::new();
     if finder.missing() != Missing::Unknown && chain.run().is_some() {
         let verdict = format!("lookup_missing:{}", lookup.output);
-        verdicts.push((if finder.infers() { finder.has_null() } else { finder.is_missing() }, verdict.clone()));
+        let is_missing = all![finder.is_missing(), !finder.is_erased()];
+        verdicts.push((if finder.infers() { finder.has_null() } else { is_missing }, verdict.clone()));
         chain.may_reject |= finder.missing() == Missing::Reject;
         if finder.missing() == Missing::Fail {
             let error = Error::new(Code::LookupMissing, format!("a key is not in {}", table.name))

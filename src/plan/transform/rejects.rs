@@ -7,6 +7,7 @@ use crate::model::shape::Column;
 use crate::model::unit::{ReadUnit, UnitKind};
 use crate::plan::action::{Action, Effect};
 use crate::plan::columns::{choice, json_row, key_text};
+use crate::plan::erasure::filter::{Filter, Row};
 use crate::plan::output::Lineage;
 use crate::sql::{Axis, Predicate, all, literal, render, wrapped};
 
@@ -21,14 +22,16 @@ pub struct Trace<'a> {
     /// The source's watermark or window column, which finds a row that its unit's columns cannot name.
     pub position: Option<&'a Column>,
     pub most: u32,
+    pub filters: Vec<Filter<'a>>,
 }
-
-/// The values of a row, each with where it came from.
-type Row<'a> = &'a [(String, Lineage)];
 
 impl Trace<'_> {
     /// Records those of `rows` that have a verdict. Only a row that `is_now` is read again.
-    pub fn record(&self, run_id: i64, rows: &str, row: Row, is_now: Predicate) -> Action {
+    /// A row that `is_early` has yet to lose its erased values, so nothing is kept of one that may have any.
+    pub fn record(&self, run_id: i64, rows: &str, row: Row, is_now: Predicate, is_early: bool) -> Action {
+        let later = self.filters.iter().filter(|filter| is_early && !filter.is_early());
+        let may_be_erased = Predicate::any(later.map(|filter| filter.holds(row).unwrap_or(Predicate::TRUE)));
+        let unless_erased = |value: String, blank: &str| choice([(may_be_erased.clone(), blank.to_owned())], &value);
         let key: Option<Vec<_>> = self.key.iter().map(|lineage| value(row, lineage)).collect();
         let rows = render!(
             "
@@ -41,9 +44,9 @@ impl Trace<'_> {
              LIMIT {limit}",
             VERDICT,
             NOT_DUE,
-            content = json_row(&wrapped(row.iter().map(|(value, _)| value.clone()))),
-            key = key.filter(|key| !key.is_empty()).map_or_else(|| "NULL".to_owned(), key_text),
-            unit = choice([(is_now, self.unit(row))], "NULL"),
+            content = unless_erased(json_row(&wrapped(row.iter().map(|(value, _)| value.clone()))), "json '{}'"),
+            key = unless_erased(key.filter(|key| !key.is_empty()).map_or_else(|| "NULL".to_owned(), key_text), "NULL"),
+            unit = choice([(is_now, unless_erased(self.unit(row), UNTRACEABLE))], "NULL"),
             rows,
             limit = u64::from(self.most) + 1,
         );

@@ -14,6 +14,10 @@ pub fn settle(chain: &mut Chain, stem: &str) -> Settled {
     let query = chain.query();
     let Purpose::Load { run, trace } = chain.purpose else { return chain.settled(&query) };
     chain.write_down(stem);
+    let row = chain.columns.iter().map(|column| (column.input(), column.lineage.clone())).collect_vec();
+    let is_early = chain.at < chain.job.transform.len();
+    let filters = trace.filters.iter().filter(|filter| !is_early && !filter.is_early());
+    chain.actions.extend(filters.map(|filter| filter.apply(&chain.rows, &row)));
     // An earlier state cannot be mended, so it is rejected rather than left to fail every run.
     let is_now = all![chain.marks.sequence.then(|| format!("{SEQUENCE} IS NULL"))];
     chain.may_reject |= chain.marks.sequence && !chain.failures.is_empty();
@@ -30,8 +34,7 @@ pub fn settle(chain: &mut Chain, stem: &str) -> Settled {
         chain.actions.push(Action::refuse("enforce", &format!("Stop if {}.", error.message), sql, error));
     }
     if std::mem::take(&mut chain.may_reject) {
-        let columns = chain.columns.iter().map(|column| (column.input(), column.lineage.clone())).collect_vec();
-        chain.actions.push(trace.record(run.id, &chain.rows, &columns, is_now));
+        chain.actions.push(trace.record(run.id, &chain.rows, &row, is_now, is_early));
         chain.rejected.push(chain.settled(&query));
     }
     chain.settled(&query)

@@ -10,7 +10,6 @@ use crate::error::{Code, Result};
 use crate::model::answers::Reject;
 use crate::model::report::Phase;
 use crate::model::run::{Origin, Run, Status};
-use crate::model::task::Mode;
 use crate::service::Service;
 use crate::service::access::Role;
 use crate::service::page::{Page, Paging};
@@ -65,7 +64,7 @@ pub async fn show(
 
 fn buttons(run: &Run) -> Markup {
     let home = link::run(run.id);
-    let can_revert = run.wrote() && run.mode != Mode::Revert && run.rows.changed() > 0;
+    let can_revert = run.wrote() && run.mode.reads() && run.rows.changed() > 0;
     html! {
         .buttons {
             @if !run.status.is_final() {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::*;
+use crate::engine::erasure::{assert_nowhere, erase};
 use crate::support::{Cluster, wait_until};
 
 #[test]
@@ -322,4 +323,21 @@ fn what_files_cannot_serve_is_refused_by_name() {
         ("source: {connection: warehouse, files: a.csv}", "file://"),
     ];
     refusals.into_iter().for_each(|(job, culprit)| case.refuses(&format!("{job}, {SCD1}"), culprit));
+}
+
+#[test]
+pub fn a_file_that_is_sent_again_brings_no_erased_value_back() {
+    let case = DropCase::new();
+    case.define(&[ALL, SNAPSHOTS, SCD2]);
+    case.dump(1, "1,anj 2,bob 3,cy");
+    case.load("d");
+    erase(&case, "d", json!({"keys": [[1]], "columns": ["v"]})).succeeded();
+    erase(&case, "d", json!({"keys": [[2]]})).succeeded();
+    case.dump(2, "1,anj 2,bob 3,di");
+    case.dump(3, "1,anj2 2,bob2 3,di");
+    case.dump(4, "2,bob 3,ed");
+    case.untouched("d", "dry_run: true").succeeded();
+    case.load("d");
+    case.warehouse.expect(HISTORY, &["1|~|01|04", "3|cy|01|02", "3|di|02|04", "3|ed|04|~"]);
+    ["anj", "bob"].iter().for_each(|text| assert_nowhere(&case.warehouse, text));
 }

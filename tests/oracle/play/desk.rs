@@ -122,6 +122,19 @@ impl<'a> Desk<'a> {
         self.record(&format!("run {{{request}}}, with the daemon killed,"), run)
     }
 
+    /// Of the job and its twin.
+    pub fn erase(&mut self, request: &Value) -> [Run; 2] {
+        let runs =
+            [self.warehouse().erase(&self.job, "erase", request), self.stage.twin.erase(&self.name, "erase", request)];
+        runs.map(|run| self.record(&format!("erase {request}"), run))
+    }
+
+    /// Where the job has left `text`: in its warehouse, in its source, in the daemon's log or in an answer.
+    pub fn traces(&self, text: &str) -> Vec<String> {
+        let warehouse = self.warehouse();
+        [warehouse.db.traces(text), self.source().traces(text), warehouse.traces(&self.job, text)].concat()
+    }
+
     /// The revert's run, or the refusal.
     pub fn revert(&mut self, id: i64) -> Result<Run, Reply> {
         let reply = self.warehouse().try_revert(id);

@@ -2,6 +2,7 @@
 
 mod desk;
 mod dumps;
+mod erasing;
 mod load;
 mod probes;
 
@@ -10,6 +11,7 @@ use serde_json::json;
 use super::columns::{Column, Columns};
 use super::expected::{Events, Expected};
 use super::fault::{Fault, Verdict, require};
+use super::people::Erasure;
 use super::recipe::{Neighbour, Recipe};
 use super::scenario::{Alteration, Edit, Mishap, Round, Scenario, Transaction, Upheaval};
 use super::sight::Census;
@@ -58,6 +60,7 @@ struct Play<'a> {
     is_in_step: bool,
     /// Oldest first.
     revertible: Vec<Revertible>,
+    erasures: Vec<Erasure>,
 }
 
 /// What has happened since the last good load.
@@ -91,6 +94,7 @@ impl<'a> Play<'a> {
             always_tracked: Columns::default().tracked(recipe),
             is_in_step: !recipe.replays(),
             revertible: Vec::new(),
+            erasures: Vec::new(),
         }
     }
 
@@ -131,6 +135,7 @@ impl<'a> Play<'a> {
         self.desk.note(String::new());
         let (early, late) = round.transactions.split_at(round.upheaval_after.min(round.transactions.len()));
         early.iter().for_each(|transaction| self.commit(transaction));
+        round.erasures.iter().try_for_each(|(person, reach)| self.erase(*person, *reach))?;
         // One at a time: a rename can be told from a new column only if a load comes before the next rebuild.
         if let Some(upheaval) = round.upheaval.filter(|_| !self.pending.is_behind) {
             self.undergo(upheaval)?;
@@ -141,6 +146,7 @@ impl<'a> Play<'a> {
         }
         if let Some(expected) = self.load(round)? {
             self.probe(round.probes, &expected)?;
+            self.leaves_no_trace()?;
         }
         if self.recipe.target.neighbour == Neighbour::Never {
             return Ok(());
@@ -236,6 +242,8 @@ impl<'a> Play<'a> {
     fn plain(&self) -> Expected {
         let statement = plain::statement(&self.desk.name, &self.recipe, &self.columns);
         let rows = fetch(self.desk.source(), &statement);
-        Expected::from_plain(rows.unwrap_or_else(|error| panic!("{error}\nin: {statement}")))
+        let mut expected = Expected::from_plain(rows.unwrap_or_else(|error| panic!("{error}\nin: {statement}")));
+        self.erasures.iter().for_each(|erasure| expected.erase(erasure));
+        expected
     }
 }

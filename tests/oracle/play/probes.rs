@@ -13,7 +13,7 @@ use crate::support::{Bookkeeping, Run};
 /// A load that changed rows.
 pub struct Revertible {
     id: i64,
-    before: Table,
+    pub(super) before: Table,
     /// The key or the target's columns have changed since, so its revert must be refused.
     is_outdated: bool,
     // What is true of it or of a later load, and so of the one that follows its revert:

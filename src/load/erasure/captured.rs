@@ -1,0 +1,211 @@
+//! Taking erased values out of a source table's captured changes, which other jobs may still need.
+
+use itertools::Itertools;
+use sqlx::PgConnection;
+
+use super::subject::Subject;
+use crate::catalog::{self, scrub};
+use crate::error::Result;
+use crate::load::loader::Loader;
+use crate::model::erasure::{ErasedKey, Extent};
+use crate::model::layout::Layout;
+use crate::model::position::Position;
+use crate::model::store::Store;
+use crate::plan::erasure::digests::is_erased;
+use crate::source::{Scrub, Scrubbed};
+use crate::spec::{Job, MethodName};
+use crate::sql::{ColumnType, Predicate, built, find_name};
+
+/// An erasure in the source's terms. Each column goes by every name that it has had there, the latest last.
+struct Copies<'a> {
+    key: Vec<(&'a [String], &'a ColumnType)>,
+    columns: Option<Vec<&'a [String]>>,
+}
+
+impl<'a> Copies<'a> {
+    /// `None` if a step makes the key or an erased column, so that no one can tell which captured values are meant.
+    fn of(job: &Job, layout: &'a Layout, extent: &Extent) -> Option<Self> {
+        let copy = |at: usize| {
+            let known = &layout.columns[at];
+            let is_copy = job.carried(0, known.source_names.last()?)?.to_lowercase() == known.name.to_lowercase();
+            is_copy.then_some((&known.source_names[..], &known.ty))
+        };
+        let key = extent.key.iter().map(|column| copy(column.place(layout)?)).collect::<Option<_>>()?;
+        let Some(places) = extent.places(layout) else { return Some(Self { key, columns: None }) };
+        let read = places.into_iter().filter(|at| !job.takes(&layout.columns[*at].name));
+        Some(Self { key, columns: Some(read.map(|at| Some(copy(at)?.0)).collect::<Option<_>>()?) })
+    }
+
+    fn key_names(&self) -> Vec<String> {
+        self.key.iter().flat_map(|(names, _)| names.last()).cloned().collect()
+    }
+}
+
+pub struct Captures<'a> {
+    pub loader: &'a Loader,
+    pub name: &'a str,
+    pub job: &'a Job,
+    pub layout: &'a Layout,
+    /// In a load, its position before. Only the changes that it has loaded are then looked at.
+    pub since: Option<&'a Position>,
+    pub is_load: bool,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub rows: i64,
+    /// All that was loaded went, and no revert can replay it.
+    pub is_discarded: bool,
+    /// Who keeps some from going.
+    pub keepers: Vec<String>,
+}
+
+impl Captures<'_> {
+    pub fn store(&self) -> Option<Store> {
+        match self.job.extract.method {
+            MethodName::Trigger => Some(Store::ChangeTable),
+            MethodName::Replication => Some(Store::Inbox),
+            _ => None,
+        }
+    }
+
+    /// The inbox is written in the caller's transaction. A change table is written at once, and only if `writes`.
+    pub async fn scrub(
+        &self,
+        conn: &mut PgConnection,
+        extent: &Extent,
+        keys: &[ErasedKey],
+        writes: bool,
+    ) -> Result<Outcome> {
+        let (source, jobs) = (&self.job.source, catalog::jobs::definitions(conn).await?);
+        let table = source.table.as_ref().expect("only tables are captured");
+        let shares = |(name, job): &&(String, Job)| {
+            let is_same_table = job.source.table.as_ref().is_some_and(|own| own.resembles(table));
+            let is_alike =
+                (job.extract.method, &job.source.connection) == (self.job.extract.method, &source.connection);
+            name != self.name && is_same_table && is_alike
+        };
+        let others = jobs.iter().filter(shares).collect_vec();
+        let values: Option<Vec<_>> = keys.iter().map(|key| key.source_values.clone()).collect();
+        let Some((copies, mut values)) = Copies::of(self.job, self.layout, extent).zip(values) else {
+            return self.discard(conn, others.iter().map(|(name, _)| name.clone()).collect(), writes).await;
+        };
+        let mut outcome = Outcome::default();
+        let mut is_free = vec![true; keys.len()];
+        for (name, job) in &others {
+            let verdicts = is_done_with(conn, (name, job), &copies, keys).await?;
+            outcome.keepers.extend(verdicts.contains(&false).then(|| format!("`{name}`")));
+            is_free.iter_mut().zip(verdicts).for_each(|(is_free, is_done)| *is_free &= is_done);
+        }
+        let mut is_free = is_free.into_iter();
+        values.retain(|_| is_free.next() == Some(true));
+        if values.is_empty() || copies.columns.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(outcome);
+        }
+        if self.store() == Some(Store::Inbox) {
+            outcome.rows = self.scrub_inbox(conn, &copies, &values).await?;
+            return Ok(outcome);
+        }
+        let mut readers = vec![catalog::jobs::reader(&mut *conn, self.name).await?];
+        for (name, _) in others {
+            readers.push(catalog::jobs::reader(&mut *conn, name).await?);
+        }
+        let columns =
+            copies.columns.as_ref().map(|all| all.iter().flat_map(|names| names.last()).cloned().collect_vec());
+        let scrub = Scrub {
+            key: &copies.key_names(),
+            values: &values,
+            zone: self.job.extract.zone(),
+            columns: columns.as_deref(),
+            readers: &readers,
+            since: self.since.and_then(|since| if let Position::Capture(mark) = since { Some(mark) } else { None }),
+            writes,
+        };
+        let mut database = self.loader.database(&source.connection).await?;
+        let scrubbed = database.scrub(table, &scrub).await?;
+        database.close().await;
+        Ok(outcome.with(&scrubbed))
+    }
+
+    async fn scrub_inbox(
+        &self,
+        conn: &mut PgConnection,
+        copies: &Copies<'_>,
+        values: &[Vec<Option<String>>],
+    ) -> Result<i64> {
+        let Some((capture_id, loaded)) = scrub::capture(conn, self.name).await? else { return Ok(0) };
+        let start = match self.since {
+            Some(Position::Inbox(mark)) if mark.capture == capture_id => mark.read,
+            _ => 0,
+        };
+        let range = start..loaded.filter(|_| self.is_load).unwrap_or(i64::MAX);
+        scrub::scrub(
+            conn,
+            &scrub::Scrub { capture_id, range, key: &copies.key, values, columns: copies.columns.as_deref() },
+        )
+        .await
+    }
+
+    async fn discard(&self, conn: &mut PgConnection, others: Vec<String>, writes: bool) -> Result<Outcome> {
+        let keepers = others.iter().map(|name| format!("`{name}`")).collect_vec();
+        let mut outcome = Outcome { rows: 0, is_discarded: true, keepers };
+        if self.store() == Some(Store::Inbox) {
+            if let Some((capture_id, Some(loaded))) =
+                scrub::capture(conn, self.name).await?.filter(|_| others.is_empty())
+            {
+                outcome.rows = scrub::discard(conn, capture_id, loaded).await?;
+            }
+            return Ok(outcome);
+        }
+        // A load gives its changes up as it acknowledges them.
+        let Some(table) = self.job.source.table.as_ref().filter(|_| !self.is_load) else { return Ok(outcome) };
+        let reader = catalog::jobs::reader(&mut *conn, self.name).await?;
+        let mut database = self.loader.database(&self.job.source.connection).await?;
+        let scrubbed = database.discard(table, &reader, writes).await?;
+        database.close().await;
+        Ok(outcome.with(&Scrubbed { is_shared: scrubbed.is_shared && others.is_empty(), ..scrubbed }))
+    }
+}
+
+impl Outcome {
+    fn with(mut self, scrubbed: &Scrubbed) -> Self {
+        self.keepers.extend(scrubbed.is_shared.then(|| "another warehouse".to_owned()));
+        Self { rows: if scrubbed.is_shared && !self.is_discarded { 0 } else { scrubbed.changes }, ..self }
+    }
+}
+
+/// For each key: whether another job has erased it as far, or never reads those values.
+async fn is_done_with(
+    conn: &mut PgConnection,
+    (name, job): (&str, &Job),
+    ours: &Copies<'_>,
+    keys: &[ErasedKey],
+) -> Result<Vec<bool>> {
+    let subject = Subject::loaded(conn, name, job).await.ok().flatten();
+    let table = subject.as_ref().map(|subject| &subject.table);
+    let theirs = table.iter().flat_map(|table| table.own_erasures()).filter_map(|erasure| {
+        let copies = Copies::of(job, table?.layout.as_ref()?, &erasure.extent)?;
+        (copies.key_names() == ours.key_names()).then_some((erasure.id, copies.columns))
+    });
+    let theirs = theirs.collect_vec();
+    let has_erased = |column: Option<&String>| {
+        let covers = |erased: &Option<Vec<&[String]>>| {
+            erased.as_ref().is_none_or(|erased| erased.iter().any(|names| column.is_some() && names.last() == column))
+        };
+        Predicate::any(theirs.iter().filter(|(_, erased)| covers(erased)).map(|(id, _)| is_erased(*id, "key")))
+    };
+    let is_read = |name: &&String| {
+        let is_among = |names: &[String]| find_name(name, names, |name| name).is_some();
+        let is_in_sql = job.source_sql().any(|(_, sql)| crate::sql::fragment::mentions(sql, name));
+        is_in_sql || job.source.columns.as_deref().is_none_or(is_among) && !is_among(&job.source.exclude)
+    };
+    let is_done = match &ours.columns {
+        None => has_erased(None),
+        Some(columns) => {
+            Predicate::all(columns.iter().flat_map(|names| names.last()).filter(is_read).map(Some).map(has_erased))
+        }
+    };
+    let sql = format!("SELECT {is_done} FROM unnest($1::text[]) WITH ORDINALITY AS given (key, place) ORDER BY place");
+    let spellings = keys.iter().map(|key| &key.spelling).collect_vec();
+    Ok(sqlx::query_scalar(built(sql)).persistent(false).bind(spellings).fetch_all(conn).await?)
+}

@@ -1,0 +1,156 @@
+//! Taking a purge through every store of its target.
+
+use itertools::Itertools;
+use sqlx::PgConnection;
+
+use super::subject::Subject;
+use crate::catalog;
+use crate::error::{Code, Error, Result, state_of};
+use crate::introspect;
+use crate::load::record::record;
+use crate::model::checkpoint::Checkpoint;
+use crate::model::erasure::Erased;
+use crate::model::report::Progress;
+use crate::model::store::Store;
+use crate::plan::erasure::purge::Purge;
+use crate::plan::erasure::{rejects, undo};
+use crate::plan::{Action, Effect};
+use crate::sql::literal;
+use crate::warehouse;
+
+pub struct Eraser<'a> {
+    pub conn: &'a mut PgConnection,
+    pub progress: &'a Progress,
+    purges: usize,
+}
+
+/// Adds to what the run says of where the values were.
+pub fn report(progress: &Progress, erased: Erased) {
+    progress.update(|report| {
+        let is_same =
+            |own: &&mut Erased| (&own.job, &own.store, &own.columns) == (&erased.job, &erased.store, &erased.columns);
+        match report.erased.iter_mut().find(is_same) {
+            Some(own) => own.rows += erased.rows,
+            None => report.erased.extend((erased.rows > 0).then_some(erased)),
+        }
+    });
+}
+
+impl<'a> Eraser<'a> {
+    pub fn new(conn: &'a mut PgConnection, progress: &'a Progress) -> Self {
+        Self { conn, progress, purges: 0 }
+    }
+
+    pub fn next_number(&mut self) -> usize {
+        self.purges += 1;
+        self.purges
+    }
+
+    /// Returns how many rows were written by those that do more than prepare.
+    pub async fn execute(&mut self, actions: impl IntoIterator<Item = Action>) -> Result<i64> {
+        let mut written = 0;
+        for action in actions.into_iter().collect_vec() {
+            let work = async {
+                match action.effect {
+                    Effect::Analyze => warehouse::analyze(self.conn, &action.sql).await.map(|()| None),
+                    Effect::Define => warehouse::execute(self.conn, &action.sql).await.map(|_| None),
+                    _ => warehouse::execute(self.conn, &action.sql).await.map(Some),
+                }
+            };
+            let rows = record(self.progress, &action, work).await.map_err(refusal)?;
+            written += if matches!(action.effect, Effect::Execute) { rows } else { 0 };
+        }
+        Ok(written)
+    }
+
+    /// Returns how many of the target's rows it has written.
+    pub async fn purge(&mut self, subject: &Subject, purge: &Purge) -> Result<i64> {
+        let columns = purge.blanks.iter().flatten().map(|(column, _)| column.name.clone()).collect_vec();
+        let erased = |store: &str, rows| Erased {
+            job: subject.name.clone(),
+            store: store.into(),
+            columns: columns.clone(),
+            rows,
+        };
+        let mut written = 0;
+        if subject.exists {
+            self.execute(purge.find()).await?;
+            written = self.execute(purge.target()).await.map_err(|error| error.at(&subject.name))?;
+            report(self.progress, erased("target", written));
+        }
+        if written > 0 && purge.table.journal.id != 0 {
+            catalog::journal::take_turn(self.conn, purge.table.journal.id, None).await?;
+        }
+        let names = self.names_of(subject).await?;
+        for store in Store::ALL {
+            let rows = self.purge_store(store, subject, purge, &names).await?;
+            report(self.progress, erased(store.name(), rows));
+        }
+        Ok(written)
+    }
+
+    async fn purge_store(&mut self, store: Store, subject: &Subject, purge: &Purge, names: &[String]) -> Result<i64> {
+        let id = purge.table.id;
+        let actions = match store {
+            Store::Undo => undo::purge(purge, &catalog::undo::recipes(self.conn, id).await?),
+            Store::Rejects => rejects::purge(purge, &names.iter().map(|name| literal(name)).join(", ")),
+            Store::Pending => vec![rejects::purge_pending(purge)],
+            Store::Unfilled => Vec::from_iter(purge.unfilled()),
+            Store::Events => {
+                let events = introspect::table(self.conn, &store.table(id)).await?;
+                Vec::from_iter(events.and_then(|events| purge.events(&events)))
+            }
+            Store::Journal => purge.journal(),
+            // It has only keys and groups. The next run that finds a change reads everything, and builds it again.
+            Store::RowIndex if purge.blanks.is_none() || purge.changes_key() => {
+                catalog::stores::clear(self.conn, id, [store]).await?;
+                self.amend(subject, |checkpoint| checkpoint.indexed_by = None).await?;
+                Vec::new()
+            }
+            Store::RowIndex | Store::Ledger => Vec::new(),
+            Store::Runs => return catalog::quotes::forget(self.conn, names).await,
+            // These hold the source's rows, which `captured` sees to.
+            Store::Inbox | Store::ChangeTable => Vec::new(),
+        };
+        self.execute(actions).await
+    }
+
+    /// The job's, and those of the deleted jobs that loaded its table before it. Their runs outlive them.
+    async fn names_of(&mut self, subject: &Subject) -> Result<Vec<String>> {
+        let (origins, jobs) =
+            (catalog::origins::all(&mut *self.conn).await?, catalog::jobs::names(&mut *self.conn).await?);
+        let former = origins.into_iter().filter(|origin| {
+            origin.target.as_ref().is_some_and(|table| table.resembles(&subject.table.name))
+                && !jobs.contains(&origin.job)
+        });
+        Ok(former.map(|origin| origin.job).chain([subject.name.clone()]).unique().collect())
+    }
+
+    /// Has the job's next run read everything, for this reason.
+    pub async fn distrust(&mut self, subject: &Subject, reason: &str) -> Result<()> {
+        self.amend(subject, |checkpoint| checkpoint.void = Some(reason.to_owned())).await
+    }
+
+    async fn amend(&mut self, subject: &Subject, change: impl FnOnce(&mut Checkpoint)) -> Result<()> {
+        let Some((mut checkpoint, ..)) = catalog::targets::checkpoint(&mut *self.conn, &subject.name).await? else {
+            return Ok(());
+        };
+        change(&mut checkpoint);
+        catalog::targets::amend(self.conn, &subject.name, &checkpoint).await
+    }
+}
+
+fn refusal(cause: sqlx::Error) -> Error {
+    let (state, constraint) = (state_of(&cause), cause.as_database_error().and_then(|refusal| refusal.constraint()));
+    let named = constraint.map(|name| format!(" `{name}`")).unwrap_or_default();
+    match state.as_str() {
+        "23502" => Error::new(Code::Conflict, "a column that would lose its values takes no NULL").hint(
+            "Drop its NOT NULL. For a surrogate key, give the dimension an `unknown_member`, or erase only columns.",
+        ),
+        state if state.starts_with("23") => {
+            Error::new(Code::Conflict, format!("the constraint{named} stands in the way"))
+                .hint("Drop it, mend the rows that it is about, or erase only columns.")
+        }
+        _ => cause.into(),
+    }
+}

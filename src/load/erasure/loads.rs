@@ -1,0 +1,64 @@
+//! What a load owes to the keys that were erased, beyond leaving their values out.
+
+use itertools::Itertools;
+use sqlx::PgConnection;
+
+use super::captured::Captures;
+use crate::catalog;
+use crate::error::{Code, Error, Result};
+use crate::load::loader::Loader;
+use crate::load::prepare::Prepared;
+use crate::model::erasure::ErasedKey;
+use crate::model::report::Progress;
+use crate::model::task::Task;
+
+/// An error that arises before erased rows are left out may quote one, and nothing tells whether it does.
+pub fn withhold(error: Error) -> Error {
+    let is_later = matches!(
+        error.code,
+        Code::DuplicateKey | Code::NullKey | Code::CheckFailed | Code::KeyStepExhausted | Code::Drift
+    );
+    match error.values.is_some() && !is_later {
+        true => {
+            Error { values: None, message: format!("{} (not quoted, since it may be erased)", error.message), ..error }
+        }
+        false => error,
+    }
+}
+
+/// Once the checkpoint is saved: scrubs the changes that were captured of erased keys, by the id of their erasure.
+/// Says whether the source is to keep none of them for a revert.
+pub async fn settle(
+    (loader, conn): (&Loader, &mut PgConnection),
+    task: &Task,
+    Prepared { design, found, state, .. }: &Prepared,
+    recaptured: &[(i64, Vec<ErasedKey>)],
+    progress: &Progress,
+) -> Result<bool> {
+    let table = &design.fit.table;
+    let ids = table.own_erasures().map(|erasure| erasure.id).collect_vec();
+    if !ids.is_empty() && (design.is_new_to_target || table.own_erasures().any(|erasure| erasure.slice.is_none())) {
+        catalog::erasures::bind(conn, &ids, &task.job_name, found.id).await?;
+    }
+    let since = state.checkpoint.as_ref().map(|last| &last.source.position);
+    let captures =
+        Captures { loader, name: &task.job_name, job: &design.job, layout: &design.fit.layout, since, is_load: true };
+    let mut is_discarded = false;
+    for erasure in table.own_erasures().collect_vec() {
+        let Some((_, keys)) = recaptured.iter().find(|(id, keys)| *id == erasure.id && !keys.is_empty()) else {
+            continue;
+        };
+        match captures.scrub(conn, &erasure.extent, keys, true).await {
+            Ok(outcome) => is_discarded |= outcome.is_discarded,
+            // The load need not stop for that, since the change table can do without.
+            Err(error) if matches!(error.code, Code::SourceError | Code::InvalidJob) && !error.passing => {
+                progress.warn(format!(
+                    "captured changes of erased keys could not be picked out, so none was kept: {error}"
+                ));
+                is_discarded = true;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(is_discarded)
+}

@@ -1,0 +1,84 @@
+//! Keeping erased values out of a load.
+//!
+//! An erased row leaves as soon as its key is known: before the steps, unless one of them makes the key. Erased columns
+//! become NULL after the checks, which so judge the row as the source has it.
+
+use itertools::Itertools;
+
+use super::digests::{is_erased, spelling};
+use crate::error::{Error, Result};
+use crate::model::erasure::Erasure;
+use crate::plan::action::Action;
+use crate::plan::columns::assignments;
+use crate::plan::output::{Lineage, Output};
+use crate::plan::target::{Field, Fit};
+use crate::sql::{Predicate, render};
+
+/// An erasure, in the terms of the job as it is now.
+pub struct Filter<'a> {
+    pub id: i64,
+    pub key: Vec<(&'a Lineage, &'a Field)>,
+    /// `None` for whole rows.
+    pub columns: Option<Vec<&'a Field>>,
+}
+
+/// The values of a row, each with where it came from.
+pub type Row<'a> = &'a [(String, Lineage)];
+
+pub fn filters<'a>(fit: &'a Fit, outputs: &'a [Output]) -> Result<Vec<Filter<'a>>> {
+    let filter = |erasure: &Erasure| {
+        let (extent, fields) = (&erasure.extent, &fit.table.fields);
+        let key: Option<Vec<_>> = extent.key.iter().map(|column| column.place(&fit.layout)).collect();
+        let key = key.ok_or_else(|| {
+            let listed = extent.key.iter().map(|column| &column.name).join(", ");
+            Error::invalid_job("target.key", format!("keys were erased by ({listed}), which the job no longer loads"))
+                .hint("Keep those columns, or the erased values would come back.")
+        })?;
+        Result::<_>::Ok(Filter {
+            id: erasure.id,
+            key: key.into_iter().map(|at| (&outputs[at].lineage, &fields[at])).collect(),
+            columns: extent.places(&fit.layout).map(|places| places.into_iter().map(|at| &fields[at]).collect()),
+        })
+    };
+    let filters: Vec<_> = fit.table.own_erasures().map(filter).try_collect()?;
+    Ok(filters.into_iter().filter(|filter| filter.columns.as_ref().is_none_or(|all| !all.is_empty())).collect())
+}
+
+impl Filter<'_> {
+    /// The values of its key as the steps give them. `None` if a step has yet to make one.
+    pub fn values(&self, row: Row) -> Option<Vec<String>> {
+        let value = |lineage| row.iter().find(|(_, own)| own == lineage).map(|(value, _)| value.clone());
+        self.key.iter().map(|(lineage, _)| value(*lineage)).collect()
+    }
+
+    pub fn spelling(&self, row: Row) -> Option<String> {
+        let held = self.values(row)?.into_iter().zip(&self.key);
+        Some(spelling(held.map(|(value, (_, field))| (field.try_cast(&value), &field.column))))
+    }
+
+    /// That `row` has one of its keys.
+    pub fn holds(&self, row: Row) -> Option<Predicate> {
+        Some(is_erased(self.id, &self.spelling(row)?))
+    }
+
+    pub fn has_plain_key(&self) -> bool {
+        self.key.iter().all(|(lineage, _)| matches!(lineage, Lineage::Source(_)))
+    }
+
+    /// Whether its rows are taken from the stage, rather than from what the steps give.
+    pub fn is_early(&self) -> bool {
+        self.columns.is_none() && self.has_plain_key()
+    }
+
+    /// Applies it to the table `rows`, which `row` calls `input`.
+    pub fn apply(&self, rows: &str, row: Row) -> Action {
+        let filter = self.holds(row).expect("the key has been made").clause();
+        let Some(columns) = &self.columns else {
+            let sql = render!("DELETE FROM {rows} AS input\n {filter}", rows, filter);
+            return Action::new("skip_erased_rows", "Leave out the keys that were erased.", sql);
+        };
+        let set = assignments(&columns.iter().map(|field| (field.given.sql(), "NULL".to_owned())).collect_vec());
+        let sql = render!("UPDATE {rows} AS input\n   SET {set}\n {filter}", rows, set, filter);
+        Action::new("skip_erased_values", "Leave out the values that were erased.", sql)
+    }
+}

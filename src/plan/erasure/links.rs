@@ -1,0 +1,200 @@
+//! Which of a dependant's columns hold what it took from a table that is being erased, and how to find those rows.
+
+use itertools::Itertools;
+
+use super::purge::{Among, Blanks, Purge};
+use crate::model::shape::Column;
+use crate::plan::target::Table;
+use crate::spec::{Bookkeeping, Job, Missing, Step};
+use crate::sql::{TableName, find_name};
+
+/// One way in which a job takes from the table.
+pub struct Link<'a> {
+    theirs: &'a Purge,
+    ours: &'a Table,
+    kind: Kind,
+    /// Each of their columns with ours that has its values: because the two are matched, or because it is taken.
+    matched: Vec<(&'a Column, Option<&'a Column>)>,
+    taken: Vec<(&'a Column, &'a Column)>,
+    /// A step works something out from a value that is erased.
+    computes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Source,
+    /// No two rows share the matched columns, unless one is picked.
+    Join {
+        picks: bool,
+    },
+    /// A row with no member takes the unknown member's values.
+    Lookup {
+        takes_unknown: bool,
+    },
+}
+
+/// `loads_it` says whether the job of that name loads the table.
+pub fn links<'a>(theirs: &'a Purge, job: &Job, ours: &'a Table, loads_it: impl Fn(&str) -> bool) -> Vec<Link<'a>> {
+    let (shape, is_it) = (&theirs.table.shape, |table: &TableName| table.resembles(&theirs.table.name));
+    let column = |name: &str| find_name(name, &shape.columns, |column| &column.name);
+    let held = |at: usize, name: &str| {
+        let last = job.carried(at, name)?;
+        let renamed = || ours.shape.column(&ours.layout.as_ref()?.successor(&last)?, "").ok();
+        ours.shape.column(&last, "").ok().or_else(renamed)
+    };
+    let link = |kind, at: usize, on: Vec<(&str, &str)>, after: usize, take: Vec<(&str, &str)>| {
+        let take = take.into_iter().filter_map(|(name, own)| Some((column(name)?, own))).collect_vec();
+        let is_personal =
+            |column: &Column| theirs.erases(column) && theirs.table.book(Bookkeeping::Key) != Some(column);
+        Link {
+            theirs,
+            ours,
+            kind,
+            matched: on.into_iter().filter_map(|(name, own)| Some((column(name)?, held(at, own)))).collect(),
+            computes: take.iter().any(|(column, own)| is_personal(column) && job.computes_from(after, own).is_some()),
+            taken: take.into_iter().filter_map(|(column, own)| Some((column, held(after, own)?))).collect(),
+        }
+    };
+    let mut links = Vec::new();
+    if job.warehouse_source().is_some_and(is_it) {
+        // A column of the same name that is not read from there is the job's own, as its bookkeeping is.
+        let known = ours.layout.iter().flat_map(|layout| &layout.columns).flat_map(|known| known.source_names.last());
+        let is_used = |column: &&Column| job.transform.iter().any(|step| step.uses(&column.name));
+        let is_book = |column: &&Column| {
+            Bookkeeping::ALL.iter().any(|book| ours.book(*book).is_some_and(|own| own.name == column.name))
+        };
+        let read = known
+            .chain(shape.columns.iter().filter(is_used).filter(|column| !is_book(column)).map(|column| &column.name));
+        links.push(link(Kind::Source, 0, Vec::new(), 0, read.unique().map(|name| (&**name, &**name)).collect()));
+    }
+    for (at, step) in job.transform.iter().enumerate() {
+        let (kind, on, take, key) = match step {
+            Step::Join(join) if is_it(&join.table) => {
+                (Kind::Join { picks: !join.pick.is_empty() }, &join.on, &join.take, None)
+            }
+            Step::Lookup(lookup) if loads_it(&lookup.job) => {
+                let takes_unknown = !matches!(lookup.missing, Some(Missing::Fail | Missing::Reject));
+                let key = theirs.table.book(Bookkeeping::Key).map(|key| (&*key.name, &*lookup.output));
+                (Kind::Lookup { takes_unknown }, &lookup.on, &lookup.take, key)
+            }
+            _ => continue,
+        };
+        let unnamed =
+            theirs.table.slice_columns().filter(|column| key.is_some() && !on.values().contains(&column.name));
+        let on =
+            on.iter().map(|(own, name)| (&**name, &**own)).chain(unnamed.map(|column| (&*column.name, &*column.name)));
+        links.push(link(
+            kind,
+            at,
+            on.collect(),
+            at + 1,
+            take.iter().map(|(name, own)| (&**name, &**own)).chain(key).collect(),
+        ));
+    }
+    links
+}
+
+impl Purge {
+    fn erases(&self, column: &Column) -> bool {
+        self.blanks.is_none() || self.blanked(&column.name).is_some()
+    }
+}
+
+/// How the rows of a dependant are found.
+pub enum Rows {
+    Among(Among),
+    /// Only by the values themselves: those in this column of theirs that no other row has there.
+    ByValue {
+        ours: Column,
+        theirs: Column,
+    },
+}
+
+impl Link<'_> {
+    fn counterpart(&self, theirs: &Column) -> Option<Column> {
+        let matched = self.matched.iter().filter_map(|(theirs, ours)| Some((*theirs, (*ours)?)));
+        matched.chain(self.taken.iter().copied()).find(|(own, _)| own.name == theirs.name).map(|(_, ours)| ours.clone())
+    }
+
+    fn through(&self, among: Among) -> Option<Among> {
+        let ours = among.ours.iter().map(|column| self.counterpart(column)).collect::<Option<Vec<_>>>()?;
+        (!ours.is_empty()).then_some(Among { ours, ..among })
+    }
+
+    /// By what names the erased rows, and by their surrogate keys. The first finds rows that the table no longer has.
+    fn identities(&self) -> Vec<Among> {
+        let (table, of_rows) = (&self.theirs.table, |columns: &[Column]| Among::same(columns, self.theirs.rows()));
+        let key = table.slice_columns().chain(&table.key).filter(|_| !table.key.is_empty()).cloned().collect_vec();
+        let matched = self.matched.iter().map(|(theirs, _)| (*theirs).clone()).collect_vec();
+        let named = [
+            table.slice.is_empty().then(|| self.theirs.among.clone()),
+            Some(of_rows(&key)),
+            (self.kind == Kind::Join { picks: false } && table.slice.is_empty()).then(|| of_rows(&matched)),
+        ];
+        let by_name = named.into_iter().flatten().find_map(|among| self.through(among));
+        let by_surrogate = table.book(Bookkeeping::Key).filter(|_| by_name.is_none() || self.theirs.blanks.is_none());
+        let by_surrogate = by_surrogate.and_then(|key| self.through(of_rows(std::slice::from_ref(key))));
+        by_name.into_iter().chain(by_surrogate).dedup_by(|first, second| first.ours == second.ours).collect()
+    }
+
+    /// What our columns get. `unknown` gives the unknown member's value in a column of theirs, if there is such a member.
+    fn blanks(&self, unknown: &impl Fn(&Column) -> Option<String>) -> Blanks {
+        let value = |theirs: &Column| match (self.theirs.blanked(&theirs.name), self.kind) {
+            (Some((_, value)), _) => value.clone(),
+            (None, Kind::Lookup { takes_unknown }) => {
+                unknown(theirs).filter(|_| takes_unknown || self.theirs.table.book(Bookkeeping::Key) == Some(theirs))
+            }
+            (None, _) => None,
+        };
+        let erased = self.taken.iter().filter(|(theirs, _)| self.theirs.erases(theirs));
+        erased.flat_map(|(theirs, ours)| self.ours.with_previous(ours, value(theirs))).collect()
+    }
+
+    /// What to do to the dependant.
+    pub fn purges(&self, unknown: &impl Fn(&Column) -> Option<String>) -> Vec<(Rows, Option<Blanks>)> {
+        let (identities, blanks) = (self.identities(), self.blanks(unknown));
+        if !identities.is_empty() {
+            let blanks = Some(blanks).filter(|_| self.kind != Kind::Source || self.theirs.blanks.is_some());
+            let purge = |among| (Rows::Among(among), blanks.clone());
+            return identities
+                .into_iter()
+                .filter(|_| blanks.as_ref().is_none_or(|all| !all.is_empty()))
+                .map(purge)
+                .collect();
+        }
+        // Without history, a value that only the erased rows have now may once have been another's.
+        let table = &self.theirs.table;
+        let is_telling = |theirs: &Column| {
+            let is_unique =
+                table.shape.indexes.iter().any(|index| index.unique && index.columns == [theirs.name.clone()]);
+            theirs.ty.is_text() && self.theirs.erases(theirs) && (table.is_versioned() || is_unique)
+        };
+        let by_value = |(theirs, ours): &(&Column, &Column)| {
+            let rows = Rows::ByValue { ours: (*ours).clone(), theirs: (*theirs).clone() };
+            (rows, Some(self.ours.with_previous(ours, None)))
+        };
+        self.taken.iter().filter(|(theirs, _)| is_telling(theirs)).map(by_value).collect()
+    }
+
+    /// Whether the dependant may hold erased values after those.
+    pub fn may_miss(&self) -> bool {
+        let has_own_copy = self.matched.iter().any(|(theirs, ours)| {
+            let is_constant = self.theirs.table.slice_columns().contains(theirs);
+            ours.is_some() && self.theirs.erases(theirs) && !is_constant
+        });
+        let takes_any = self.taken.iter().any(|(theirs, _)| self.theirs.erases(theirs));
+        let (is_found, goes_whole) =
+            (!self.identities().is_empty(), self.kind == Kind::Source && self.theirs.blanks.is_none());
+        has_own_copy || if is_found { self.computes && !goes_whole } else { self.computes || takes_any }
+    }
+}
+
+impl Table {
+    /// `column` with `value`, and NULL for the column in which `scd3` keeps, or once kept, its old value.
+    pub fn with_previous(&self, column: &Column, value: Option<String>) -> Blanks {
+        let is_loaded = |name: &str| self.layout.as_ref().is_some_and(|layout| layout.column(name).is_some());
+        let previous = self.shape.column(&format!("previous_{}", column.name), "").ok();
+        let previous = previous.filter(|previous| !is_loaded(&previous.name)).map(|previous| (previous.clone(), None));
+        [(column.clone(), value)].into_iter().chain(previous).collect()
+    }
+}

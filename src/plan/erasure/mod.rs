@@ -1,0 +1,8 @@
+//! Taking the values of some keys out of a target and its stores, and keeping them out of later loads.
+
+pub mod digests;
+pub mod filter;
+pub mod links;
+pub mod purge;
+pub mod rejects;
+pub mod undo;

@@ -1,0 +1,26 @@
+//! Asking for keys to be erased, or let back in.
+
+use super::Service;
+use super::access::Caller;
+use crate::catalog::queue::{self, Submission};
+use crate::catalog::{self, tokens::Role};
+use crate::error::Result;
+use crate::model::erasure::ErasureRequest;
+use crate::model::task::{Mode, RunRequest};
+
+impl Service {
+    /// Returns the run's id. `mode` is `Erase` or `Unerase`.
+    pub async fn erase(&self, caller: &Caller, job: &str, mode: Mode, asked: &ErasureRequest) -> Result<i64> {
+        caller.require(Role::Admin)?;
+        let keys = asked.checked_keys(&self.job_record(job).await?.definition.target.key)?;
+        let request = &RunRequest { mode, dry_run: asked.dry_run, ..RunRequest::default() };
+        let submission =
+            Submission { job, request, reverts: None, requested_by: caller.name.as_deref(), idempotency_key: None };
+        let mut tx = catalog::begin(&self.pool).await?;
+        let id =
+            queue::submit(&mut *tx, &submission).await?.ok_or_else(|| super::outcome::not_found("job", job, []))?;
+        catalog::erasures::request(&mut tx, id, &keys, asked.columns.as_deref()).await?;
+        tx.commit().await?;
+        Ok(id)
+    }
+}

@@ -1,0 +1,71 @@
+//! What the steps do with a column, told from the job alone. So it holds while the job's source is out of reach.
+
+use super::job::Job;
+use super::step::Step;
+
+fn is_same(left: &str, right: &str) -> bool {
+    left.to_lowercase() == right.to_lowercase()
+}
+
+impl Step {
+    /// The name under which the input's column `name` comes out with its values. A `sql` step is taken to pass it on.
+    fn carries(&self, name: &str) -> Option<String> {
+        let has = |names: Vec<&String>| names.into_iter().any(|own| is_same(own, name));
+        let stays = match self {
+            Self::Rename(names) => {
+                return Some(names.iter().find(|(old, _)| is_same(old, name)).map_or(name, |(_, new)| new).to_owned());
+            }
+            Self::Select(names) => has(names.iter().collect()),
+            Self::Derive(columns) => !has(columns.keys().collect()),
+            Self::Bucket(bucket) => !is_same(&bucket.output, name),
+            Self::Join(join) => !has(join.take.values().collect()),
+            Self::Lookup(lookup) => !has(lookup.take.values().chain([&lookup.output]).collect()),
+            Self::Aggregate(sums) => has(sums.by.iter().chain(sums.hierarchies().iter().flatten()).collect()),
+            Self::Pivot(pivot) => has(pivot.by.iter().collect()),
+            Self::RunningTotal(total) => !is_same(&total.output, name),
+            Self::Filter(_) | Self::Defaults(_) | Self::Latest(_) | Self::Sql(_) => true,
+        };
+        stays.then(|| name.to_owned())
+    }
+
+    fn computes_from(&self, name: &str) -> bool {
+        match self {
+            Self::Derive(_) | Self::Bucket(_) | Self::Sql(_) => self.uses(name),
+            Self::Aggregate(sums) => sums.measures.values().any(|sql| crate::sql::fragment::mentions(sql, name)),
+            Self::Pivot(pivot) => is_same(&pivot.value, name),
+            Self::RunningTotal(total) => is_same(&total.value, name),
+            _ => false,
+        }
+    }
+}
+
+impl Job {
+    /// What the last step calls the column that goes into the step `at` as `name`.
+    pub fn carried(&self, at: usize, name: &str) -> Option<String> {
+        self.transform[at..].iter().try_fold(name.to_owned(), |name, step| step.carries(&name))
+    }
+
+    /// The first step from `at` on that works something out from that column.
+    pub fn computes_from(&self, at: usize, name: &str) -> Option<String> {
+        let mut name = name.to_owned();
+        for (at, step) in self.transform.iter().enumerate().skip(at) {
+            if step.computes_from(&name) {
+                return Some(step.field(at));
+            }
+            name = step.carries(&name)?;
+        }
+        None
+    }
+
+    /// Whether the last step's column `name` comes from a join or a lookup.
+    pub fn takes(&self, name: &str) -> bool {
+        self.transform.iter().enumerate().any(|(at, step)| {
+            let made: Vec<_> = match step {
+                Step::Join(join) => join.take.values().collect(),
+                Step::Lookup(lookup) => lookup.take.values().chain([&lookup.output]).collect(),
+                _ => Vec::new(),
+            };
+            made.into_iter().filter_map(|made| self.carried(at + 1, made)).any(|last| is_same(&last, name))
+        })
+    }
+}

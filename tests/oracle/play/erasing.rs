@@ -1,0 +1,43 @@
+//! Erasing people, and looking for what is left of them.
+
+use serde_json::json;
+
+use super::Play;
+use super::load::{succeeded, unchanged};
+use crate::oracle::fault::{Verdict, require};
+use crate::oracle::people::{Erasure, Person, Reach};
+use crate::oracle::recipe::Method;
+
+impl Play<'_> {
+    /// All that is expected from now on, of earlier runs' reverts too, is what it was less the person's values.
+    pub(super) fn erase(&mut self, person: Person, reach: Reach) -> Verdict {
+        let key = person.key(&self.recipe);
+        if key.is_empty() || self.pending.is_behind || self.pending.reshapes {
+            return Ok(());
+        }
+        let request = json!({"keys": [key.values().collect::<Vec<_>>()], "columns": (reach == Reach::Email).then_some(["email"])});
+        self.desk.erase(&request).iter().try_for_each(succeeded).map_err(|fault| fault.during("erasure"))?;
+        let erasure = Erasure { key, reach, marker: person.marker(&self.desk.name) };
+        let tables = [&mut self.table, &mut self.twin_table]
+            .into_iter()
+            .chain(self.revertible.iter_mut().map(|load| &mut load.before));
+        tables.for_each(|table| table.retain(|row| erasure.apply(row)));
+        self.pending.trail.iter_mut().flatten().for_each(|committed| committed.erase(&erasure));
+        self.events.erase(&erasure);
+        self.erasures.push(erasure);
+        unchanged("an erasure did more, or less", &self.table, &self.desk.table(&self.recipe), &[])?;
+        // An emptied table starts afresh.
+        if self.table.versions().next().is_none() {
+            self.revertible.clear();
+        }
+        // A change may still be on its way to the inbox.
+        if self.recipe.method == Method::Replication { Ok(()) } else { self.leaves_no_trace() }
+    }
+
+    pub(super) fn leaves_no_trace(&self) -> Verdict {
+        self.erasures.iter().try_for_each(|Erasure { marker, .. }| {
+            let traces = self.desk.traces(marker);
+            require(traces.is_empty(), "an erased value is left", || format!("{marker} in {traces:?}"))
+        })
+    }
+}
