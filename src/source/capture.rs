@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 pub use self::reads::{Reads, is_in_conditions, mentions, mentions_whole_row};
-pub use self::scrub::{Scrub, Scrubbed};
+pub use self::scrub::{Scrub, Scrubbed, lacks_grant};
 pub use self::unknown::Unknown;
 use super::log::Log;
 use super::scan::Scan;
@@ -66,14 +66,11 @@ pub trait Capture {
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>>;
 
     /// All or nothing. A table that is not captured has nothing to scrub.
-    async fn scrub(&mut self, _table: &Shape, _scrub: &Scrub<'_>) -> Result<Scrubbed> {
-        Ok(Scrubbed::default())
-    }
+    async fn scrub(&mut self, table: &Shape, scrub: &Scrub<'_>) -> Result<Scrubbed>;
 
     /// Stops keeping for the reader the changes that it has loaded, and deletes those that no other needs.
-    async fn discard(&mut self, _table: &Shape, _reader: &str, _writes: bool) -> Result<Scrubbed> {
-        Ok(Scrubbed::default())
-    }
+    /// It counts all that the reader has loaded, also those that stay.
+    async fn discard(&mut self, table: &Shape, reader: &str, writes: bool) -> Result<Scrubbed>;
 
     async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()>;
 

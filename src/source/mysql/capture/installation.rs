@@ -35,7 +35,7 @@ pub struct Installation<'a> {
     pub name: &'a TableName,
     objects: &'a Objects,
     /// The change table's columns for the table's. Empty if there is no such table.
-    stored: Vec<Column>,
+    pub stored: Vec<Column>,
     pub copies: Reads,
     /// What opens each trigger's body.
     labels: Vec<String>,

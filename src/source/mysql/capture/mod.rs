@@ -6,23 +6,22 @@
 mod definer;
 mod images;
 mod installation;
+mod installed;
 mod layout;
 mod objects;
 mod ranges;
 mod readers;
+mod scrub;
 mod triggers;
 mod truncation;
 mod upkeep;
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::images::Unread;
 use self::installation::Installation;
+use self::installed::Installed;
 use self::objects::Objects;
 use self::readers::{Reader, Registration, after};
 use self::triggers::{BEFORE_UPDATE, PARTIAL};
@@ -38,35 +37,12 @@ use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position};
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
-use crate::source::capture::{Capture, Captured, Images, Keep, NEW_COLUMN, PRUNED, RESTORED};
+use crate::source::capture::{Capture, Captured, Images, Keep, NEW_COLUMN, PRUNED, RESTORED, Scrub, Scrubbed};
 use crate::source::point::Point;
 use crate::source::scan::Scan;
 use crate::source::session::{Open, field, only, unexpected};
 use crate::source::syntax::Syntax;
 use crate::spec::{CaptureSettings, Install};
-
-/// What a checkpoint records of the capture that it is a position in.
-#[derive(Serialize, Deserialize)]
-struct Installed {
-    objects: Objects,
-    stamp: String,
-    registered: String,
-    /// Each column's declared type.
-    columns: BTreeMap<String, String>,
-    /// When the position was taken, by the source's clock.
-    #[serde(default)]
-    read_at: Option<DateTime<Utc>>,
-    #[serde(default)]
-    tally: Option<i64>,
-    #[serde(default)]
-    is_careful: bool,
-}
-
-impl Installed {
-    fn of(mark: &CaptureMark) -> Option<(Self, u64)> {
-        Self::deserialize(&mark.installation).ok().zip(mark.read.parse().ok())
-    }
-}
 
 /// Where the last run got to.
 struct Checkpoint {
@@ -202,6 +178,20 @@ impl Capture for MySql {
             rows => only(rows.map_err(refused)?)?,
         };
         Ok(Some(Backlog { changes: field(&row, 0)?, age_seconds: field(&row, 1).ok(), bytes: field(&row, 2)? }))
+    }
+
+    async fn scrub(&mut self, table: &Shape, scrub: &Scrub<'_>) -> Result<Scrubbed> {
+        let mut writer = self.writer().await?;
+        let scrubbed = scrub::scrub(&mut self.link, &mut writer, table, scrub).await?;
+        self.spare_writer = Some(writer);
+        Ok(scrubbed)
+    }
+
+    async fn discard(&mut self, table: &Shape, reader: &str, writes: bool) -> Result<Scrubbed> {
+        let mut writer = self.writer().await?;
+        let discarded = scrub::discard(&mut self.link, &mut writer, table, reader, writes).await?;
+        self.spare_writer = Some(writer);
+        Ok(discarded)
     }
 
     async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()> {

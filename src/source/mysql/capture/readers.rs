@@ -35,7 +35,7 @@ pub struct Registration {
 
 impl<'a> Reader<'a> {
     pub fn new(objects: &'a Objects, name: &str) -> Self {
-        Self { objects, id: literal(&hex::encode(Sha256::digest(name))) }
+        Self { objects, id: literal(&id_of(name)) }
     }
 
     pub async fn registration(&self, link: &mut Link) -> Result<Option<Registration>> {
@@ -74,10 +74,7 @@ impl<'a> Reader<'a> {
     /// What this reader has on record as reading, and what each of the others has.
     pub async fn reads(&self, link: &mut Link, installation: &Installation<'_>) -> Result<(Reads, Vec<Reads>)> {
         let (mut own, mut others) = (Reads::EVERYTHING, Vec::new());
-        let (noted, join) = match installation.has_columns {
-            true => ("noted", format!("LEFT JOIN {} USING (reader)", self.objects.columns())),
-            false => ("NULL", String::new()),
-        };
+        let (noted, join) = noted_reads(self.objects, installation);
         let sql = format!("SELECT reader = {}, {noted} FROM {} {join}", self.id, self.objects.readers());
         for row in if installation.has_readers { link.run(&sql).await? } else { Vec::new() } {
             let reads = Reads::stored(row[1].as_deref());
@@ -133,6 +130,27 @@ impl<'a> Reader<'a> {
         writer.run(&sql).await.map(drop)
     }
 
+    /// How many of the changes this reader has loaded, and whether another still needs any of those.
+    pub async fn loaded(&self, link: &mut Link) -> Result<(i64, bool)> {
+        let (changes, readers, id) = (self.objects.changes(), self.objects.readers(), &self.id);
+        let sql = format!(
+            "SELECT count(*),
+                    max(dw_batch) > (SELECT min(if(kept_until >= utc_timestamp(), coalesce(kept_from, read_to), read_to))
+                                       FROM {readers} WHERE reader <> {id})
+               FROM {changes} WHERE dw_batch <= (SELECT read_to FROM {readers} WHERE reader = {id})"
+        );
+        let row = only(link.run(&sql).await?)?;
+        Ok((field(&row, 0)?, is_true(&row, 1)))
+    }
+
+    pub async fn stop_keeping(&self, writer: &mut Link) -> Result<()> {
+        let (readers, id) = (self.objects.readers(), &self.id);
+        writer
+            .run(&format!("UPDATE {readers} SET kept_from = NULL, kept_until = NULL WHERE reader = {id}"))
+            .await
+            .map(drop)
+    }
+
     pub async fn forget(&self, writer: &mut Link) -> Result<()> {
         let delete = |table| format!("DELETE FROM {table} WHERE reader = {}", self.id);
         writer.run(&delete(self.objects.readers())).await?;
@@ -141,6 +159,32 @@ impl<'a> Reader<'a> {
             outcome => outcome.map(drop).map_err(refused),
         }
     }
+}
+
+fn id_of(name: &str) -> String {
+    hex::encode(Sha256::digest(name))
+}
+
+/// What a row of the readers' table reads, and the join that this takes.
+fn noted_reads(objects: &Objects, installation: &Installation<'_>) -> (&'static str, String) {
+    match installation.has_columns {
+        true => ("noted", format!("LEFT JOIN {} USING (reader)", objects.columns())),
+        false => ("NULL", String::new()),
+    }
+}
+
+/// What each reads that is not among `names`, and for which changes are being kept.
+pub async fn reads_of_others(
+    link: &mut Link,
+    objects: &Objects,
+    installation: &Installation<'_>,
+    names: &[String],
+) -> Result<Vec<Reads>> {
+    let ((noted, join), ids) = (noted_reads(objects, installation), names.iter().map(|name| id_of(name)).collect_vec());
+    let sql = format!("SELECT reader, {noted} FROM {} {join} WHERE read_to IS NOT NULL", objects.readers());
+    let rows = if installation.has_readers { link.run(&sql).await? } else { Vec::new() };
+    let others = rows.iter().filter(|row| !row[0].as_ref().is_some_and(|id| ids.contains(id)));
+    Ok(others.map(|row| Reads::stored(row[1].as_deref())).collect())
 }
 
 pub async fn last_batch(link: &mut Link, objects: &Objects) -> Result<u64> {

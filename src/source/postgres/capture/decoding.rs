@@ -18,26 +18,32 @@ pub fn unquoted(field: &str) -> String {
     )
 }
 
+pub fn is_domain(column: &Column) -> bool {
+    ColumnType::new(&column.declared) != column.ty
+}
+
 pub struct Decoder<'a> {
     scan: &'a Scan<'a>,
     /// The columns that images may hold no value of.
     blanks: Vec<&'a Column>,
     /// The text of one of those may be of another type.
     has_retyped: bool,
+    /// A domain is not asked about NULL, which an erasure may have left.
+    allows_nulls: bool,
 }
 
 impl<'a> Decoder<'a> {
     /// `earlier` is the table's layout when the images began.
-    pub fn new(scan: &'a Scan<'a>, reads: &Reads, unknown: &[&Column], earlier: &Layout) -> Self {
+    pub fn new(scan: &'a Scan<'a>, reads: &Reads, unknown: &[&Column], earlier: &Layout, allows_nulls: bool) -> Self {
         let table = scan.request.shape;
         let is_blank = |column: &&Column| !reads.includes(table, column) || unknown.contains(column);
         let blanks = table.columns.iter().filter(is_blank).collect_vec();
-        Self { scan, has_retyped: blanks.iter().any(|column| earlier.is_retyped(column)), blanks }
+        Self { scan, has_retyped: blanks.iter().any(|column| earlier.is_retyped(column)), blanks, allows_nulls }
     }
 
     /// A domain may refuse the NULL that stands for a value which was not copied, and so fail a cast of the whole row.
     pub fn casts_whole_rows(&self) -> bool {
-        !self.has_retyped && self.blanks.iter().all(|column| ColumnType::new(&column.declared) == column.ty)
+        !self.has_retyped && !self.allows_nulls && !self.blanks.iter().any(|column| is_domain(column))
     }
 
     /// A FROM item that gives `image` as `dw_row`.
@@ -47,6 +53,13 @@ impl<'a> Decoder<'a> {
         }
         let value = |(place, column): (usize, &Column)| match self.blanks.contains(&column) {
             true => format!("NULL::{} AS {}", column.ty, column.sql()),
+            false if self.allows_nulls && is_domain(column) => format!(
+                "CASE WHEN f[{place}] <> '' THEN CAST({} AS {})::{} END AS {}",
+                unquoted(&format!("f[{place}]")),
+                column.declared,
+                column.ty,
+                column.sql()
+            ),
             false => format!("CAST({} AS {}) AS {}", unquoted(&format!("f[{place}]")), column.declared, column.sql()),
         };
         render!(

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::decoding::{Decoder, FIELD};
+use super::decoding::{Decoder, FIELD, is_domain};
 use super::functions::{ANY_PART, NO_NEW_IMAGE, NO_OLD_IMAGE};
 use super::installed::Installed;
 use super::undecodable::{Trial, has_passed, parses};
@@ -13,11 +13,12 @@ use crate::source::capture::{Images, ImagesByKey, Unknown};
 use crate::source::postgres::link::Link;
 use crate::source::scan::Scan;
 use crate::source::session::{field, instant};
-use crate::sql::{ColumnType, Predicate, all, render};
+use crate::sql::{Predicate, all, render};
 
 const IS_TRUNCATION: &str = "old_row IS NULL AND new_row IS NULL";
 
 /// The changes that one reader has yet to load.
+#[derive(Clone)]
 pub struct Unread<'a> {
     pub scan: &'a Scan<'a>,
     pub survey: &'a Survey<'a>,
@@ -28,6 +29,8 @@ pub struct Unread<'a> {
     pub earlier_storage: &'a Storage,
     /// Which of the change table's rows they are.
     pub condition: String,
+    /// They are read field by field, which is slower, and takes NULL for a value of any domain.
+    pub allows_nulls: bool,
 }
 
 pub struct Decoded {
@@ -85,9 +88,7 @@ impl Unread<'_> {
         let (truncations, doubtful) = (truncations.into_iter().sorted().collect(), self.unknown().doubtful());
         let mut images = Images { all, truncations, doubtful, ..Images::default() };
         // An enum's label may have been renamed since, or a domain's rule tightened.
-        let plain = |column: &Column| {
-            column.portability == Portability::BuiltIn && ColumnType::new(&column.declared) == column.ty
-        };
+        let plain = |column: &Column| column.portability == Portability::BuiltIn && !is_domain(column);
         let certain = kinds.is_empty() || (!reshaped && !has_stand_ins && shape.columns.iter().all(plain));
         let may_round = !kinds.is_empty() && !narrowed.is_empty();
         let (needs_trial, decoder) = (may_round || has_stand_ins, self.decoder());
@@ -104,6 +105,10 @@ impl Unread<'_> {
         if certain || images.by_key.is_some() || (!needs_trial && parses(link, &images.all).await?) {
             return Ok(Some(Decoded { images, is_whole: true, is_empty }));
         }
+        // An erasure may have left NULL where a domain allows none.
+        if !self.allows_nulls && shape.columns.iter().any(is_domain) {
+            return Box::pin(Self { allows_nulls: true, ..self.clone() }.images(link)).await;
+        }
         // Everything will be read, so the other images matter only as history.
         if !self.scan.request.every_state {
             return Ok(None);
@@ -118,7 +123,7 @@ impl Unread<'_> {
     }
 
     fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(self.scan, &self.survey.reads, &self.unknown, &self.earlier.layout)
+        Decoder::new(self.scan, &self.survey.reads, &self.unknown, &self.earlier.layout, self.allows_nulls)
     }
 
     fn unknown(&self) -> Unknown<'_> {

@@ -101,11 +101,7 @@ impl Installation {
 
     /// A name that never needs quotes. It stays when the table is renamed or restored.
     pub fn changes(&self, table: &Shape) -> String {
-        self.changes.clone().unwrap_or_else(|| {
-            let name = table.name.iter().flat_map(|table| table.name.chars());
-            let stem: String = name.filter(|c| c.is_ascii_alphabetic() || *c == '_').take(LONGEST_STEM).collect();
-            format!("{}_{}", stem.to_lowercase(), table.storage.id)
-        })
+        self.changes.clone().unwrap_or_else(|| format!("{}_{}", stem(table), table.storage.id))
     }
 
     /// Whether `statements` would create a table that subscribers are sent, and do not have.
@@ -162,7 +158,7 @@ impl Installation {
             Install::Auto => format!("COMMENT ON FUNCTION {changes}() IS\n    {};", literal(REMOVABLE)),
             Install::Manual => format!(
                 "GRANT USAGE ON SCHEMA {SCHEMA} TO {login};\n\
-                 GRANT SELECT, DELETE ON {changes} TO {login};\n\
+                 GRANT SELECT, UPDATE, DELETE ON {changes} TO {login};\n\
                  GRANT SELECT, INSERT, UPDATE, DELETE ON {SCHEMA}.readers, {SCHEMA}.columns TO {login};"
             ),
         };
@@ -211,6 +207,12 @@ impl Installation {
             table,
         )
     }
+}
+
+/// How the name of a new change table begins.
+pub fn stem(table: &Shape) -> String {
+    let name = table.name.iter().flat_map(|table| table.name.chars());
+    name.filter(|c| c.is_ascii_alphabetic() || *c == '_').take(LONGEST_STEM).collect::<String>().to_lowercase()
 }
 
 /// Each has a primary key, without which a publication would fail its updates and deletes.

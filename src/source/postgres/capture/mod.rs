@@ -8,9 +8,12 @@ mod installation;
 mod installed;
 mod layout;
 mod offers;
+mod places;
 mod publications;
 mod readers;
 mod removal;
+mod rewriting;
+mod scrub;
 mod undecodable;
 mod upkeep;
 
@@ -31,7 +34,9 @@ use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position, SourceMark};
 use crate::model::report::Progress;
 use crate::model::shape::{Column, Shape};
-use crate::source::capture::{Capture, Captured, Keep, NEW_COLUMN, PRUNED, RESTORED, is_in_conditions};
+use crate::source::capture::{
+    Capture, Captured, Keep, NEW_COLUMN, PRUNED, RESTORED, Scrub, Scrubbed, is_in_conditions,
+};
 use crate::source::scan::Scan;
 use crate::source::session::{Session, Snapshot, field, only, passing, unexpected};
 use crate::spec::{CaptureSettings, Install};
@@ -163,6 +168,14 @@ impl Capture for Postgres {
         Ok(Some(Backlog { changes: field(&row, 0)?, age_seconds: field(&row, 1).ok(), bytes: field(&row, 2)? }))
     }
 
+    async fn scrub(&mut self, table: &Shape, scrub: &Scrub<'_>) -> Result<Scrubbed> {
+        scrub::scrub(&mut self.link, table, scrub).await
+    }
+
+    async fn discard(&mut self, table: &Shape, reader: &str, writes: bool) -> Result<Scrubbed> {
+        scrub::discard(&mut self.link, table, reader, writes).await
+    }
+
     async fn release(&mut self, reader: &str, table: Option<&Shape>) -> Result<()> {
         if !readers::are_writable(&mut self.link).await? {
             return Ok(());
@@ -258,7 +271,8 @@ impl Postgres {
                 || (survey.reads.includes(table, column) && (is_added || earlier.layout.is_retyped(column)))
         };
         let unknown = table.columns.iter().filter(is_unknown).collect();
-        let unread = Unread { scan, survey, unknown, now, earlier: &earlier, earlier_storage, condition };
+        let unread =
+            Unread { scan, survey, unknown, now, earlier: &earlier, earlier_storage, condition, allows_nulls: false };
         let Some(Decoded { images, is_whole, is_empty }) = unread.images(&mut self.link).await? else {
             captured.gap.get_or_insert_with(|| UNFIT.to_owned());
             if request.every_state {

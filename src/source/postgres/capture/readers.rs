@@ -25,10 +25,7 @@ impl Readers {
         if !installation.has_readers {
             return Ok(readers);
         }
-        let (reads, join) = match installation.has_columns {
-            true => ("reads", format!("LEFT JOIN {SCHEMA}.columns USING (changes, reader)")),
-            false => ("NULL::text", String::new()),
-        };
+        let (reads, join) = noted_reads(installation.has_columns);
         let (reader, changes) = (literal(reader), literal(&installation.changes(table)));
         let sql = format!("SELECT reader = {reader}, {reads} FROM {SCHEMA}.readers {join} WHERE changes = {changes}");
         for row in link.run(&sql).await? {
@@ -36,6 +33,14 @@ impl Readers {
             if is_true(&row, 0) { readers.own = reads } else { readers.others.push(reads) }
         }
         Ok(readers)
+    }
+}
+
+/// What a row of `readers` reads, and the join that this takes.
+pub fn noted_reads(has_columns: bool) -> (&'static str, String) {
+    match has_columns {
+        true => ("reads", format!("LEFT JOIN {SCHEMA}.columns USING (changes, reader)")),
+        false => ("NULL::text", String::new()),
     }
 }
 
@@ -117,13 +122,19 @@ impl Registration<'_> {
     }
 }
 
+/// Pruning and scrubbing a change table exclude each other.
+pub fn locking(changes: &str) -> String {
+    format!("SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'), hashtext({}))", literal(changes))
+}
+
 /// Runs `first`, gives up on readers that are overdue, and deletes the changes that no reader needs.
 /// Losing this in a crash only keeps changes for longer, so it does not wait for the disk.
 pub async fn prune(link: &mut Link, changes: &str, first: &str) -> Result<()> {
     let (name, table) = (literal(changes), format!("{SCHEMA}.{}", ident(changes)));
+    let lock = locking(changes);
     let sql = format!(
         "BEGIN READ WRITE; SET LOCAL synchronous_commit = off;
-         SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'), hashtext({name}));
+         {lock};
          {first}
          UPDATE {SCHEMA}.readers SET kept_from = NULL, kept_until = NULL WHERE changes = {name} AND kept_until < now();
          UPDATE {SCHEMA}.readers SET read_to = NULL, kept_from = NULL
