@@ -102,11 +102,13 @@ impl Rewriting<'_> {
             true => format!("{} AND f[key[{}]] <> ''", fits(nth, &own(nth)), nth + 1),
             false => fits(nth, &own(nth)),
         };
+        // A key from before its column's type changed can match only as text.
         let is_near = |nth| {
             render!(
                 "
                 EXISTS (SELECT FROM ({candidates}) AS candidates (value)
-                         WHERE CASE WHEN {fits} THEN {value} IN (SELECT key_{nth} FROM given) END)",
+                         WHERE value IN (SELECT erased ->> {nth} FROM listed)
+                            OR CASE WHEN {fits} THEN {value} IN (SELECT key_{nth} FROM given) END)",
                 candidates = candidates("near"),
                 fits = fits(nth, "value"),
                 value = self.typed(nth, "value"),
@@ -128,9 +130,11 @@ impl Rewriting<'_> {
         let write = |does, template| if does { render!(template, changes = self.changes) } else { String::new() };
         render!(
             "
-            WITH given AS MATERIALIZED (
+            WITH listed AS MATERIALIZED (
+                SELECT erased FROM jsonb_array_elements(current_setting('{KEYS}')::jsonb) AS erased
+            ), given AS MATERIALIZED (
                 SELECT {given}
-                  FROM jsonb_array_elements(current_setting('{KEYS}')::jsonb) AS erased
+                  FROM listed
                  WHERE {given_fits}
             ), judged AS (
                 SELECT xid, id, is_old, image, stand_in,
