@@ -12,7 +12,7 @@ use crate::sql::built;
 
 pub async fn list(db: impl PgExecutor<'_>, run_id: i64, after_id: Option<i64>, limit: i64) -> Result<Vec<Reject>> {
     let query = sqlx::query_as(built(format!(
-        "SELECT id, check_name, {}
+        "SELECT id, check_name, coalesce({}, content)
            FROM (SELECT * FROM siltline.run_rejects WHERE run_id = $1 AND id > $2 ORDER BY id LIMIT $3) AS page ORDER BY id",
         clipped_row("content")
     )));

@@ -8,7 +8,7 @@ use crate::engine::case::Case;
 const SALES: &str = "create table sales (no int primary key, buyer int, amount int);
                      insert into sales values (10, 1, 5), (11, 2, 7), (12, 1, 1);";
 const WITH_UNKNOWN: &str =
-    "target: {strategy: scd2, key: [id], inferred_members: true, unknown_member: {city: nowhere}}";
+    "target: {strategy: scd1, key: [id], inferred_members: true, unknown_member: {city: nowhere}}";
 
 fn facts(missing: &str, strategy: &str) -> String {
     let lookup = format!(
@@ -35,7 +35,7 @@ pub fn a_column_leaves_what_was_joined_taken_and_read_and_their_undo() {
     jobs.iter().for_each(|(job, definition)| drop(case.start(job, definition)));
     case.start(
         "shout",
-        &upstream("d", "transform: [{derive: {email: upper(email)}}], target: {strategy: scd1, key: [id]}"),
+        &upstream("d", "extract: {method: upstream}, transform: [{derive: {email: upper(email)}}], target: {strategy: scd1, key: [id]}"),
     );
     case.change("d", "update t set email = replace(email, '1', '2'); update sales set buyer = 2 where no = 12");
     let runs = jobs.each_ref().map(|(job, _)| case.load(job));

@@ -1,5 +1,6 @@
 //! Erased keys leave every store, and stay out.
 
+mod change_tables;
 pub mod dependants;
 pub mod loads;
 mod requests;

@@ -6,7 +6,7 @@ use super::Play;
 use super::load::{succeeded, unchanged};
 use crate::oracle::fault::{Verdict, require};
 use crate::oracle::people::{Erasure, Person, Reach};
-use crate::oracle::recipe::Method;
+use crate::oracle::recipe::{Grouping, Key, Method};
 
 impl Play<'_> {
     /// All that is expected from now on, of earlier runs' reverts too, is what it was less the person's values.
@@ -16,7 +16,8 @@ impl Play<'_> {
             return Ok(());
         }
         let request = json!({"keys": [key.values().collect::<Vec<_>>()], "columns": (reach == Reach::Email).then_some(["email"])});
-        self.desk.erase(&request).iter().try_for_each(succeeded).map_err(|fault| fault.during("erasure"))?;
+        let runs = self.desk.erase(&request);
+        runs.iter().try_for_each(succeeded).map_err(|fault| fault.during("erasure"))?;
         let erasure = Erasure { key, reach, marker: person.marker(&self.desk.name) };
         let tables = [&mut self.table, &mut self.twin_table]
             .into_iter()
@@ -30,8 +31,9 @@ impl Play<'_> {
         if self.table.versions().next().is_none() {
             self.revertible.clear();
         }
-        // A change may still be on its way to the inbox.
-        if self.recipe.method == Method::Replication { Ok(()) } else { self.leaves_no_trace() }
+        // A change may still be on its way to the inbox, and one whose key a step makes shows that only as it is loaded.
+        let is_computed = matches!(self.recipe.key, Key::Lowered | Key::Cast) || self.recipe.steps.grouping == Grouping::Aggregate;
+        if self.recipe.method == Method::Replication || self.recipe.replays() && is_computed { Ok(()) } else { self.leaves_no_trace() }
     }
 
     pub(super) fn leaves_no_trace(&self) -> Verdict {
