@@ -3,6 +3,7 @@
 mod by_hand;
 mod digests;
 mod dimension;
+mod erasure;
 mod facts;
 mod files;
 mod mysql;
@@ -82,6 +83,10 @@ enum Case {
     Undo,
     /// Reverting 1% changed
     Revert,
+    /// Erasing one key in a thousand, against a load
+    Erase,
+    /// Loads with a tenth of the keys erased
+    Erased,
     /// A first load and 1,000 changes, at the row count and at ten times that
     Scale,
     /// Five facts per row with three dated lookups, against hand-written SQL
@@ -141,6 +146,8 @@ fn main() {
             Case::FileCount => files::tenfold_files(&bench),
             Case::Undo => dimension::undo_cost(&bench),
             Case::Revert => dimension::revert(&bench),
+            Case::Erase => erasure::against_a_load(&bench),
+            Case::Erased => erasure::cost_to_loads(&bench),
             Case::Unindexed => shapes::unindexed_key(&bench),
             Case::Scale => shapes::tenfold(&bench),
             Case::Facts => facts::dated_lookups(&bench),

@@ -3,9 +3,10 @@
 use itertools::Itertools;
 
 use super::purge::{Among, Blanks, Purge};
+use crate::model::layout::Role;
 use crate::model::shape::Column;
 use crate::plan::target::Table;
-use crate::spec::{Bookkeeping, Job, Missing, Step};
+use crate::spec::{Bookkeeping, Job, Missing, Step, Strategy};
 use crate::sql::{TableName, find_name};
 
 /// One way in which a job takes from the table.
@@ -44,14 +45,15 @@ pub fn links<'a>(theirs: &'a Purge, job: &Job, ours: &'a Table, loads_it: impl F
     };
     let link = |kind, at: usize, on: Vec<(&str, &str)>, after: usize, take: Vec<(&str, &str)>| {
         let take = take.into_iter().filter_map(|(name, own)| Some((column(name)?, own))).collect_vec();
-        let is_personal =
-            |column: &Column| theirs.erases(column) && theirs.table.book(Bookkeeping::Key) != Some(column);
+
         Link {
             theirs,
             ours,
             kind,
             matched: on.into_iter().filter_map(|(name, own)| Some((column(name)?, held(at, own)))).collect(),
-            computes: take.iter().any(|(column, own)| is_personal(column) && job.computes_from(after, own).is_some()),
+            computes: take
+                .iter()
+                .any(|(column, own)| theirs.is_personal(column) && job.computes_from(after, own).is_some()),
             taken: take.into_iter().filter_map(|(column, own)| Some((column, held(after, own)?))).collect(),
         }
     };
@@ -97,6 +99,14 @@ pub fn links<'a>(theirs: &'a Purge, job: &Job, ours: &'a Table, loads_it: impl F
 impl Purge {
     fn erases(&self, column: &Column) -> bool {
         self.blanks.is_none() || self.blanked(&column.name).is_some()
+    }
+
+    /// A surrogate key tells nothing once its member is gone.
+    fn is_personal(&self, column: &Column) -> bool {
+        let known = self.table.layout.as_ref().and_then(|layout| layout.column(&column.name));
+        let is_surrogate =
+            self.table.book(Bookkeeping::Key) == Some(column) || known.is_some_and(|it| it.keys_of.is_some());
+        self.erases(column) && !is_surrogate
     }
 }
 
@@ -150,17 +160,40 @@ impl Link<'_> {
         erased.flat_map(|(theirs, ours)| self.ours.with_previous(ours, value(theirs))).collect()
     }
 
+    /// Whether a row may hold a value that it took while it was matched with another.
+    fn may_stray(&self) -> bool {
+        let role = |column: &Column| self.ours.layout.as_ref()?.column(&column.name)?.role;
+        let has_history = self.ours.is_versioned() || self.ours.spec.strategy == Strategy::Scd3;
+        let forgets = |column: &Column| has_history && !matches!(role(column), Some(Role::Key | Role::Tracked));
+        let keeps_first =
+            self.taken.iter().any(|(theirs, ours)| self.theirs.erases(theirs) && role(ours) == Some(Role::Fixed));
+        let can_move = |among: &Among| {
+            among.ours.iter().any(|column| forgets(column) || keeps_first && role(column) != Some(Role::Key))
+        };
+        self.identities().first().is_some_and(can_move)
+    }
+
+    /// The old values of `scd3`, in the rows that were matched with an erased one before their last change.
+    fn former(&self, among: &Among, blanks: &Blanks) -> Vec<(Rows, Option<Blanks>)> {
+        let earlier = |column: &Column| self.ours.with_previous(column, None).into_iter().map(|(column, _)| column);
+        let olds =
+            blanks.iter().flat_map(|(column, _)| earlier(column).skip(1)).map(|column| (column, None)).collect_vec();
+        let spellings = among.ours.iter().map(|column| earlier(column).collect_vec()).multi_cartesian_product().skip(1);
+        let purge = |ours| (Rows::Among(Among { ours, ..among.clone() }), Some(olds.clone()));
+        spellings.filter(|_| !olds.is_empty()).map(purge).collect()
+    }
+
     /// What to do to the dependant.
     pub fn purges(&self, unknown: &impl Fn(&Column) -> Option<String>) -> Vec<(Rows, Option<Blanks>)> {
         let (identities, blanks) = (self.identities(), self.blanks(unknown));
-        if !identities.is_empty() {
-            let blanks = Some(blanks).filter(|_| self.kind != Kind::Source || self.theirs.blanks.is_some());
-            let purge = |among| (Rows::Among(among), blanks.clone());
-            return identities
-                .into_iter()
-                .filter(|_| blanks.as_ref().is_none_or(|all| !all.is_empty()))
-                .map(purge)
-                .collect();
+        let mut purges = identities.first().map(|among| self.former(among, &blanks)).unwrap_or_default();
+        let (is_found, goes_whole) =
+            (!identities.is_empty(), self.kind == Kind::Source && self.theirs.blanks.is_none());
+        let blanks = Some(blanks).filter(|_| !goes_whole);
+        let identities = identities.into_iter().filter(|_| blanks.as_ref().is_none_or(|all| !all.is_empty()));
+        purges.extend(identities.map(|among| (Rows::Among(among), blanks.clone())));
+        if is_found && !self.may_stray() {
+            return purges;
         }
         // Without history, a value that only the erased rows have now may once have been another's.
         let table = &self.theirs.table;
@@ -173,7 +206,7 @@ impl Link<'_> {
             let rows = Rows::ByValue { ours: (*ours).clone(), theirs: (*theirs).clone() };
             (rows, Some(self.ours.with_previous(ours, None)))
         };
-        self.taken.iter().filter(|(theirs, _)| is_telling(theirs)).map(by_value).collect()
+        purges.into_iter().chain(self.taken.iter().filter(|(theirs, _)| is_telling(theirs)).map(by_value)).collect()
     }
 
     /// Whether the dependant may hold erased values after those.
@@ -182,10 +215,10 @@ impl Link<'_> {
             let is_constant = self.theirs.table.slice_columns().contains(theirs);
             ours.is_some() && self.theirs.erases(theirs) && !is_constant
         });
-        let takes_any = self.taken.iter().any(|(theirs, _)| self.theirs.erases(theirs));
+        let takes_any = self.taken.iter().any(|(theirs, _)| self.theirs.is_personal(theirs));
         let (is_found, goes_whole) =
             (!self.identities().is_empty(), self.kind == Kind::Source && self.theirs.blanks.is_none());
-        has_own_copy || if is_found { self.computes && !goes_whole } else { self.computes || takes_any }
+        has_own_copy || takes_any && (!is_found || self.may_stray()) || self.computes && !(is_found && goes_whole)
     }
 }
 

@@ -11,10 +11,9 @@ pub fn an_erasure_outlasts_renames_key_edits_another_table_and_another_job() {
     case.start("d", SCD2);
     erase(&case, "d", json!({"keys": [[1]], "columns": ["email"]})).succeeded();
     erase(&case, "d", json!({"keys": [["3"]]})).succeeded();
-    case.change(
-        "d",
-        "alter table t rename email to mail; alter table t rename id to no; alter table t alter no type bigint",
-    );
+    case.source
+        .exec("alter table t rename email to mail; alter table t rename id to no; alter table t alter no type bigint");
+    case.start("d", "target: {strategy: scd2, key: [no]}").quiet();
     case.change("d", "alter table t add contact text; update t set contact = mail; alter table t drop mail");
     case.warehouse.expect("select contact from d where dw_current order by no", &["~", "bob1@x"]);
     case.start("d", "target: {strategy: scd2, key: [no, city]}");

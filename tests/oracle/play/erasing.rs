@@ -32,8 +32,13 @@ impl Play<'_> {
             self.revertible.clear();
         }
         // A change may still be on its way to the inbox, and one whose key a step makes shows that only as it is loaded.
-        let is_computed = matches!(self.recipe.key, Key::Lowered | Key::Cast) || self.recipe.steps.grouping == Grouping::Aggregate;
-        if self.recipe.method == Method::Replication || self.recipe.replays() && is_computed { Ok(()) } else { self.leaves_no_trace() }
+        let is_computed =
+            matches!(self.recipe.key, Key::Lowered | Key::Cast) || self.recipe.steps.grouping == Grouping::Aggregate;
+        if self.recipe.method == Method::Replication || self.recipe.replays() && is_computed {
+            Ok(())
+        } else {
+            self.leaves_no_trace()
+        }
     }
 
     pub(super) fn leaves_no_trace(&self) -> Verdict {
