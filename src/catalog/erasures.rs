@@ -28,7 +28,7 @@ pub async fn requested_columns(conn: &mut PgConnection, run_id: i64) -> Result<O
 pub async fn enter(conn: &mut PgConnection, job: &str, target_id: i64, extent: &Extent) -> Result<i64> {
     let query = sqlx::query_scalar(
         "WITH known AS (
-             SELECT id FROM siltline.erasures WHERE job = $1 AND target_ids = array_remove(ARRAY[$2], 0) AND extent = $3
+             SELECT id FROM siltline.erasures WHERE job = $1 AND target_ids = array_remove(ARRAY[$2], 0) AND extent = $3 LIMIT 1
          ), added AS (
              INSERT INTO siltline.erasures (job, target_ids, extent)
              SELECT $1, array_remove(ARRAY[$2], 0), $3 WHERE NOT EXISTS (TABLE known)
@@ -45,6 +45,11 @@ pub async fn bind(conn: &mut PgConnection, ids: &[i64], job: &str, target_id: i6
           WHERE id = ANY ($1) AND (job IS NULL OR $3 <> ALL (target_ids))",
     );
     query.bind(ids).bind(job).bind(target_id).execute(conn).await?;
+    Ok(())
+}
+
+pub async fn restate(conn: &mut PgConnection, id: i64, extent: &Extent) -> Result<()> {
+    sqlx::query("UPDATE siltline.erasures SET extent = $2 WHERE id = $1").bind(id).bind(Json(extent)).execute(conn).await?;
     Ok(())
 }
 

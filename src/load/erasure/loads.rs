@@ -45,6 +45,13 @@ pub async fn settle(
         Captures { loader, name: &task.job_name, job: &design.job, layout: &design.fit.layout, since, is_load: true };
     let mut is_discarded = false;
     for erasure in table.own_erasures().collect_vec() {
+        let extent = erasure.extent.following(&design.fit.layout);
+        if extent != erasure.extent {
+            catalog::erasures::restate(conn, erasure.id, &extent).await?;
+        }
+        for name in erasure.extent.suspects(&design.fit.layout) {
+            progress.warn(format!("`{name}` may be an erased column under a new name, so stays empty for the erased keys"));
+        }
         let Some((_, keys)) = recaptured.iter().find(|(id, keys)| *id == erasure.id && !keys.is_empty()) else {
             continue;
         };

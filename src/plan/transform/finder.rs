@@ -9,7 +9,7 @@ use crate::plan::columns::{choice, equal, on, qualified};
 use crate::plan::run::Run;
 use crate::plan::target::Version;
 use crate::spec::{Lookup, Missing};
-use crate::sql::{Predicate, all, render};
+use crate::sql::{Predicate, all, any, render};
 
 pub struct Finder<'a> {
     pub lookup: &'a Lookup,
@@ -40,7 +40,7 @@ impl Finder<'_> {
 
     pub fn is_missing(&self) -> Predicate {
         match &self.at {
-            _ if self.imagines => self.has_null(),
+            _ if self.imagines => any![self.has_null(), self.is_erased()],
             Some(_) => "history.dw_keys IS NULL".into(),
             None => format!("{} IS NULL", self.key()).into(),
         }

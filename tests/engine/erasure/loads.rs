@@ -14,14 +14,14 @@ pub fn an_erasure_outlasts_renames_key_edits_another_table_and_another_job() {
     case.source
         .exec("alter table t rename email to mail; alter table t rename id to no; alter table t alter no type bigint");
     case.start("d", "target: {strategy: scd2, key: [no]}").quiet();
-    case.change("d", "alter table t add contact text; update t set contact = mail; alter table t drop mail");
+    case.change("d", "alter table t add contact text; update t set contact = mail; alter table t drop mail").says("`contact` may be an erased column");
     case.warehouse.expect("select contact from d where dw_current order by no", &["~", "bob1@x"]);
     case.start("d", "target: {strategy: scd2, key: [no, city]}");
     case.start("e", "renamed_from: d, target: {table: e, strategy: scd1, key: [no]}").counts("inserted: 2");
     case.delete("/v1/jobs/e").ok();
     case.start("f", "target: {table: e, strategy: scd1, key: [no]}").quiet();
     case.job("f", "source: {exclude: [no]}, target: {table: g, strategy: scd1, key: [city]}");
-    case.run("f").failed("invalid_job").says("keys were erased by (id)");
+    case.run("f").failed("invalid_job").says("keys were erased by (no)");
     ["anj", "cy@x"].iter().for_each(|text| assert_nowhere(&case.warehouse, text));
 }
 
