@@ -49,7 +49,11 @@ pub async fn bind(conn: &mut PgConnection, ids: &[i64], job: &str, target_id: i6
 }
 
 pub async fn restate(conn: &mut PgConnection, id: i64, extent: &Extent) -> Result<()> {
-    sqlx::query("UPDATE siltline.erasures SET extent = $2 WHERE id = $1").bind(id).bind(Json(extent)).execute(conn).await?;
+    sqlx::query("UPDATE siltline.erasures SET extent = $2 WHERE id = $1")
+        .bind(id)
+        .bind(Json(extent))
+        .execute(conn)
+        .await?;
     Ok(())
 }
 

@@ -106,7 +106,9 @@ impl Extent {
     pub fn following(&self, layout: &Layout) -> Self {
         let now = |at: usize| Remembered::new(&layout.columns[at].name, Some(layout));
         let key = self.key.iter().map(|column| column.place(layout).map_or_else(|| column.clone(), now)).collect();
-        let Some((erased, places)) = self.columns.as_ref().zip(self.places(layout)) else { return Self { key, ..self.clone() } };
+        let Some((erased, places)) = self.columns.as_ref().zip(self.places(layout)) else {
+            return Self { key, ..self.clone() };
+        };
         let gone = erased.iter().filter(|column| column.place(layout).is_none());
         let gone = gone.map(|column| Remembered { was_loaded: false, ..column.clone() });
         let spared = (0..layout.columns.len()).filter(|at| !places.contains(at)).map(now).collect();
@@ -116,7 +118,12 @@ impl Extent {
     /// The columns that are erased only because one of the erased has gone.
     pub fn suspects<'a>(&self, layout: &'a Layout) -> Vec<&'a str> {
         let is_named = |at: &usize| self.columns.iter().flatten().any(|column| column.place(layout) == Some(*at));
-        self.places(layout).into_iter().flatten().filter(|at| !is_named(at)).map(|at| &*layout.columns[at].name).collect()
+        self.places(layout)
+            .into_iter()
+            .flatten()
+            .filter(|at| !is_named(at))
+            .map(|at| &*layout.columns[at].name)
+            .collect()
     }
 
     /// The places of the erased columns. Once one has gone, any newer column may be it under another name.

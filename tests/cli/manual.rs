@@ -28,6 +28,7 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/cli.md", &["sh"]),
     // The YAML is in `engine::cookbook`.
     ("docs/cookbook.md", &["sh", "yaml"]),
+    ("docs/erasure.md", &["sh"]),
     ("docs/files.md", &["yaml"]),
     ("docs/jobs.md", &["yaml"]),
     ("docs/migrating.md", &["sh", "yaml"]),
@@ -271,6 +272,17 @@ fn the_api_page() {
     let rig = rig();
     follow("docs/api.md", &rig).says(r#""status":"succeeded""#).says("Porto");
     rig.same(CUSTOMERS, "table customers");
+}
+
+#[test]
+fn the_erasure_page() {
+    let rig = rig();
+    rig.job("customers", "source: {table: customers}, target: {table: customers, strategy: scd2, key: [id]}");
+    rig.run("customers").succeeded();
+    follow("docs/erasure.md", &rig);
+    rig.warehouse.expect("select id, name, city from customers", &["7|Ada|~"]);
+    rig.run("customers").succeeded();
+    rig.warehouse.expect("select id, name, city from customers order by id", &["7|Ada|~", "8|Bo|Ghent"]);
 }
 
 #[test]

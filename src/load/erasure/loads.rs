@@ -50,7 +50,8 @@ pub async fn settle(
             catalog::erasures::restate(conn, erasure.id, &extent).await?;
         }
         for name in erasure.extent.suspects(&design.fit.layout) {
-            progress.warn(format!("`{name}` may be an erased column under a new name, so stays empty for the erased keys"));
+            progress
+                .warn(format!("`{name}` may be an erased column under a new name, so stays empty for the erased keys"));
         }
         let Some((_, keys)) = recaptured.iter().find(|(id, keys)| *id == erasure.id && !keys.is_empty()) else {
             continue;

@@ -88,9 +88,11 @@ impl Subject {
             let is_loaded = layout.is_none_or(|layout| layout.column(&column.name).is_some());
             is_loaded && columns.is_some_and(|erased| !erased.contains(column))
         };
-        let extent = Extent { key: table.key.iter().map(remembered).collect(),
+        let extent = Extent {
+            key: table.key.iter().map(remembered).collect(),
             columns: columns.map(|columns| columns.iter().copied().map(remembered).collect()),
-            spared: table.shape.columns.iter().filter(is_spared).map(remembered).collect(), };
+            spared: table.shape.columns.iter().filter(is_spared).map(remembered).collect(),
+        };
         layout.map_or_else(|| extent.clone(), |layout| extent.following(layout))
     }
 }

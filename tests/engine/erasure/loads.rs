@@ -14,7 +14,8 @@ pub fn an_erasure_outlasts_renames_key_edits_another_table_and_another_job() {
     case.source
         .exec("alter table t rename email to mail; alter table t rename id to no; alter table t alter no type bigint");
     case.start("d", "target: {strategy: scd2, key: [no]}").quiet();
-    case.change("d", "alter table t add contact text; update t set contact = mail; alter table t drop mail").says("`contact` may be an erased column");
+    case.change("d", "alter table t add contact text; update t set contact = mail; alter table t drop mail")
+        .says("`contact` may be an erased column");
     case.warehouse.expect("select contact from d where dw_current order by no", &["~", "bob1@x"]);
     case.start("d", "target: {strategy: scd2, key: [no, city]}");
     case.start("e", "renamed_from: d, target: {table: e, strategy: scd1, key: [no]}").counts("inserted: 2");
