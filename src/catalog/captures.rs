@@ -88,14 +88,24 @@ pub struct Subject {
     /// Those of each reader.
     #[sqlx(json)]
     pub wants: Vec<Wants>,
+    /// How many of its layouts no longer mean what they did.
+    pub amendments: i64,
 }
 
 pub async fn of_stream(conn: &mut PgConnection, stream_id: i32) -> Result<Vec<Subject>> {
     let query = sqlx::query_as(
-        "SELECT id, relation, to_jsonb(ARRAY(SELECT wants FROM siltline.capture_readers WHERE capture_id = id)) AS wants
+        "SELECT id, relation, to_jsonb(ARRAY(SELECT wants FROM siltline.capture_readers WHERE capture_id = id)) AS wants,
+                (SELECT count(*) FROM siltline.inbox_layouts
+                  WHERE capture_id = captures.id AND columns ->> 'is_amended' = 'true') AS amendments
            FROM siltline.captures WHERE stream_id = $1",
     );
     Ok(query.bind(stream_id).fetch_all(conn).await?)
+}
+
+/// Those of each reader of a capture.
+pub async fn wants(db: impl PgExecutor<'_>, id: i32) -> Result<Vec<Wants>> {
+    let query = sqlx::query_scalar("SELECT wants FROM siltline.capture_readers WHERE capture_id = $1");
+    Ok(query.bind(id).fetch_all(db).await?.into_iter().map(|Json(wants)| wants).collect())
 }
 
 /// Notes that all of a stream's captures lack changes before `position`.

@@ -43,6 +43,62 @@ pub async fn layouts(db: impl PgExecutor<'_>, capture_id: i32) -> Result<Vec<(i6
     Ok(query.bind(capture_id).fetch_all(db).await?.into_iter().map(|(id, Json(layout))| (id, layout)).collect())
 }
 
+pub async fn lock_layout(conn: &mut PgConnection, capture_id: i32, id: i64) -> Result<Layout> {
+    let query =
+        sqlx::query_scalar("SELECT columns FROM siltline.inbox_layouts WHERE (capture_id, id) = ($1, $2) FOR UPDATE");
+    let Json(layout) = query.bind(capture_id).bind(id).fetch_one(conn).await?;
+    Ok(layout)
+}
+
+pub async fn amend_layout(conn: &mut PgConnection, capture_id: i32, id: i64, layout: &Layout) -> Result<()> {
+    let query = sqlx::query("UPDATE siltline.inbox_layouts SET columns = $3::json WHERE (capture_id, id) = ($1, $2)");
+    query.bind(capture_id).bind(id).bind(json(layout)).execute(conn).await?;
+    Ok(())
+}
+
+/// An image's position and ordinal, and one of its values.
+pub type Cell = (i64, i64, Option<String>);
+
+/// The values in `slot` of a layout's next images.
+pub async fn cells(
+    conn: &mut PgConnection,
+    (capture_id, layout_id): (i32, i64),
+    slot: usize,
+    (position, ordinal): (i64, i64),
+    limit: i64,
+) -> Result<Vec<Cell>> {
+    let query = sqlx::query_as(
+        "SELECT position, ordinal, image[$3] FROM siltline.inbox
+          WHERE capture_id = $1 AND layout_id = $2 AND (capture_id, position, ordinal) > ($1, $4, $5)
+          ORDER BY capture_id, position, ordinal LIMIT $6",
+    );
+    let query = query.bind(capture_id).bind(layout_id).bind(slot as i32).bind(position).bind(ordinal);
+    Ok(query.bind(limit).fetch_all(conn).await?)
+}
+
+/// Puts `hashes` in the new slot `to`, with the flags of the slot `from`, which is then emptied if it `blanks`.
+pub async fn mask_cells(
+    conn: &mut PgConnection,
+    capture_id: i32,
+    (from, blanks): (usize, bool),
+    to: Option<usize>,
+    hashes: Vec<Cell>,
+) -> Result<()> {
+    let query = sqlx::query(
+        "UPDATE siltline.inbox
+            SET image = image[:$2 - 1] || CASE WHEN $3 THEN NULL ELSE image[$2] END || image[$2 + 1:]
+                        || CASE WHEN $4 IS NOT NULL THEN ARRAY[hash] END,
+                unsent = CASE WHEN $2 = ANY (unsent) AND $4 IS NOT NULL THEN unsent || $4 ELSE unsent END,
+                flawed = CASE WHEN $2 = ANY (flawed) AND $4 IS NOT NULL THEN flawed || $4 ELSE flawed END
+           FROM unnest($5::bigint[], $6::bigint[], $7::text[]) AS masked (position, ordinal, hash)
+          WHERE (capture_id, inbox.position, inbox.ordinal) = ($1, masked.position, masked.ordinal)",
+    );
+    let (positions, ordinals, hashes): (Vec<_>, Vec<_>, Vec<_>) = hashes.into_iter().collect();
+    let query = query.bind(capture_id).bind(from as i16).bind(blanks).bind(to.map(|to| to as i16));
+    query.bind(positions).bind(ordinals).bind(hashes).execute(conn).await?;
+    Ok(())
+}
+
 /// That a row of the inbox is of this capture, and in this range of positions.
 pub fn within(capture_id: i32, range: &Range<i64>) -> String {
     format!("capture_id = {capture_id} AND position >= {} AND position < {}", range.start, range.end)

@@ -11,6 +11,7 @@ pub mod jobs;
 pub mod journal;
 pub mod ledger;
 pub mod looks;
+pub mod masking;
 pub mod origins;
 pub mod pending;
 pub mod queue;

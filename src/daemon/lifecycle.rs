@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use axum::Router;
 use axum::serve::ListenerExt;
+use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -18,6 +19,7 @@ use super::warehouse::{follow, reach};
 use super::worker::Worker;
 use crate::catalog;
 use crate::load::Loader;
+use crate::model::mask::MaskKey;
 use crate::service::crew::Crew;
 use crate::service::metrics::Metrics;
 use crate::service::notify::AllowedHosts;
@@ -64,6 +66,7 @@ impl Daemon {
                 warehouse.clone(),
                 loader_pool.clone(),
                 Reach { secrets_dir: settings.secrets_dir.clone(), file_roots: settings.file_roots.clone() },
+                settings.mask_key.as_ref().and_then(|key| MaskKey::new(key.expose_secret())),
                 settings.keep_undo.duration(),
                 settings.short_cuts,
             ),

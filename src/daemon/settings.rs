@@ -7,7 +7,7 @@ use secrecy::SecretString;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::model::short_cuts::ShortCuts;
-use crate::spec::Period;
+use crate::spec::{MASK_KEY, Period};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -40,6 +40,9 @@ pub struct Settings {
     /// The key that signs webhooks
     #[arg(long, env = "SILTLINE_WEBHOOK_SECRET", value_name = "SECRET", hide_env_values = true)]
     pub webhook_secret: Option<SecretString>,
+    /// The key under which `source.mask` hashes values. All daemons of a warehouse need the same
+    #[arg(long, env = MASK_KEY, value_name = "SECRET", hide_env_values = true)]
+    pub mask_key: Option<SecretString>,
     /// How the log is written to standard error
     #[arg(long, env = "SILTLINE_LOG_FORMAT", default_value = "json", value_name = "FORMAT")]
     pub log_format: LogFormat,

@@ -64,7 +64,11 @@ pub async fn gather(conn: &mut PgConnection, prepared: &Prepared, stance: Stance
         news.seen.turns.insert(head.id, (head.turn - i64::from(is_unsure)).max(0));
     }
     let last = prepared.state.checkpoint.as_ref().map(|last| &last.seen);
-    for reference in plan::references(&prepared.design, &prepared.unit)? {
+    for mut reference in plan::references(&prepared.design, &prepared.unit)? {
+        // The journal is the source's own, and has its values as they are.
+        if let Reaction::Upstream(by) = &mut reference.reaction {
+            by.iter_mut().for_each(|column| *column = prepared.design.masks.unmasked(column));
+        }
         let head = prepared.heads.iter().find(|head| head.is(reference.table()));
         let (name, compared) = (format!("{} {}", reference.field, reference.table()), compared(&reference, head));
         let mut sighting = Sighting { storage: reference.shape.storage.clone(), digest: None };

@@ -150,7 +150,10 @@ fn costs(Outlook { statements, prepared, doubt, reads_everything }: &Outlook) ->
         false => vec![Cost::new(CREATES_TABLE, prepared.found.name.to_string())],
     };
     let loss = prepared.state.checkpoint.as_ref().and_then(|last| loss(last, &prepared.design.job));
-    ddl.into_iter().chain(captures).chain(reads).chain(loss).collect()
+    let rewrites = fit.rewrites.iter().map(|rewrite| {
+        Cost::new("masks a column", format!("every stored value of `{}` is rewritten, for good", rewrite.now.name))
+    });
+    ddl.into_iter().chain(rewrites).chain(captures).chain(reads).chain(loss).collect()
 }
 
 fn loss(last: &Checkpoint, job: &Job) -> Option<Cost> {

@@ -6,10 +6,11 @@ use std::time::Duration;
 use sqlx::postgres::{PgConnection, PgPool};
 
 use crate::error::{Code, Error, Result};
+use crate::model::mask::MaskKey;
 use crate::model::short_cuts::ShortCuts;
 use crate::source::files::Folder;
 use crate::source::{Database, Extractor, Reach, Sources};
-use crate::spec::{Connection, WAREHOUSE};
+use crate::spec::{Connection, MASK_KEY, WAREHOUSE};
 use crate::sql::literal;
 use crate::wire::postgres::Endpoint;
 use crate::wire::turns::{Turn, Turns};
@@ -30,10 +31,29 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(warehouse: Endpoint, pool: PgPool, reach: Reach, keep_undo: Duration, short_cuts: ShortCuts) -> Self {
+    pub fn new(
+        warehouse: Endpoint,
+        pool: PgPool,
+        reach: Reach,
+        mask_key: Option<MaskKey>,
+        keep_undo: Duration,
+        short_cuts: ShortCuts,
+    ) -> Self {
         let turns = Turns::new(QUESTIONS_AT_ONCE, Code::WarehouseUnavailable);
-        let sources = Sources::new(warehouse.clone(), pool.clone(), reach);
+        let sources = Sources::new(warehouse.clone(), pool.clone(), reach, mask_key);
         Self { sources, warehouse, pool, turns, keep_undo, short_cuts }
+    }
+
+    pub(super) fn mask_key(&self) -> Result<&MaskKey> {
+        self.sources.mask_key.as_ref().ok_or_else(|| {
+            Error::invalid_job("source.mask", format!("{MASK_KEY} is not set in the daemon's environment"))
+                .hint("Set it where `siltline serve` runs, to the same key for every daemon.")
+        })
+    }
+
+    /// What a masked column holds for `text`, which is a value as PostgreSQL casts it to `text`.
+    pub fn masked(&self, text: &str) -> Result<String> {
+        Ok(self.mask_key()?.hash(text.as_bytes()))
     }
 
     /// A warehouse connection for loads. It may serve one run after another, but not after an error or a dropped run.

@@ -97,8 +97,9 @@ impl Loader {
         let transaction = warehouse::begin(conn, job.extract.zone(), APPLICATION).await?;
         let prepared = prepare::prepare(conn, (name, job), &shapes, self.short_cuts, false).await?;
         let (request, progress) = (RunRequest { dry_run: true, ..RunRequest::default() }, Progress::default());
-        let resumption =
+        let mut resumption =
             Resumption::new(conn, name, &prepared, &request, (&transaction, APPLICATION), Some(&progress)).await?;
+        resumption.overlook_rejects();
         // These bring no row again that a load has seen.
         let is_exact = job.extract.method.captures() || job.extract.cleanup == Some(Cleanup::Delete);
         if is_exact || catalog::looks::is_reverted(&mut *conn, name).await? {
@@ -110,8 +111,7 @@ impl Loader {
                 parcel.is_none_or(|parcel| parcel.has_news || !resumption.news.is_quiet(last))
             }
             Some(checkpoint) if !resumption.reads_all() && checkpoint.seen == resumption.news.seen => {
-                // A reject is news once its row changes.
-                match source.read(Request { pending: &[], may_lag: true, ..resumption.request() }, &progress).await? {
+                match source.read(Request { may_lag: true, ..resumption.request() }, &progress).await? {
                     None => true,
                     Some(reading) if reading.batch.complete || reading.batch.images.is_some() => true,
                     // A window's rows are due when it closes.

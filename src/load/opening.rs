@@ -9,8 +9,8 @@ use crate::error::{Code, Error, Result};
 use crate::model::checkpoint::Definition;
 use crate::model::position::Position;
 use crate::model::task::RunRequest;
-use crate::source::Extractor;
 use crate::source::files::{Errand, Files};
+use crate::source::{Extractor, Masked, discreet};
 use crate::spec::{Connection, Named};
 use crate::warehouse::{self, survey};
 
@@ -52,6 +52,21 @@ impl Loader {
 
     /// The connection need not be saved. `None` is the warehouse itself.
     pub(super) async fn open_by(
+        &self,
+        connection: Option<&Connection>,
+        conn: &mut PgConnection,
+        job: Named<'_>,
+        run: Option<&RunRequest>,
+    ) -> Result<Opening> {
+        if job.1.source.mask.is_empty() {
+            return self.open_clear(connection, conn, job, run).await;
+        }
+        let key = self.mask_key()?.clone();
+        let Opening { source, premise } = self.open_clear(connection, conn, job, run).await.map_err(discreet)?;
+        Ok(Opening { source: Box::new(Masked::new(source, key)), premise })
+    }
+
+    async fn open_clear(
         &self,
         connection: Option<&Connection>,
         conn: &mut PgConnection,

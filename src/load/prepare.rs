@@ -3,24 +3,26 @@
 use itertools::Itertools;
 use sqlx::PgConnection;
 
+use super::masks::{self, Resolved};
 use crate::catalog::{self, journal::Head, targets::TargetState};
 use crate::error::{Code, Error, Result};
 use crate::introspect;
 use crate::model::batch::{GONE, ROW_ID, SEEN_AT, SEQUENCE, VERDICT};
 use crate::model::checkpoint::Definition;
 use crate::model::layout::{Layout, SourceId};
+use crate::model::mask::MaskKey;
 use crate::model::shape::{Column, Shape};
 use crate::model::short_cuts::ShortCuts;
 use crate::model::store::Store;
 use crate::model::unit::ReadUnit;
-use crate::plan::target::{Fit, Found, Table};
+use crate::plan::target::{Fit, Found, Origin, Table};
 use crate::plan::transform::{Context, Dimension};
 use crate::plan::{self, Design, Lineage, Output};
 use crate::source::Extractor;
 use crate::spec::{Bookkeeping, Cleanup, Job, Method, Missing, Relation, Rows, Slice, Step};
 use crate::sql::{TableName, cut_name, find_name};
 use crate::warehouse::lock::{self, Intent};
-use crate::warehouse::{probe, slices, survey};
+use crate::warehouse::{self, probe, slices, survey};
 
 pub struct Prepared {
     pub design: Design,
@@ -35,12 +37,15 @@ pub struct Prepared {
     pub starts_afresh: bool,
     /// See `Checkpoint::warehouse_uptime`.
     pub warehouse_uptime: Option<String>,
+    /// The source's columns that the last run did not mask.
+    pub newly_masked: Vec<String>,
 }
 
 /// What a job reads, as its source describes it.
 pub struct Shapes {
     source: Shape,
     log: Option<Shape>,
+    pub mask_key: Option<MaskKey>,
 }
 
 pub async fn describe(extractor: &mut dyn Extractor, job: &Job) -> Result<Shapes> {
@@ -49,7 +54,7 @@ pub async fn describe(extractor: &mut dyn Extractor, job: &Job) -> Result<Shapes
         Method::LogTable(log) => Some(extractor.describe(Relation::Log(log.table)).await?),
         _ => None,
     };
-    Ok(Shapes { source, log })
+    Ok(Shapes { source, log, mask_key: extractor.mask_key().cloned() })
 }
 
 /// Locks what a run of `job` takes keys from, and its target with these intents.
@@ -70,7 +75,7 @@ pub async fn lock(conn: &mut PgConnection, job: &Job, intents: &[Intent]) -> Res
 pub async fn prepare(
     conn: &mut PgConnection,
     (name, job): (&str, &Job),
-    Shapes { source, log }: &Shapes,
+    Shapes { source, log, mask_key }: &Shapes,
     short_cuts: ShortCuts,
     writes: bool,
 ) -> Result<Prepared> {
@@ -83,9 +88,14 @@ pub async fn prepare(
     let edited = last.is_none_or(|last| definition.edited_since(last.definition.as_ref()).is_some());
     let excluded = Layout::exclusions(found.layout.as_ref(), &job.source.exclude, source);
     let mut job = found.layout.as_ref().map_or_else(|| job.clone(), |layout| layout.follow_source(job, source));
+    let starts_afresh = starts_afresh(&found, &state);
+    let fingerprint = mask_key.as_ref().map(MaskKey::fingerprint);
+    let resolved = masks::resolve(&job, (source, fingerprint), found.layout.as_ref(), !starts_afresh)?;
+    let source = &resolved.masks.masked_shape(source);
 
-    let mut context = Context::default();
-    for column in read_columns(&job, source)? {
+    let (mut context, read) = (Context::default(), read_columns(&job, source)?);
+    resolved.refuse_lifted(&read)?;
+    for column in read {
         let landing = survey::landing_type(conn, &column).await?;
         context.read.push((column, landing));
     }
@@ -114,7 +124,16 @@ pub async fn prepare(
             .hint(format!("Exclude `{now}` too, or take `{was}` out of `source.exclude`.")));
         }
     }
-    let fit = Fit::new(&job, &outputs, &found, (SourceId::of(source), excluded), edited)?;
+    let Resolved { masks, traced: traced_masks, new: newly_masked, .. } = resolved;
+    let origin = Origin { source: SourceId::of(source), excluded, masks, traced_masks, newly_masked };
+    let fit = Fit::new(&job, &outputs, &found, &origin, edited)?;
+    let Origin { masks, newly_masked, .. } = origin;
+    if !fit.rewrites.is_empty() {
+        warehouse::execute(conn, &plan::masking::create_hashes()).await?;
+    }
+    if let Some(last) = state.checkpoint.as_mut().filter(|_| !(newly_masked.is_empty() && fit.rewrites.is_empty())) {
+        (last.void, last.indexed_by) = (Some("a column was masked".to_owned()), None);
+    }
     if let Some((last, name)) = state.checkpoint.as_mut().zip(fit.swapped.as_ref()) {
         last.void = Some(format!("the source's column `{name}` was swapped for another"));
     }
@@ -126,7 +145,6 @@ pub async fn prepare(
         refuse_overlap(conn, name, &found.name).await?;
     }
 
-    let starts_afresh = starts_afresh(&found, &state);
     let may_have_events = (edited || job.source.rows == Rows::Events) && !starts_afresh;
     let design = Design {
         events: if may_have_events { introspect::table(conn, &Store::Events.table(found.id)).await? } else { None },
@@ -138,12 +156,14 @@ pub async fn prepare(
         target_rows: found.rows,
         sequence: found.sequence.clone(),
         job,
+        masks,
         context,
         outputs,
         fit,
         short_cuts,
         is_new_to_target,
     };
+    masks::check(conn, name, &design, &found, &newly_masked).await?;
     let deletes_log = design.job.extract.cleanup == Some(Cleanup::Delete);
     let warehouse_uptime = if deletes_log { Some(survey::uptime(conn).await?) } else { None };
     Ok(Prepared {
@@ -155,6 +175,7 @@ pub async fn prepare(
         heads,
         starts_afresh,
         warehouse_uptime,
+        newly_masked,
     })
 }
 

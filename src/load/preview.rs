@@ -12,6 +12,7 @@ use crate::catalog;
 use crate::error::Result;
 use crate::model::report::Statement;
 use crate::model::task::RunRequest;
+use crate::plan::masking::Masking;
 use crate::plan::{self, Action, Design, Effect, Members, Plan, Run};
 use crate::source::{Extractor, Format, Reading, Request};
 use crate::spec::{Job, Named};
@@ -79,6 +80,7 @@ impl Preview<'_> {
         let (reading, read) = self.source.outline(request, self.explain).await?;
         let plan = self.plan(design, request, &reading)?;
         let mut statements = due.iter().map(Action::statement).collect_vec();
+        statements.extend(Masking::of_rows(design, &prepared.found).updates.iter().map(Action::statement));
         statements.extend(self.statements(&setting, plan.actions().collect(), read).await?);
         let reads_everything = reading.batch.complete;
         if design.target_rows > 0 {

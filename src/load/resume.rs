@@ -9,7 +9,7 @@ use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::model::checkpoint::Checkpoint;
 use crate::model::report::Progress;
-use crate::model::shape::Column;
+use crate::model::shape::{Column, Shape};
 use crate::model::task::{Mode, RunRequest};
 use crate::model::unit::{Pending, UnitKind};
 use crate::plan::target::Field;
@@ -17,6 +17,7 @@ use crate::source::{Purged, Request};
 use crate::spec::{HistoryFidelity, MethodName, OnDelete, Rows, Strategy};
 
 const UNFILLED: &str = "a column has to be filled";
+const MASKED_REJECTS: &str = "rows that were rejected cannot be picked out in the source by a masked column";
 
 /// What a run asks of its source.
 pub struct Resumption<'a> {
@@ -25,6 +26,8 @@ pub struct Resumption<'a> {
     reader: String,
     own_transaction: (&'a str, &'a str),
     warehouse_version: u32,
+    /// As the source has them, before any mask.
+    shape: Shape,
     columns: Vec<Column>,
     key: Vec<String>,
     pending: Vec<Pending>,
@@ -47,7 +50,8 @@ impl<'a> Resumption<'a> {
         progress: Option<&Progress>,
     ) -> Result<Self> {
         let (design, reader) = (&prepared.design, catalog::jobs::reader(&mut *conn, name).await?);
-        let (columns, key, doubt) = (design.read(), design.source_key(), doubt(prepared));
+        let columns = design.read().iter().map(|column| design.masks.unmasked(column)).collect();
+        let (shape, key, doubt) = (design.masks.unmasked_shape(&design.source), design.source_key(), doubt(prepared));
         let (warehouse_version, pending) = (conn.server_version_num().unwrap_or_default(), Vec::new());
         let mut resumption = Self {
             prepared,
@@ -55,6 +59,7 @@ impl<'a> Resumption<'a> {
             reader,
             own_transaction,
             warehouse_version,
+            shape,
             columns,
             key,
             pending,
@@ -90,8 +95,27 @@ impl<'a> Resumption<'a> {
                         Some("the rows that were rejected could not be picked out in the source".to_owned())
                 }
             }
+            resumption.heed_masks();
         }
         Ok(resumption)
+    }
+
+    /// The source cannot be asked for rows by the hashes of their values.
+    fn heed_masks(&mut self) {
+        let (masks, unit) = (&self.prepared.design.masks, &self.prepared.unit);
+        let mut revisited = self.news.revisits.iter().flat_map(|revisit| &revisit.columns);
+        let is_by_unit = self.pending.iter().any(|pending| matches!(pending, Pending::Unit(_)));
+        if is_by_unit && masks.covers_any(&unit.by) {
+            self.doubt = Some(MASKED_REJECTS.to_owned());
+        } else if revisited.any(|column| masks.covers(&column.name)) {
+            self.doubt = Some("a table that the steps match by a masked column has changed".to_owned());
+        }
+    }
+
+    /// For a look, to which a reject is news only once its row changes.
+    pub fn overlook_rejects(&mut self) {
+        self.doubt.take_if(|doubt| doubt == MASKED_REJECTS);
+        self.pending.clear();
     }
 
     /// Files cannot be asked for some rows. If another table's change bears on any, all are read again.
@@ -162,8 +186,9 @@ impl<'a> Resumption<'a> {
             reader: &self.reader,
             source: &job.source,
             extract: &job.extract,
-            shape: &design.source,
+            shape: &self.shape,
             columns: &self.columns,
+            masks: &design.masks,
             unit: &self.prepared.unit,
             pending: if everything { &[] } else { &self.pending },
             revisits: if everything { &[] } else { &self.news.revisits },

@@ -119,7 +119,7 @@ impl Holder<'_> {
             return Ok(!self.retire(&record).await?);
         }
         let Some(mut stream) = self.open(&record).await? else { return Ok(true) };
-        let mut intake = Intake::new(&record);
+        let mut intake = Intake::new(&record, self.loader.sources.mask_key.clone());
         intake.serve(record.revision, subjects);
         let followed = self.follow(&mut *stream, &mut intake, record).await;
         timeout(HEARTBEAT, stream.close()).await.ok();

@@ -5,6 +5,7 @@ use sqlx::PgConnection;
 use super::course::Course;
 use super::prepare::{self, Prepared, Shapes};
 use super::record::{application, record};
+use super::rewrite::Rewriter;
 use crate::catalog::{self, targets::TargetState};
 use crate::error::Result;
 use crate::model::recipe::Recipe;
@@ -48,10 +49,21 @@ impl<'a> Transaction<'a> {
                 course.scratch.clear(conn).await?;
             }
             ddl::check_widenings(conn, design, found).await?;
-            if due.is_empty() || !writes {
+            let rewriter = Rewriter::new(&task.job_name, &prepared, source.mask_key.as_ref(), self.progress);
+            let is_fit = due.is_empty() && design.fit.rewrites.is_empty();
+            match rewriter {
+                Some(rewriter) if !writes => rewriter.rehearse(conn).await?,
+                // With nothing to alter, the load's own layout notes that this is done.
+                Some(rewriter) if is_fit => {
+                    let masking = rewriter.begin(conn).await?;
+                    rewriter.finish(conn, &masking).await?;
+                }
+                _ if is_fit || !writes => {}
+                rewriter => self.alter(conn, &prepared, &due, rewriter).await?,
+            }
+            if is_fit || !writes {
                 return Ok(prepared);
             }
-            self.alter(conn, &prepared, &due).await?;
             if course.is_first() && !course.is_trial() {
                 warehouse::execute(conn, "COMMIT").await?;
                 self.id = None;
@@ -84,17 +96,30 @@ impl<'a> Transaction<'a> {
         Ok(id)
     }
 
-    async fn alter(&self, conn: &mut PgConnection, prepared: &Prepared, due: &[Action]) -> Result<()> {
+    async fn alter(
+        &self,
+        conn: &mut PgConnection,
+        prepared: &Prepared,
+        due: &[Action],
+        rewriter: Option<Rewriter<'_>>,
+    ) -> Result<()> {
         let Prepared { design, found, state, .. } = prepared;
         if !found.schema_exists {
             // Two jobs that create one schema at once would otherwise collide.
             warehouse::execute(conn, "SELECT pg_advisory_xact_lock(hashtext('siltline'), hashtext('schema'))").await?;
         }
+        let masking = match &rewriter {
+            Some(rewriter) => Some(rewriter.begin(conn).await?),
+            None => None,
+        };
         warehouse::execute(conn, ddl::PATIENCE).await?;
         for action in due {
             let executed =
                 record(self.progress, action, async { warehouse::execute(conn, &action.sql).await.map(|_| None) });
             executed.await.map_err(|cause| ddl::refusal(cause, &found.name))?;
+        }
+        if let Some((rewriter, masking)) = rewriter.zip(masking) {
+            rewriter.finish(conn, &masking).await?;
         }
         if found.shape.is_some() {
             // The layout notes which columns are still to be filled, in case the load fails.

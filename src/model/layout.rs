@@ -24,6 +24,12 @@ pub struct Layout {
     /// Columns that the source once had, which the job may go on naming.
     pub dropped: Vec<String>,
     pub excluded: Vec<Exclusion>,
+    /// The source's columns that are masked, or were while the target got its rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<Exclusion>,
+    /// The fingerprint of the key that they were hashed under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask_key: Option<String>,
     /// For a job that reads events: how the remembered ones got their keys and dates.
     pub dating: Option<Dating>,
 }
@@ -55,6 +61,9 @@ pub struct KnownColumn {
     pub role: Option<Role>,
     /// The run that last filled it.
     pub filled_by: Option<i64>,
+    /// The target holds the hashes of the source's values.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_masked: bool,
 }
 
 /// What a change in a column means.
@@ -68,7 +77,7 @@ pub enum Role {
     Carried,
 }
 
-/// The column that a name in `source.exclude` means, which stays out under any other name.
+/// The column that a name in `source.exclude` or `source.mask` means, which stays out or masked under any other name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exclusion {
     pub given: String,
@@ -133,11 +142,32 @@ impl Layout {
 
     /// The columns of `source` that `names` mean now, or have meant before.
     pub fn exclusions(earlier: Option<&Self>, names: &[String], source: &Shape) -> Vec<Exclusion> {
+        Self::trace(earlier, |layout| &layout.excluded, names, source)
+    }
+
+    /// The same for the names in `source.mask`.
+    pub fn masks(earlier: Option<&Self>, names: &[String], source: &Shape) -> Vec<Exclusion> {
+        Self::trace(earlier, |layout| &layout.masks, names, source)
+    }
+
+    /// The places in the key of its masked columns, each with the fingerprint that it was hashed under.
+    pub fn masked_key(&self) -> Vec<(usize, Option<&str>)> {
+        let is_masked =
+            |name: &String| find_name(name, &self.columns, |known| &known.name).is_some_and(|it| it.is_masked);
+        self.key.iter().flatten().positions(is_masked).map(|place| (place, self.mask_key.as_deref())).collect()
+    }
+
+    fn trace(
+        earlier: Option<&Self>,
+        past: fn(&Self) -> &[Exclusion],
+        names: &[String],
+        source: &Shape,
+    ) -> Vec<Exclusion> {
         let named = |name: &str| find_name(name, &source.columns, |column| &column.name);
         let mut found = names.iter().filter_map(|given| Some((given, named(given)?))).collect_vec();
         let mut absent = Vec::new();
         if let Some(layout) = earlier {
-            for was in layout.excluded.iter().filter(|was| names.contains(&was.given)) {
+            for was in past(layout).iter().filter(|was| names.contains(&was.given)) {
                 match layout.numbered(was.number, source, &source.columns).or_else(|| named(&was.name)) {
                     Some(column) => found.push((&was.given, column)),
                     // A table that is being rebuilt may lack it for a while.

@@ -8,6 +8,7 @@ pub mod files;
 pub mod inbox;
 pub mod journal;
 pub mod layout;
+pub mod mask;
 pub mod occupancy;
 pub mod position;
 pub mod recipe;

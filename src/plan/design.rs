@@ -7,6 +7,7 @@ use super::output::Output;
 use super::target::{Field, Fit, Sequence, create, indexes};
 use super::transform::Context;
 use crate::error::{Error, Result};
+use crate::model::mask::Masks;
 use crate::model::shape::{Column, Shape};
 use crate::model::short_cuts::ShortCuts;
 use crate::spec::{Job, Rows, Step, Strategy};
@@ -15,7 +16,9 @@ use crate::spec::{Job, Rows, Step, Strategy};
 pub struct Design {
     /// With renamed columns under their names of today.
     pub job: Job,
+    /// With its masked columns as they arrive.
     pub source: Shape,
+    pub masks: Masks,
     /// The application's log, under `log_table`.
     pub log: Option<Shape>,
     pub context: Context,
@@ -118,6 +121,9 @@ impl Design {
         let table = &self.fit.table;
         self.short_cuts.pay_for(self.target_rows)
             && self.fit.alterations.is_empty()
+            && self.fit.rewrites.is_empty()
+            // The source would sort by the clear values.
+            && !self.masks.covers_any(&self.source_key())
             && !self.fit.is_rekeying()
             && !table.fields.iter().any(Field::is_newly_overwritten)
             && table.spec.strategy != Strategy::Replace

@@ -19,6 +19,7 @@ pub mod journal;
 pub mod landing;
 mod load;
 mod log_key;
+pub mod masking;
 mod output;
 mod phases;
 mod rekey;

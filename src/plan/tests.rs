@@ -84,9 +84,10 @@ fn design(source: &str, job: &str, rows: i64) -> Design {
         has_negative_keys: false,
         spellings: HashMap::new(),
     };
-    let fit = Fit::new(&job, &outputs, &found, Default::default(), false).unwrap();
+    let fit = Fit::new(&job, &outputs, &found, &Default::default(), false).unwrap();
     Design {
         log: None,
+        masks: Default::default(),
         fit: if rows > 0 { fit.created() } else { fit },
         job,
         source,

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::model::batch::Batch;
 use crate::model::files::LedgerChanges;
 use crate::model::journal::Revisit;
+use crate::model::mask::{MaskKey, Masks};
 use crate::model::position::SourceMark;
 use crate::model::report::{Progress, Statement};
 use crate::model::shape::{Column, Shape};
@@ -23,6 +24,11 @@ use crate::spec::{Extract, Relation, Source};
 pub trait Extractor: Send {
     /// A missing table, or a query that does not compile, is `invalid_job`.
     async fn describe(&mut self, relation: Relation<'_>) -> Result<Shape>;
+
+    /// The key by which its rows are masked, if they are.
+    fn mask_key(&self) -> Option<&MaskKey> {
+        None
+    }
 
     /// How many batches the run has yet to take. Each is described, read and loaded before the next.
     fn batches(&self) -> usize {
@@ -81,6 +87,8 @@ pub struct Request<'a> {
     pub shape: &'a Shape,
     /// The columns to send, each in its `wire_type`.
     pub columns: &'a [Column],
+    /// Those that reach the warehouse as hashes, so that no value from there can name one of their rows.
+    pub masks: &'a Masks,
     pub unit: &'a ReadUnit,
     /// What to read again, whatever the position says.
     pub pending: &'a [Pending],

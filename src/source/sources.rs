@@ -15,6 +15,7 @@ use super::idle::Idle;
 use super::log::Feed;
 use super::{mysql, postgres};
 use crate::error::{Code, Error, Result};
+use crate::model::mask::MaskKey;
 use crate::spec::Connection;
 use crate::wire::address::{Address, is_mysql};
 use crate::wire::location::Location;
@@ -39,13 +40,14 @@ pub struct Sources {
     /// Reaches the inbox.
     pool: PgPool,
     reach: Reach,
+    pub mask_key: Option<MaskKey>,
     idle: Idle,
     turns: Arc<Mutex<HashMap<Option<Url>, Turns>>>,
 }
 
 impl Sources {
-    pub fn new(warehouse: Endpoint, pool: PgPool, reach: Reach) -> Self {
-        Self { warehouse, pool, reach, idle: Idle::default(), turns: Arc::default() }
+    pub fn new(warehouse: Endpoint, pool: PgPool, reach: Reach, mask_key: Option<MaskKey>) -> Self {
+        Self { warehouse, pool, reach, mask_key, idle: Idle::default(), turns: Arc::default() }
     }
 
     /// For a run, or for a request that holds a `turn`. `None` is the built-in connection, the warehouse itself.
@@ -87,7 +89,12 @@ impl Sources {
             Some(session) => session,
             None => self.connect(url.as_ref()).await?,
         };
-        let feed = Feed { pool: self.pool.clone(), connection: name.to_owned(), definition: connection.cloned() };
+        let feed = Feed {
+            pool: self.pool.clone(),
+            connection: name.to_owned(),
+            definition: connection.cloned(),
+            mask_key: self.mask_key.clone(),
+        };
         Ok(Database::new(session, self.idle.during(turn), url, feed))
     }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::mask::MASK_KEY;
 use super::written::is_default;
 use crate::error::{Code, Error, Result};
 use crate::wire::address::Address;
@@ -46,6 +47,7 @@ impl Connection {
                 Err(invalid("url_env", "may not name DATABASE_URL")
                     .hint("To read from the warehouse, use the built-in connection `warehouse`."))
             }
+            (None, Some(name), None) if name == MASK_KEY => Err(invalid("url_env", "may not name the mask's key")),
             (None, Some(name), None)
                 if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') =>
             {

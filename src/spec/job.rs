@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 
 use super::extract::Extract;
 use super::file_format::FileFormat;
+use super::mask::Mask;
 use super::period::Period;
 use super::schedule::Schedule;
 use super::step::{Missing, Step};
@@ -129,6 +130,9 @@ pub struct Source {
     pub columns: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
+    /// Columns whose values are replaced before they reach the warehouse.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mask: IndexMap<String, Mask>,
     /// A filter in the source's dialect. A row that stops matching counts as deleted.
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,

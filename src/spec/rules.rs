@@ -24,6 +24,7 @@ impl Job {
         let method = self.extract.checked()?;
         self.validate_files(method)?;
         self.validate_extract(method)?;
+        self.source.mask.keys().try_for_each(|name| self.validate_mask(name))?;
         if self.source.rows == Rows::Events {
             self.validate_events()?;
         }

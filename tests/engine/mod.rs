@@ -22,6 +22,7 @@ mod job_edits;
 mod large_tables;
 mod log_table;
 mod lookups;
+mod masking;
 mod mistakes;
 mod model;
 mod mysql;

@@ -2,8 +2,10 @@
 
 use itertools::Itertools;
 
+use super::rewrite::Rewrite;
 use crate::error::{Code, Error, Result};
 use crate::model::layout::{KnownColumn, Layout, SourceId};
+use crate::model::mask::Spelling;
 use crate::model::shape::{Column, Shape};
 use crate::plan::output::Output;
 use crate::sql::{ColumnType, find_name, ident};
@@ -17,6 +19,7 @@ pub struct Evolution {
     pub alterations: Vec<String>,
     /// The old and new names of loaded columns, in the order of those alterations.
     pub renames: Vec<(String, String)>,
+    pub rewrites: Vec<Rewrite>,
     /// Each change of the source, in words.
     pub notes: Vec<String>,
 }
@@ -24,7 +27,8 @@ pub struct Evolution {
 impl Evolution {
     pub fn of(shape: &Shape) -> Self {
         let values_now = shape.columns.iter().map(Column::sql).collect();
-        Self { shape: shape.clone(), values_now, alterations: Vec::new(), renames: Vec::new(), notes: Vec::new() }
+        let (alterations, renames, rewrites, notes) = Default::default();
+        Self { shape: shape.clone(), values_now, alterations, renames, rewrites, notes }
     }
 
     pub fn place(&self, name: &str) -> Option<usize> {
@@ -58,6 +62,23 @@ impl Evolution {
     pub fn rewrite(&mut self, at: usize, value: &str) {
         let column = &self.shape.columns[at];
         self.alterations.push(format!("ALTER COLUMN {} TYPE {} USING {value}", column.sql(), column.ty));
+    }
+
+    /// Has the column at `at`, which the table has as `was`, hold the hashes of its values.
+    pub fn mask(&mut self, at: usize, was: &Column, may_hold_hashes: bool) -> Result<()> {
+        if Spelling::of(was).is_none() {
+            let unfit = format!("{} holds `{}` as {}, which cannot be masked", self.shape.title(), was.name, was.ty);
+            return Err(Error::invalid_job("source.mask", unfit).hint("Alter the column to text first."));
+        }
+        let column = &mut self.shape.columns[at];
+        if !column.ty.is("text") {
+            self.alterations.push(format!("ALTER COLUMN {} TYPE text", column.sql()));
+            column.ty = column.ty.as_text();
+        }
+        let rewrite = Rewrite { was: was.clone(), now: column.clone(), may_hold_hashes };
+        self.values_now[at] = rewrite.masked(&format!("{}::text", self.values_now[at]));
+        self.rewrites.push(rewrite);
+        Ok(())
     }
 
     /// Lets rows be added without the column at `at`.

@@ -7,11 +7,14 @@ use super::create;
 use super::evolve::Evolution;
 use super::field::{Field, Fill};
 use super::found::Found;
+use super::origin::Origin;
 use super::placer::Placer;
+use super::rewrite::Rewrite;
 use super::roles;
 use super::table::Table;
 use crate::error::{Code, Error, Result};
-use crate::model::layout::{Dating, Exclusion, KnownColumn, Layout, Role, SourceId};
+use crate::model::layout::{Dating, KnownColumn, Layout, Role};
+use crate::model::mask::Masks;
 use crate::model::shape::{Column, Kind};
 use crate::plan::action::Action;
 use crate::plan::columns::named;
@@ -30,6 +33,8 @@ pub struct Fit {
     pub reindexing: Vec<Action>,
     /// The old and new names of the loaded columns that those rename, in order.
     pub renames: Vec<(String, String)>,
+    /// The columns whose stored values are masked along with those.
+    pub rewrites: Vec<Rewrite>,
     pub notes: Vec<String>,
     /// The key that the table goes by, if the job now names another.
     pub edited_key: Option<Vec<Column>>,
@@ -42,14 +47,8 @@ pub struct Fit {
 
 impl Fit {
     /// `edited` says that the job has changed since its last run, so that a column may have left on purpose.
-    pub fn new(
-        job: &Job,
-        outputs: &[Output],
-        found: &Found,
-        (source, excluded): (SourceId, Vec<Exclusion>),
-        edited: bool,
-    ) -> Result<Self> {
-        let spec = &job.target;
+    pub fn new(job: &Job, outputs: &[Output], found: &Found, origin: &Origin, edited: bool) -> Result<Self> {
+        let (spec, source) = (&job.target, &origin.source);
         let layout = found.layout.as_ref().filter(|_| found.shape.is_some());
         let ever_had =
             found.layout.iter().flat_map(|was| was.columns.iter().map(|known| &known.name).chain(&was.dropped));
@@ -59,10 +58,10 @@ impl Fit {
         let mut evolution = Evolution::of(found.shape.as_ref().unwrap_or(&created));
         refuse_other_use(job, found, layout)?;
         let known = match layout {
-            Some(layout) => evolution.follow(layout, outputs, &roles.key, &source)?,
+            Some(layout) => evolution.follow(layout, outputs, &roles.key, source)?,
             None => vec![None; outputs.len()],
         };
-        let placer = Placer { job, found, layout, source: &source, edited };
+        let placer = Placer { job, found, layout, origin, edited };
         let fields = izip!(outputs, &roles.each, &known)
             .map(|(output, role, known)| placer.field(output, outputs, *role, *known, &mut evolution));
         let fields: Vec<Field> = fields.try_collect()?;
@@ -123,7 +122,7 @@ impl Fit {
         }
         let swapped = izip!(outputs, &known)
             .find(|(now, was)| {
-                layout.zip(**was).is_some_and(|(layout, was)| layout.is_swapped(was, &now.column, &source))
+                layout.zip(**was).is_some_and(|(layout, was)| layout.is_swapped(was, &now.column, source))
             })
             .map(|(now, _)| now.column.name.clone());
 
@@ -131,23 +130,38 @@ impl Fit {
             let effective = evolution.column_once_named(&dating.effective).map(|column| column.name.clone());
             Dating { effective: effective.unwrap_or(dating.effective), ..dating }
         });
+        let last_mask_key = layout.and_then(|layout| layout.mask_key.clone());
         let is_gone = |name: &String| outputs.iter().all(|output| output.column.name != *name);
         let layout = Layout {
-            source,
+            source: source.clone(),
             versioned: table.is_versioned(),
             key: Some(names_of(last_key.as_ref().unwrap_or(&table.key))),
             former_key: names_of(&former_key),
             unsettled_key: names_of(&unsettled_key),
             columns: izip!(outputs, &table.fields, &known)
-                .map(|(output, field, was)| remember(output, field, *was))
+                .map(|(output, field, was)| remember(output, field, *was, &origin.masks))
                 .collect(),
             dropped: ever_had.into_iter().filter(is_gone).unique().collect(),
-            excluded,
+            excluded: origin.excluded.clone(),
+            masks: origin.traced_masks.clone(),
+            mask_key: origin.masks.fingerprint.clone().or(last_mask_key.filter(|_| !origin.traced_masks.is_empty())),
             dating: dating(job, &table).map(|now| last_dating.unwrap_or(now)),
         };
-        let Evolution { alterations, renames, values_now, .. } = evolution;
+        let Evolution { alterations, renames, rewrites, values_now, .. } = evolution;
         let exists = found.shape.is_some();
-        Ok(Self { table, exists, alterations, reindexing, renames, notes, edited_key, swapped, layout, values_now })
+        Ok(Self {
+            table,
+            exists,
+            alterations,
+            reindexing,
+            renames,
+            rewrites,
+            notes,
+            edited_key,
+            swapped,
+            layout,
+            values_now,
+        })
     }
 
     /// Whether an edit of the key has yet to be carried through, which takes a read of everything.
@@ -185,6 +199,7 @@ impl Fit {
             alterations: Vec::new(),
             reindexing: Vec::new(),
             renames: Vec::new(),
+            rewrites: Vec::new(),
             edited_key: None,
             ..self
         }
@@ -192,7 +207,7 @@ impl Fit {
 
     /// For a run that may not write: the view `dw_target`, which looks as the table would after its DDL, if it needs any.
     pub fn stand_in(&self) -> Option<Action> {
-        if self.exists && self.alterations.is_empty() {
+        if self.exists && self.alterations.is_empty() && self.rewrites.is_empty() {
             return None;
         }
         let value = |(column, now): (&Column, &String)| {
@@ -270,7 +285,7 @@ fn fills_key_by(job: &Job, found: &Found, table: &Table, last: &[Column]) -> Res
     }
 }
 
-fn remember(output: &Output, field: &Field, was: Option<&KnownColumn>) -> KnownColumn {
+fn remember(output: &Output, field: &Field, was: Option<&KnownColumn>, masks: &Masks) -> KnownColumn {
     let earlier = was.iter().flat_map(|was| was.source_names.iter().map(String::as_str));
     let earlier = earlier.filter(|name| Some(*name) != output.source());
     KnownColumn {
@@ -281,5 +296,7 @@ fn remember(output: &Output, field: &Field, was: Option<&KnownColumn>) -> KnownC
         keys_of: output.keys_of.clone(),
         role: field.stored_as,
         filled_by: field.filled_by,
+        // A step that is put in its way leaves the hashes that the column has.
+        is_masked: output.source().map_or(was.is_some_and(|was| was.is_masked), |name| masks.covers(name)),
     }
 }

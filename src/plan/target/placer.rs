@@ -3,9 +3,10 @@
 use super::evolve::Evolution;
 use super::field::{Field, Fill};
 use super::found::Found;
+use super::origin::Origin;
 use super::roles;
 use crate::error::{Error, Result};
-use crate::model::layout::{KnownColumn, Layout, Role, SourceId};
+use crate::model::layout::{KnownColumn, Layout, Role};
 use crate::model::shape::{Column, Shape};
 use crate::plan::output::Output;
 use crate::spec::{Bookkeeping, Job, Rows, Strategy};
@@ -15,9 +16,9 @@ pub struct Placer<'a> {
     pub found: &'a Found,
     /// `None` unless an earlier run loaded this very table.
     pub layout: Option<&'a Layout>,
-    pub source: &'a SourceId,
     /// The job has changed since its last run.
     pub edited: bool,
+    pub origin: &'a Origin,
 }
 
 impl Placer<'_> {
@@ -41,7 +42,9 @@ impl Placer<'_> {
             }
         };
         let held = evolution.shape.columns[at].ty.clone();
+        let is_rewritten = self.mask((output, outputs), known, at, evolution)?;
         match known {
+            _ if is_rewritten => {}
             Some(known) => evolution.retype(at, &known.ty, &given.ty)?,
             None if self.found.occupancy.is_shared && held.widens_to(&given.ty) => {
                 evolution.retype(at, &held, &given.ty)?
@@ -75,7 +78,8 @@ impl Placer<'_> {
             Some(layout) => {
                 // Only a carried column is filled from its twin. In any other, that would overwrite recorded history.
                 let is_replaced = |known: &KnownColumn| {
-                    layout.is_swapped(known, given, self.source) && (role == Role::Carried || known.role != Some(role))
+                    layout.is_swapped(known, given, &self.origin.source)
+                        && (role == Role::Carried || known.role != Some(role))
                 };
                 let stored_as =
                     known.filter(|known| place.is_some() && !is_replaced(known)).and_then(|known| known.role);
@@ -89,6 +93,37 @@ impl Placer<'_> {
         let fill = self.fill(role, stored_as, filled_by);
         let filled_by = filled_by.filter(|_| fill != Fill::Due);
         Ok(Field { column, given: given.clone(), role, stored_as, fill, filled_by, previous })
+    }
+
+    /// Says whether the column at `at` has clear values that are to be masked.
+    fn mask(
+        &self,
+        (output, outputs): (&Output, &[Output]),
+        known: Option<&KnownColumn>,
+        at: usize,
+        evolution: &mut Evolution,
+    ) -> Result<bool> {
+        let (name, was_masked) = (&output.column.name, known.is_some_and(|known| known.is_masked));
+        let Some(copied) = output.source() else { return Ok(false) };
+        if was_masked && !self.origin.masks.covers(copied) && self.found.rows > 0 {
+            let mixed = format!("{} holds hashes in `{name}`, which `{copied}` would join unmasked", self.found.name);
+            return Err(Error::invalid_job("source.mask", mixed).hint("Mask it too, or load it under another name."));
+        }
+        let stored = |at: usize| self.found.shape.as_ref()?.columns.get(at);
+        if was_masked || !self.origin.masks.covers(copied) || stored(at).is_none() {
+            return Ok(false);
+        }
+        let has_nothing_stored = self.layout.is_none() && self.found.rows == 0;
+        if has_nothing_stored && evolution.shape.columns[at].ty.is("text") {
+            return Ok(false);
+        }
+        let is_new = self.origin.newly_masked.iter().any(|new| new == copied);
+        let was_clear = is_new && known.is_some_and(|known| !known.source_names.is_empty());
+        let previous = roles::previous_name(name, outputs).ok().and_then(|previous| evolution.place(&previous));
+        for (at, was) in [Some(at), previous].into_iter().filter_map(|at| at.zip(stored(at?))) {
+            evolution.mask(at, was, !was_clear)?;
+        }
+        Ok(true)
     }
 
     fn fill(&self, role: Role, stored_as: Option<Role>, filled_by: Option<i64>) -> Fill {

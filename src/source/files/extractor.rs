@@ -189,6 +189,7 @@ impl Files {
             marks: Marks { sequence: is_netted || marks.gone, ..marks },
             inferred: sent.iter().positions(|column| stated.iter().all(|(name, _)| *name != column.name)).collect(),
             on_bad_value: job.source.on_bad_value,
+            is_discreet: !request.masks.is_empty(),
             progress: progress.clone(),
             files,
         };

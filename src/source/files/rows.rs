@@ -39,6 +39,8 @@ pub struct Consignment {
     /// Those that are sent. A row has its `sequence` first, as a `Landing` does.
     pub marks: Marks,
     pub on_bad_value: BadValue,
+    /// A column is masked, and in a row whose fields have shifted any may have its value.
+    pub is_discreet: bool,
     pub progress: Progress,
 }
 
@@ -118,7 +120,9 @@ impl Packer<'_> {
         };
         self.flaws += 1;
         if self.flaws <= NAMED_FLAWS {
-            let warning = Warning::Quoting { message: format!("{}: {message}, and {fate}", self.name()), values };
+            let message = format!("{}: {message}, and {fate}", self.name());
+            let warning =
+                if self.order.is_discreet { Warning::Plain(message) } else { Warning::Quoting { message, values } };
             self.order.progress.update(|report| report.warnings.push(warning));
         }
         self.chunk.put_i32(NULL);

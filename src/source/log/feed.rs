@@ -8,6 +8,7 @@ use super::driver::{Horizon, Site};
 use crate::catalog::jobs;
 use crate::catalog::streams::{self, Stream};
 use crate::error::{Code, Error, Result};
+use crate::model::mask::MaskKey;
 use crate::source::session::passing;
 use crate::spec::Connection;
 
@@ -19,6 +20,7 @@ pub struct Feed {
     pub pool: PgPool,
     pub connection: String,
     pub definition: Option<Connection>,
+    pub mask_key: Option<MaskKey>,
 }
 
 #[derive(Clone, Copy)]

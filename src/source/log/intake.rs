@@ -11,6 +11,8 @@ use sha2::{Digest, Sha256};
 use crate::catalog::captures::Subject;
 use crate::catalog::streams::{Headway, Stream};
 use crate::model::inbox::{Entry, Layout, LoggedColumn};
+use crate::model::mask::{MaskKey, Spelling};
+use crate::spec::MASK_KEY;
 
 const MICROS_TO_2000: i64 = 946_684_800_000_000;
 const TEXT: u32 = 25;
@@ -30,6 +32,7 @@ pub enum Value<'a> {
 
 pub struct Intake {
     tables: HashMap<String, Table>,
+    mask_key: Option<MaskKey>,
     /// Readers that come into force once the open transaction has ended, with their revision.
     next: Option<(i64, Vec<Subject>)>,
     open: Option<Transaction>,
@@ -65,29 +68,60 @@ struct Plan {
     columns: Arc<[LoggedColumn]>,
     layout_id: i64,
     kept: Vec<usize>,
+    /// The columns whose hashes follow those.
+    masked: Vec<(usize, Spelling)>,
+    /// All that some job reads, which are more if the daemon lacks that job's key.
+    watched: Vec<usize>,
     /// An update that changes none of these needs no image of what the row was. `None` if every update does.
     key: Option<Vec<usize>>,
 }
 
 impl Plan {
-    fn new(subject: &Subject, columns: &Arc<[LoggedColumn]>) -> (Self, Layout) {
+    fn new(subject: &Subject, columns: &Arc<[LoggedColumn]>, mask_key: Option<&MaskKey>) -> (Self, Layout) {
         let wants = || subject.wants.iter();
         let kept = (0..columns.len()).filter(|place| wants().any(|wants| wants.keeps(columns, *place))).collect_vec();
         let place = |name: &String| columns.iter().position(|column| column.name == *name);
         let key = wants().flat_map(|wants| &wants.key).unique().map(place).collect::<Option<_>>();
-        let layout = Layout { columns: columns.to_vec(), kept: kept.clone() };
-        let digest = Sha256::digest(serde_json::json!(layout).to_string());
+        let fingerprint = mask_key.map(MaskKey::fingerprint);
+        let hashed = |place| wants().filter_map(move |wants| Some((place, wants.hashes(columns, place)?, wants)));
+        let (masked, unmet): (Vec<_>, Vec<_>) =
+            (0..columns.len()).flat_map(hashed).partition(|(.., wants)| wants.mask_key == fingerprint);
+        // Stopping would have the source keep its log, and hold up every other job.
+        if !unmet.is_empty() {
+            tracing::warn!(
+                table = subject.relation,
+                "{MASK_KEY} is missing or another, so masked columns are left out"
+            );
+        }
+        let watched = masked.iter().chain(&unmet).map(|(place, ..)| *place).chain(kept.clone()).unique().collect();
+        let masked = masked
+            .into_iter()
+            .map(|(place, spelling, _)| (place, spelling))
+            .unique_by(|(place, _)| *place)
+            .collect_vec();
+        let layout = Layout {
+            columns: columns.to_vec(),
+            kept: kept.clone(),
+            masked: masked.iter().map(|(place, _)| *place).collect(),
+            mask_key: fingerprint.filter(|_| !masked.is_empty()),
+            is_wanting: !unmet.is_empty(),
+            ..Layout::default()
+        };
+        // An amended layout's id must not come up again.
+        let salt = if subject.amendments > 0 { subject.amendments.to_string() } else { String::new() };
+        let digest = Sha256::digest(format!("{}{salt}", serde_json::json!(layout)));
         let layout_id = i64::from_be_bytes(*digest.first_chunk().expect("a digest is long"));
         let key = key.filter(|_| !wants().any(|wants| wants.before_images));
-        (Self { columns: columns.clone(), layout_id, kept, key }, layout)
+        (Self { columns: columns.clone(), layout_id, kept, masked, watched, key }, layout)
     }
 }
 
 impl Intake {
-    pub fn new(stream: &Stream) -> Self {
+    pub fn new(stream: &Stream, mask_key: Option<MaskKey>) -> Self {
         let Stream { position, shift, current_at, .. } = *stream;
         Self {
             tables: HashMap::new(),
+            mask_key,
             next: None,
             open: None,
             rows: Vec::new(),
@@ -165,12 +199,22 @@ impl Intake {
         let Table { subject, plan } = table;
         plan.take_if(|plan| !Arc::ptr_eq(&plan.columns, columns));
         let plan = plan.get_or_insert_with(|| {
-            let (plan, layout) = Plan::new(subject, columns);
+            let (plan, layout) = Plan::new(subject, columns, self.mask_key.as_ref());
             self.layouts.push((subject.id, plan.layout_id, layout));
             plan
         });
         let mut write = |entry, value: &dyn Fn(usize) -> Value<'v>| {
-            open.write(&mut self.rows, (subject.id, plan.layout_id), entry, plan.kept.iter().map(|place| value(*place)))
+            let hash = |(place, spelling): &(usize, Spelling)| match value(*place) {
+                Value::Text(text) => self.mask_key.as_ref().map(|key| key.hash(&spelling.canonical(text))),
+                _ => None,
+            };
+            let hashes = plan.masked.iter().map(hash).collect_vec();
+            let masked = plan.masked.iter().zip(&hashes).map(|((place, _), hash)| match (value(*place), hash) {
+                (Value::Text(_), hash) => hash.as_ref().map_or(Value::Null, |hash| Value::Text(hash.as_bytes())),
+                (other, _) => other,
+            });
+            let image = plan.kept.iter().map(|place| value(*place)).chain(masked);
+            open.write(&mut self.rows, (subject.id, plan.layout_id), entry, image)
         };
         match (old, new) {
             (Some(old), None) => write(Entry::Departure, &|place| old[place]),
@@ -179,7 +223,7 @@ impl Intake {
                 let now = |place: usize| if new[place] == Value::Unsent { old[place] } else { new[place] };
                 let is_same = |place: &usize| old[*place] == now(*place);
                 let stays = |place: &usize| old[*place] == Value::Unsent || is_same(place);
-                if plan.kept.iter().all(is_same) {
+                if plan.watched.iter().all(is_same) {
                     return;
                 }
                 if plan.key.as_ref().is_some_and(|key| key.iter().all(stays)) {

@@ -70,6 +70,8 @@ impl<'a> Demand<'a> {
             key: names(&named),
             before_images: way == Way::Signed,
             is_by_row: way == Way::Rows,
+            masked: request.masks.iter().map(|(name, spelling)| (name.to_owned(), spelling)).collect(),
+            mask_key: request.masks.fingerprint.clone(),
         };
         let alias = ident(table.name.as_ref().map_or("", |table| &table.name));
         Ok(Self { way, named, columns, computed, alias, wants })
@@ -112,6 +114,15 @@ fn refuse_uncovered(scan: &Scan, survey: &Survey, way: Way, named: &[&Column]) -
 /// The same expression gives the same value in the warehouse only if its inputs are of the same types there.
 fn computed(scan: &Scan, survey: &Survey, column: &Column) -> Result<Option<(Column, String)>> {
     let Some(expression) = survey.computed.get(&column.name) else { return Ok(None) };
+    let is_masked =
+        |(name, _): &(&str, _)| *name == column.name || expression.as_ref().is_some_and(|sql| mentions(sql, name));
+    if let Some((masked, _)) = scan.request.masks.iter().find(is_masked) {
+        let message =
+            format!("the warehouse works out the generated column `{}`, and `{masked}` is masked", column.name);
+        return Err(
+            Error::invalid_job("source.mask", message).hint("Leave it out with `source.exclude`, or use `trigger`.")
+        );
+    }
     let is_portable = |sql: &&String| {
         let mut inputs = scan.request.shape.columns.iter().filter(|input| mentions(sql, &input.name));
         inputs.all(travels_unchanged) && travels_unchanged(column)

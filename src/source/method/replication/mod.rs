@@ -4,6 +4,7 @@
 //! snapshot only where the images do not suffice, and the read's position is where that snapshot lies in the log.
 
 mod demand;
+mod masking;
 mod reader;
 mod sequel;
 mod span;
@@ -90,6 +91,12 @@ pub async fn extract(
                 return Ok(None);
             }
             continue;
+        }
+
+        if let Some(capture) = capture.as_ref().filter(|_| writes)
+            && !masking::mask_inbox(context, &demand.wants, capture.id).await?
+        {
+            return Ok(None);
         }
 
         let sequel = Sequel { context, survey: &survey, demand: &demand, snapshot: &snapshot };

@@ -58,7 +58,8 @@ impl Slots {
             let logged = &layout.columns[place].ty;
             let is_alike = survey.columns.iter().any(|now| now.name == column.name && now.ty == *logged);
             let has_widened = was.is_some_and(|was| was.logged.ty == *logged && was.ty.widens_to(&column.ty));
-            Some(layout.kept.iter().position(|kept| *kept == place).filter(|_| is_alike || has_widened)? + 1)
+            let mask_key = demand.wants.mask_key.as_deref().filter(|_| demand.wants.masked.contains_key(&column.name));
+            layout.slot(place, mask_key).filter(|_| is_alike || has_widened)
         };
         Self { layout_id: *layout_id, of: demand.columns.iter().map(slot).collect() }
     }
@@ -158,7 +159,7 @@ impl Reader<'_> {
         let is_unknown = |place: &usize| layouts.iter().any(|slots| slots.of[*place].is_none());
         let mut images = Images {
             select: String::new(),
-            columns: demand.columns.iter().copied().cloned().collect(),
+            columns: demand.columns.iter().map(|column| self.scan.request.masks.masked(column)).collect(),
             alias: demand.alias.clone(),
             computed: demand.computed.clone(),
             deleted_when: self.scan.deleted_when.clone(),
@@ -183,7 +184,7 @@ impl Reader<'_> {
 
     fn select(&self, images: &Images, layouts: &[&Slots], range: &Range<i64>, condition: &Predicate) -> String {
         let branch = |slots: &&Slots| {
-            let value = |(place, column): (usize, &&Column)| {
+            let value = |(place, column): (usize, &Column)| {
                 format!("{}::{} AS {}", self.text(slots, place), column.wire_type(), column.sql())
             };
             let listed = |list, place: &usize| Self::is_listed(list, slots.of[*place]);
@@ -197,7 +198,7 @@ impl Reader<'_> {
                        {facts}
                   FROM siltline.inbox
                  {filter}",
-                values = wrapped(self.demand.columns.iter().enumerate().map(value)),
+                values = wrapped(images.columns.iter().enumerate().map(value)),
                 facts = lines(
                     ["kind AS dw_kind, position AS dw_place, ordinal AS dw_ordinal, at AS dw_at".to_owned()]
                         .into_iter()

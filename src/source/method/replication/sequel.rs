@@ -30,6 +30,8 @@ use crate::sql::{Predicate, all};
 /// Beyond this many rows to fetch by name, everything is read.
 const MOST_NAMED: usize = 5 * MOST_UNITS;
 
+const UNMASKED: &str = "some changes lack a column: it is new, or the stream's daemon lacked the mask's key";
+
 pub struct Sequel<'a> {
     pub context: &'a ReadContext<'a>,
     pub survey: &'a Survey,
@@ -134,7 +136,9 @@ impl<'a> Sequel<'a> {
             None if written.any(|part| !earlier.parts.contains_key(part)) => {
                 Gap::new("rows were written to a new partition", false)
             }
-            None if !reader.used(kinds).iter().all(|slots| slots.is_whole()) => Gap::new(NEW_COLUMN, false),
+            None if !reader.used(kinds).iter().all(|slots| slots.is_whole()) => {
+                Gap::new(if self.demand.wants.masked.is_empty() { NEW_COLUMN } else { UNMASKED }, false)
+            }
             None if earlier.edition != span.capture.edition => {
                 Gap::new("what the job needs of the log has changed since its last load", false)
             }
@@ -181,6 +185,9 @@ impl<'a> Sequel<'a> {
                     "more than {MOST_NAMED} rows would be read one by one, or a key is a bad value"
                 ));
                 resumes = false;
+            } else if !names.is_empty() && self.demand.named.iter().any(|column| request.masks.covers(&column.name)) {
+                context.distrust("rows must be read from the source, and the log names them by a masked column");
+                resumes = false;
             }
         }
 
@@ -221,6 +228,10 @@ impl<'a> Sequel<'a> {
         let mut history = History::default();
         if request.every_state || (way == Way::Rows && resumes) {
             history = self.images(&reader, (&range, &kinds), before).await?;
+        }
+        // The run itself masks the images first, and can then read them.
+        if !request.writes && !request.masks.is_empty() && span.capture.edition.is_none() {
+            history.undecodable.clear();
         }
         if let Some((images, _)) = &mut history.images {
             (images.meets_rows, images.present_from) = (reads_rows, present_from);
