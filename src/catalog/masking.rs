@@ -89,15 +89,18 @@ pub async fn amend_rejects(conn: &mut PgConnection, amended: &[Reject], deleted:
     Ok(())
 }
 
-/// Takes the samples out of the job's finished runs, and the values that their warnings and errors quote.
+/// Takes the samples out of the job's other runs, and the values that their warnings and errors quote.
 pub async fn scrub_runs(conn: &mut PgConnection, job: &str) -> Result<()> {
     let query = sqlx::query(
-        "UPDATE siltline.runs
-            SET samples = '[]',
-                error = (error::jsonb || '{\"values\": null}')::json,
-                warnings = to_json(ARRAY(SELECT coalesce(warning -> 'message', warning) FROM json_array_elements(warnings) AS warning))
-          WHERE job = $1 AND finished_at IS NOT NULL
-            AND (samples::text <> '[]' OR error ->> 'values' IS NOT NULL OR warnings::text LIKE '%\"values\"%')",
+        r#"UPDATE siltline.runs
+              SET samples = '[]',
+                  error = jsonb_set(error::jsonb, '{values}', 'null')::json,
+                  failed_attempts = ARRAY(SELECT jsonb_set(fault::jsonb, '{error,values}', 'null')::json
+                                            FROM unnest(failed_attempts) AS fault),
+                  warnings = to_json(ARRAY(SELECT coalesce(warning -> 'message', warning)
+                                             FROM json_array_elements(warnings) AS warning))
+            WHERE job = $1 AND status <> 'running'
+              AND (samples::text <> '[]' OR concat(error, warnings, to_json(failed_attempts)) ~ '"values" *: *"')"#,
     );
     query.bind(job).execute(conn).await?;
     Ok(())

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
+use uuid::Uuid;
 
 use super::shape::{Column, Portability, Shape};
 use crate::error::{Error, Result};
@@ -82,7 +83,8 @@ impl Spelling {
             Self::Integer | Self::Decimal => {
                 text[text.iter().position(|byte| *byte != b'0').unwrap_or(text.len().saturating_sub(1))..].into()
             }
-            Self::Uuid => text.to_ascii_lowercase().into(),
+            // From MariaDB's log it comes without hyphens.
+            Self::Uuid => Uuid::try_parse_ascii(text).map_or(text.into(), |uuid| uuid.to_string().into_bytes().into()),
         }
     }
 }

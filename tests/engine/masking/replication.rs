@@ -33,6 +33,26 @@ fn states_reach_the_inbox_masked_also_under_a_new_name() {
 }
 
 #[test]
+fn the_log_gives_the_hashes_that_a_read_does() {
+    let case = logical_case(
+        "create extension citext; create type mood as enum ('fine');
+         create table t (id int primary key, a char(5), b numeric(9,0), c date, d uuid, e citext, f mood, large text, n int);
+         alter table t alter large set storage external",
+    );
+    case.source.exec(&format!("alter database {} set datestyle = 'German'", case.source.name()));
+    let masks = ["id", "a", "b", "c", "d", "e", "f", "large"].map(|name| format!("{name}: hash")).join(", ");
+    case.start("d", &format!("source: {{mask: {{{masks}}}}}, {LOG}, {SCD2}"));
+    case.source.exec("insert into t values (-1, 'a', -20000, '0044-03-15 BC', gen_random_uuid(), 'Ab', 'fine', repeat('@secret', 9000))");
+    case.load("d").counts("inserted: 1");
+    // The log leaves the large value out.
+    case.source.exec("update t set n = 1");
+    case.change("d", "update t set n = 2").counts("updated: 1, rejected: 0");
+    case.warehouse.expect("select count(*), count(large), count(distinct large) from d", &["3|3|1"]);
+    case.untouched("d", "mode: verify").succeeded();
+    assert_hidden(&case);
+}
+
+#[test]
 fn waiting_images_are_masked_with_their_column() {
     let case = logical_case(TABLE);
     case.start("d", &format!("{LOG}, {SCD2}"));

@@ -32,6 +32,20 @@ fn history_undo_rejects_and_past_runs_are_masked_and_reverts_still_work() {
 }
 
 #[test]
+fn past_errors_and_warnings_lose_their_values() {
+    let case = case(&format!("{TABLE} insert into t values (4, 'ann@secret')"));
+    case.job("d", "target: {strategy: scd1, key: [email]}");
+    case.source.exec("delete from t where id = 2");
+    case.run("d").failed("duplicate_key").says(SECRET);
+    case.start("d", &format!("assertions: [{{name: few, sql: select email from target, on_fail: warn}}], {SCD2}"))
+        .says(SECRET);
+    case.start("d", &format!("{MASK}, {SCD2}")).quiet();
+    assert_hidden(&case);
+    case.finished(1).failed("duplicate_key");
+    case.finished(2).succeeded().says("few");
+}
+
+#[test]
 fn a_key_of_another_type_is_masked_under_every_strategy() {
     for strategy in ["scd1", "scd2", "scd3", "replace"] {
         let case = case(
@@ -188,7 +202,7 @@ fn a_table_that_is_taken_over_is_masked_beneath_its_view() {
          insert into d values (1, 'ann@secret'), (2, null), (3, '{}')",
         hash("bob@secret")
     ));
-    case.start("d", "source: {columns: [id, email], mask: {email: hash}}, target: {strategy: scd1, key: [id]}").quiet();
+    case.start("d", "source: {columns: [id, email], mask: {email: hash}}, target: {strategy: scd1, key: [id], names: {key: null, run_id: null}}").quiet();
     expect(&case, "table shown order by id", &["1|<ann@secret>", "2|~", "3|<bob@secret>"]);
 }
 
