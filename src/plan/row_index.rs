@@ -67,8 +67,11 @@ pub fn find_former_units(plan: &mut Plan, load: &Load) -> Result<()> {
         limit = MOST_UNITS + 1,
     );
     let purpose = "Find the keys or groups that they have left, which are read as well.";
-    plan.stage
-        .extend([analyze("dw_changed"), Action::new("find_former_units", purpose, sql).with(Effect::FormerUnits)]);
+    let effect = match load.design.masks.covers_any(&load.unit.by) {
+        true => Effect::Doubt("a row has left a masked key or group, which cannot be looked up in the source"),
+        false => Effect::FormerUnits,
+    };
+    plan.stage.extend([analyze("dw_changed"), Action::new("find_former_units", purpose, sql).with(effect)]);
     Ok(())
 }
 

@@ -101,6 +101,10 @@ impl Following {
         design.fit.renames.iter().for_each(|(old, new)| following.rename(old, new));
         if design.job.source.rows == Rows::Events {
             design.fit.table.columns().for_each(|column| following.hold(column));
+            for rewrite in &design.fit.rewrites {
+                let held = following.columns.iter_mut().filter(|(column, _)| column.name == rewrite.now.name);
+                held.for_each(|(_, value)| *value = rewrite.masked(value));
+            }
         }
         following
     }
