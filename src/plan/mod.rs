@@ -20,6 +20,7 @@ pub mod journal;
 pub mod landing;
 mod load;
 mod log_key;
+pub mod masking;
 mod output;
 mod phases;
 mod rekey;
