@@ -808,6 +808,67 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/jobs/{name}/erase:
+    post:
+      tags:
+      - runs
+      summary: Erase keys
+      description: |-
+        Role: admin. The keys' rows, or their values in `columns`, leave the target and all that is kept for it, and no load
+        brings them back. This cannot be reverted.
+      operationId: erase
+      parameters:
+      - name: wait
+        in: query
+        description: Answer when it has ended, or after this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 3600
+          minimum: 0
+      - name: dry_run
+        in: query
+        description: As in the body.
+        required: false
+        schema:
+          type: boolean
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ErasureRequest'
+        required: true
+      responses:
+        '200':
+          description: 'The run has ended: see its `status`, `erased` and `warnings`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Run'
+        '202':
+          description: The run is queued or in progress.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Run'
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/jobs/{name}/history:
     get:
       tags:
@@ -1046,6 +1107,65 @@ paths:
             text/plain:
               schema:
                 type: string
+        4XX:
+          description: Refused; `code` says why.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        '503':
+          description: The warehouse is out of reach.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{name}/unerase:
+    post:
+      tags:
+      - runs
+      summary: Let erased keys back in
+      description: 'Role: admin. The job''s next run reads everything, and loads what the source has of them.'
+      operationId: unerase
+      parameters:
+      - name: wait
+        in: query
+        description: Answer when it has ended, or after this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 3600
+          minimum: 0
+      - name: dry_run
+        in: query
+        description: As in the body.
+        required: false
+        schema:
+          type: boolean
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ErasureRequest'
+        required: true
+      responses:
+        '200':
+          description: 'The run has ended: see its `status`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Run'
+        '202':
+          description: The run is queued or in progress.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Run'
         4XX:
           description: Refused; `code` says why.
           content:
@@ -1820,6 +1940,50 @@ components:
       enum:
       - connection
       - job
+    Erased:
+      type: object
+      description: Where an erasure found values.
+      required:
+      - job
+      - store
+      - columns
+      - rows
+      properties:
+        job:
+          type: string
+        store:
+          type: string
+          description: '`target`, `undo`, `rejects`, `events`, `journal`, `runs`, `inbox`, `change_table` or another of the job''s stores.'
+        columns:
+          type: array
+          items:
+            type: string
+          description: The columns that lose their values. Empty if the rows go.
+        rows:
+          type: integer
+          format: int64
+    ErasureRequest:
+      type: object
+      required:
+      - keys
+      properties:
+        keys:
+          type: array
+          items:
+            type: array
+            items: {}
+          description: Each has a value for every column of `target.key`, in order.
+        columns:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: 'Only these of the target''s columns. Default: the whole rows.'
+        dry_run:
+          type: boolean
+          description: Say what would go and where, and change nothing.
+      additionalProperties: false
     Extract:
       type: object
       description: Every method's fields side by side, as a job file has them. `method` picks those that apply.
@@ -2288,6 +2452,11 @@ components:
             description: 'Default: `unknown` where the dimension has an unknown member, else `fail`.'
           - type: 'null'
       additionalProperties: false
+    Mask:
+      type: string
+      description: What replaces a column's values before they reach the warehouse.
+      enum:
+      - hash
     MethodName:
       type: string
       enum:
@@ -2339,6 +2508,8 @@ components:
       - full
       - verify
       - revert
+      - erase
+      - unerase
     Moment:
       type: string
       description: A date or time. One with no offset is in `extract.timezone`.
@@ -2798,6 +2969,11 @@ components:
                 items:
                   $ref: '#/components/schemas/FileRead'
                 description: The files that it has read, in order. Lists of runs, and webhooks, leave them out.
+              erased:
+                type: array
+                items:
+                  $ref: '#/components/schemas/Erased'
+                description: 'With `mode: erase`: where values went, or in a dry run would go.'
               error:
                 oneOf:
                 - $ref: '#/components/schemas/RunError'
@@ -3174,6 +3350,11 @@ components:
           items:
             $ref: '#/components/schemas/FileRead'
           description: The files that it has read, in order. Lists of runs, and webhooks, leave them out.
+        erased:
+          type: array
+          items:
+            $ref: '#/components/schemas/Erased'
+          description: 'With `mode: erase`: where values went, or in a dry run would go.'
         error:
           oneOf:
           - $ref: '#/components/schemas/RunError'
@@ -3372,6 +3553,13 @@ components:
         exclude:
           type: array
           items:
+            type: string
+        mask:
+          type: object
+          description: Columns whose values are replaced before they reach the warehouse.
+          additionalProperties:
+            $ref: '#/components/schemas/Mask'
+          propertyNames:
             type: string
         where:
           type:

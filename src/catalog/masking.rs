@@ -88,20 +88,3 @@ pub async fn amend_rejects(conn: &mut PgConnection, amended: &[Reject], deleted:
     query.bind(each(|reject| reject.unit.as_ref().map(json))).bind(deleted).execute(conn).await?;
     Ok(())
 }
-
-/// Takes the samples out of the job's other runs, and the values that their warnings and errors quote.
-pub async fn scrub_runs(conn: &mut PgConnection, job: &str) -> Result<()> {
-    let query = sqlx::query(
-        r#"UPDATE siltline.runs
-              SET samples = '[]',
-                  error = jsonb_set(error::jsonb, '{values}', 'null')::json,
-                  failed_attempts = ARRAY(SELECT jsonb_set(fault::jsonb, '{error,values}', 'null')::json
-                                            FROM unnest(failed_attempts) AS fault),
-                  warnings = to_json(ARRAY(SELECT coalesce(warning -> 'message', warning)
-                                             FROM json_array_elements(warnings) AS warning))
-            WHERE job = $1 AND status <> 'running'
-              AND (samples::text <> '[]' OR concat(error, warnings, to_json(failed_attempts)) ~ '"values" *: *"')"#,
-    );
-    query.bind(job).execute(conn).await?;
-    Ok(())
-}

@@ -35,7 +35,13 @@ pub async fn capture(conn: &mut PgConnection, job: &str) -> Result<Option<(i32, 
 
 fn slots(layout: &Layout, names: &Names) -> Vec<usize> {
     let slots = |name: &String| {
-        layout.kept.iter().positions(|place| layout.columns[*place].name == *name).map(|at| at + 1).collect_vec()
+        layout
+            .kept
+            .iter()
+            .chain(&layout.masked)
+            .positions(|place| layout.columns[*place].name == *name)
+            .map(|at| at + 1)
+            .collect_vec()
     };
     let latest = names.iter().rev().map(slots).find(|all| !all.is_empty());
     latest.unwrap_or_default()

@@ -51,11 +51,6 @@ impl Loader {
         })
     }
 
-    /// What a masked column holds for `text`, which is a value as PostgreSQL casts it to `text`.
-    pub fn masked(&self, text: &str) -> Result<String> {
-        Ok(self.mask_key()?.hash(text.as_bytes()))
-    }
-
     /// A warehouse connection for loads. It may serve one run after another, but not after an error or a dropped run.
     pub async fn connect(&self) -> Result<PgConnection> {
         warehouse::connect(&self.warehouse).await

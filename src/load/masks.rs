@@ -3,10 +3,11 @@
 use itertools::Itertools;
 use sqlx::PgConnection;
 
+use super::loader::Loader;
 use crate::catalog;
 use crate::error::{Error, Result};
 use crate::model::layout::{Exclusion, Layout};
-use crate::model::mask::Masks;
+use crate::model::mask::{Masks, Spelling, is_hash};
 use crate::model::shape::{Column, Kind, Shape};
 use crate::plan::target::Found;
 use crate::plan::{Design, masking};
@@ -53,13 +54,46 @@ pub fn resolve(
     let lifted = present(&earlier);
     traced.extend(earlier);
 
-    let last_key = layout.and_then(|layout| layout.mask_key.as_ref()).filter(|_| holds_rows);
-    if last_key.zip(masks.fingerprint.as_ref()).is_some_and(|(last, now)| last != now) {
+    refuse_another_key(layout.filter(|_| holds_rows), masks.fingerprint.as_ref())?;
+    Ok(Resolved { masks, traced, new, lifted })
+}
+
+impl Loader {
+    /// What the target may hold for keys that a user gives. A value that looks like a hash may be one, or be hashed in turn.
+    pub async fn stored_keys(&self, name: &str, job: &Job, keys: Vec<Vec<String>>) -> Result<Vec<Vec<String>>> {
+        if job.source.mask.is_empty() {
+            return Ok(keys);
+        }
+        let layout = catalog::masking::last_layout(&mut *self.pool.acquire().await?, name).await?;
+        let spelling = |column: &String| match &layout {
+            Some(layout) => layout.mask(column),
+            None => job.masks(column).then_some(Spelling::Text),
+        };
+        let spellings = job.target.key.iter().map(spelling).collect_vec();
+        if spellings.iter().all(Option::is_none) {
+            return Ok(keys);
+        }
+        let secret = self.mask_key()?;
+        refuse_another_key(layout.as_ref(), Some(&secret.fingerprint()))?;
+        let forms = |(value, spelling): (String, &Option<Spelling>)| {
+            let Some(spelling) = spelling else { return vec![value] };
+            let hash = secret.hash(&spelling.canonical(value.as_bytes()));
+            [hash].into_iter().chain(is_hash(&value).then_some(value)).collect()
+        };
+        Ok(keys
+            .into_iter()
+            .flat_map(|key| key.into_iter().zip(&spellings).map(forms).multi_cartesian_product())
+            .collect())
+    }
+}
+
+fn refuse_another_key(layout: Option<&Layout>, fingerprint: Option<&String>) -> Result<()> {
+    if layout.and_then(|layout| layout.mask_key.as_ref()).zip(fingerprint).is_some_and(|(last, now)| last != now) {
         let message = format!("{MASK_KEY} is not the key under which the target was masked");
         return Err(Error::invalid_job("source.mask", message)
             .hint(format!("Give every daemon that key again. To change it, {START_AFRESH}.")));
     }
-    Ok(Resolved { masks, traced, new, lifted })
+    Ok(())
 }
 
 fn missing(name: &str, source: &Shape) -> Error {

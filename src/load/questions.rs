@@ -95,12 +95,15 @@ impl Loader {
         let (found, _) = survey::target(&mut conn, name, &job.target).await?;
         let Some(shape) = &found.shape else { return Ok(Vec::new()) };
         let table = Table::loaded(&job.target, &found, shape)?;
-        let rows = warehouse::fetch(&mut conn, &history::versions(&table, key)).await.map_err(|cause| {
-            match cause.as_database_error().filter(|_| state_of(&cause).starts_with("22")) {
-                Some(refusal) => Error::new(Code::InvalidRequest, refusal.message()).at("key"),
-                None => cause.into(),
-            }
-        })?;
+        let mut rows = Vec::new();
+        for key in self.stored_keys(name, job, vec![key.to_vec()]).await? {
+            rows.extend(warehouse::fetch(&mut conn, &history::versions(&table, &key)).await.map_err(|cause| {
+                match cause.as_database_error().filter(|_| state_of(&cause).starts_with("22")) {
+                    Some(refusal) => Error::new(Code::InvalidRequest, refusal.message()).at("key"),
+                    None => cause.into(),
+                }
+            })?);
+        }
         warehouse::end(conn).await?;
         let names = history::own_columns(&table).into_iter().map(|column| column.name.clone()).collect_vec();
         let mut versions: Vec<Version> = Vec::new();

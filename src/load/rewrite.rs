@@ -88,7 +88,7 @@ impl<'a> Rewriter<'a> {
             catalog::journal::take_turn(conn, found.journal.id, None).await?;
         }
         self.mask_rejects(conn).await?;
-        catalog::masking::scrub_runs(conn, self.job).await?;
+        catalog::quotes::forget(conn, &[self.job.to_owned()]).await?;
         self.warn(conn).await
     }
 
@@ -116,7 +116,7 @@ impl<'a> Rewriter<'a> {
                 definitions.filter(|column| **column == was).for_each(|column| *column = now.definition());
                 let known = undo.layout.iter_mut().flat_map(|layout| &mut layout.columns);
                 for known in known.filter(|known| known.name.to_lowercase() == now.name.to_lowercase()) {
-                    (known.ty, known.is_masked) = (now.ty.clone(), true);
+                    (known.ty, known.mask) = (now.ty.clone(), fit.layout.mask(&now.name));
                 }
             }
             if let Some(layout) = &mut undo.layout {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::mask::Spelling;
 use super::shape::{Column, Shape};
 use crate::spec::{Job, Step, Target};
 use crate::sql::{ColumnType, TableName, Zone, find_name};
@@ -61,9 +62,9 @@ pub struct KnownColumn {
     pub role: Option<Role>,
     /// The run that last filled it.
     pub filled_by: Option<i64>,
-    /// The target holds the hashes of the source's values.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_masked: bool,
+    /// The target holds the hashes of the source's values, spelt so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask: Option<Spelling>,
 }
 
 /// What a change in a column means.
@@ -152,9 +153,13 @@ impl Layout {
 
     /// The places in the key of its masked columns, each with the fingerprint that it was hashed under.
     pub fn masked_key(&self) -> Vec<(usize, Option<&str>)> {
-        let is_masked =
-            |name: &String| find_name(name, &self.columns, |known| &known.name).is_some_and(|it| it.is_masked);
+        let is_masked = |name: &String| self.mask(name).is_some();
         self.key.iter().flatten().positions(is_masked).map(|place| (place, self.mask_key.as_deref())).collect()
+    }
+
+    /// How the values of the target's column were spelt to be hashed. `None` if it is not masked.
+    pub fn mask(&self, name: &str) -> Option<Spelling> {
+        find_name(name, &self.columns, |known| &known.name)?.mask
     }
 
     fn trace(

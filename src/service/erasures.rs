@@ -12,7 +12,8 @@ impl Service {
     /// Returns the run's id. `mode` is `Erase` or `Unerase`.
     pub async fn erase(&self, caller: &Caller, job: &str, mode: Mode, asked: &ErasureRequest) -> Result<i64> {
         caller.require(Role::Admin)?;
-        let keys = asked.checked_keys(&self.job_record(job).await?.definition.target.key)?;
+        let definition = self.job_record(job).await?.definition;
+        let keys = self.loader.stored_keys(job, &definition, asked.checked_keys(&definition.target.key)?).await?;
         let request = &RunRequest { mode, dry_run: asked.dry_run, ..RunRequest::default() };
         let submission =
             Submission { job, request, reverts: None, requested_by: caller.name.as_deref(), idempotency_key: None };

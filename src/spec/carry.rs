@@ -57,6 +57,11 @@ impl Job {
         None
     }
 
+    /// Whether the last step's column `name` is a masked one of the source.
+    pub fn masks(&self, name: &str) -> bool {
+        self.source.mask.keys().filter_map(|masked| self.carried(0, masked)).any(|last| is_same(&last, name))
+    }
+
     /// Whether the last step's column `name` comes from a join or a lookup.
     pub fn takes(&self, name: &str) -> bool {
         self.transform.iter().enumerate().any(|(at, step)| {

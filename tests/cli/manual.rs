@@ -31,6 +31,7 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/erasure.md", &["sh"]),
     ("docs/files.md", &["yaml"]),
     ("docs/jobs.md", &["yaml"]),
+    ("docs/masking.md", &["yaml"]),
     ("docs/migrating.md", &["sh", "yaml"]),
     ("docs/mysql.md", &["ini"]),
     // The SQL is in `service::access`.
@@ -283,6 +284,16 @@ fn the_erasure_page() {
     rig.warehouse.expect("select id, name, city from customers", &["7|Ada|~"]);
     rig.run("customers").succeeded();
     rig.warehouse.expect("select id, name, city from customers order by id", &["7|Ada|~", "8|Bo|Ghent"]);
+}
+
+#[test]
+fn the_masking_page() {
+    let rig = Rig::with(|launch| launch.env("SILTLINE_MASK_KEY", "Jefe"));
+    rig.source.exec("create table customers as select 'what do ya want for nothing?' as email");
+    rig.connection("shop", rig.source.url());
+    rig.job("d", &format!("{}, target: {{strategy: replace}}", code_blocks("docs/masking.md", "yaml")[0].trim()));
+    rig.run("d").succeeded();
+    rig.warehouse.expect("select left(email, 16) from d", &["5bdcc146bf60754e"]);
 }
 
 #[test]

@@ -54,6 +54,7 @@ fn source(name: &str, recipe: &Recipe) -> Value {
         ("types", reads_files, types.filter(|(column, _)| *column != "spare").collect()),
         ("columns", source.projection == Projection::Columns, json!(Columns::default().read(recipe))),
         ("exclude", source.projection == Projection::Exclude, excluded),
+        ("mask", source.masks_email, json!({"email": "hash"})),
         ("where", source.has_where, json!("inside")),
         ("deleted_when", source.soft_deletes, json!("gone")),
         ("rows", recipe.is_events(), json!("events")),

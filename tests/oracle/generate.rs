@@ -143,10 +143,10 @@ fn strategy() -> impl Generator<Value = Strategy> {
 prop_compose! {
     fn source()(
         has_where in chance(0.2), soft_deletes in chance(0.35),
-        lacks_primary_key in chance(0.1), regroups in chance(0.08),
+        lacks_primary_key in chance(0.1), regroups in chance(0.08), masks_email in chance(0.2),
         projection in one_of(&[Projection::All, Projection::All, Projection::Exclude, Projection::Columns]),
     ) -> Source {
-        Source { has_where, soft_deletes, projection, lacks_primary_key, regroups }
+        Source { has_where, soft_deletes, projection, lacks_primary_key, regroups, masks_email }
     }
 }
 

@@ -5,6 +5,8 @@ use itertools::Itertools;
 use super::columns::Columns;
 use super::recipe::{Check, Grouping, Key, Recipe};
 
+pub const MASK_KEY: &str = "the oracle's key";
+
 /// Gives each row that the job yields, with `rejected`, and with `ends` if it is an event that ends its key.
 pub fn statement(name: &str, recipe: &Recipe, columns: &Columns) -> String {
     let steps = &recipe.steps;
@@ -35,6 +37,16 @@ fn joined(separator: &str, otherwise: &str, parts: &[(bool, &str)]) -> String {
     if wanted.is_empty() { otherwise.to_owned() } else { wanted }
 }
 
+/// As RFC 2104 has it, for a key shorter than a block.
+fn hmac(text: &str) -> String {
+    let padded = |pad: u8| hex::encode(MASK_KEY.bytes().chain([0; 64]).take(64).map(|byte| byte ^ pad).collect_vec());
+    format!(
+        "encode(sha256('\\x{}' || sha256('\\x{}' || convert_to({text}, 'UTF8'))), 'hex')",
+        padded(0x5c),
+        padded(0x36)
+    )
+}
+
 /// All that is done row by row.
 fn kept(name: &str, recipe: &Recipe, columns: &Columns) -> String {
     let steps = &recipe.steps;
@@ -42,6 +54,7 @@ fn kept(name: &str, recipe: &Recipe, columns: &Columns) -> String {
     let own = columns.in_source(recipe).into_iter().map(|column| match column {
         "city" if steps.defaults => format!("{city} as city"),
         "amount" if steps.defaults => "coalesce(amount, 0) as amount".to_owned(),
+        "email" if recipe.source.masks_email => format!("{} as email", hmac("email")),
         "code" if recipe.key == Key::Lowered => "translate(code, 'K', 'k') as code".to_owned(),
         _ => column.to_owned(),
     });

@@ -76,6 +76,7 @@ pub struct Source {
     pub lacks_primary_key: bool,
     /// Reads whole groups even if no step needs them.
     pub regroups: bool,
+    pub masks_email: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

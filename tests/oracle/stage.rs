@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
+use super::plain::MASK_KEY;
 use crate::support::{Cluster, Daemon, Db, Launch};
 
 /// The dimension that jobs look up. It lacks team 3.
@@ -76,7 +77,7 @@ impl Warehouse {
 
 fn serve(warehouse: &Db, folder: &TempDir, short_cuts: Option<&str>) -> Daemon {
     let launch = Launch::serve(warehouse.url()).args(&["--workers", "1", "--log-level", "warn"]);
-    let launch = launch.env("SILTLINE_FILE_ROOTS", folder.path().to_str().unwrap());
+    let launch = launch.env("SILTLINE_FILE_ROOTS", folder.path().to_str().unwrap()).env("SILTLINE_MASK_KEY", MASK_KEY);
     short_cuts.into_iter().fold(launch, |launch, which| launch.env("SILTLINE_SHORT_CUTS", which)).start()
 }
 

@@ -23,14 +23,17 @@ struct Copies<'a> {
 }
 
 impl<'a> Copies<'a> {
-    /// `None` if a step makes the key or an erased column, so that no one can tell which captured values are meant.
+    /// `None` if no one can tell which captured values are meant: a step makes the key or an erased column, or the key
+    /// is masked and the images are not.
     fn of(job: &Job, layout: &'a Layout, extent: &Extent) -> Option<Self> {
         let copy = |at: usize| {
             let known = &layout.columns[at];
             let is_copy = job.carried(0, known.source_names.last()?)?.to_lowercase() == known.name.to_lowercase();
             is_copy.then_some((&known.source_names[..], &known.ty))
         };
-        let key = extent.key.iter().map(|column| copy(column.place(layout)?)).collect::<Option<_>>()?;
+        let is_alike = |at: &usize| layout.columns[*at].mask.is_none() || job.extract.method != MethodName::Trigger;
+        let key =
+            extent.key.iter().map(|column| copy(column.place(layout).filter(is_alike)?)).collect::<Option<_>>()?;
         let Some(places) = extent.places(layout) else { return Some(Self { key, columns: None }) };
         let read = places.into_iter().filter(|at| !job.takes(&layout.columns[*at].name));
         Some(Self { key, columns: Some(read.map(|at| Some(copy(at)?.0)).collect::<Option<_>>()?) })

@@ -10,7 +10,9 @@ use crate::model::erasure::{ErasedKey, Extent, Remembered};
 use crate::model::shape::Column;
 use crate::plan::erasure::digests::spelling;
 use crate::plan::erasure::purge;
+use crate::plan::target::Table;
 use crate::spec::{Bookkeeping, MethodName};
+use crate::sql::Predicate;
 use crate::warehouse;
 
 fn refusal(field: &str, reason: impl Into<String>) -> Error {
@@ -28,11 +30,18 @@ pub fn spellings(key: &[Column]) -> String {
 
 impl Eraser<'_> {
     /// Fills `dw_given`, and returns how many keys it has.
-    pub async fn take_keys(&mut self, key: &[Column], run_id: i64) -> Result<i64> {
+    pub async fn take_keys(&mut self, table: &Table, run_id: i64) -> Result<i64> {
+        let key = &table.key;
         self.execute(purge::given(key, run_id)).await?;
         let lacks_one = key.iter().map(|column| format!("{} IS NULL", column.sql())).join(" OR ");
-        let sql = format!("SELECT count(*), min(dw_place) FILTER (WHERE {lacks_one}) FROM dw_given");
+        let is_clear = |column: &Column| Predicate::from(format!("{} !~ '^[0-9a-f]{{64}}$'", column.sql()));
+        let is_clear = Predicate::any(key.iter().filter(|column| table.is_masked(column)).map(is_clear));
+        let sql =
+            format!("SELECT count(*), min(dw_place) FILTER (WHERE {lacks_one}), bool_or({is_clear}) FROM dw_given");
         let row = warehouse::fetch(self.conn, &sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        if row.try_get::<Option<bool>, _>(2)? == Some(true) {
+            return Err(Error::new(Code::Conflict, "the key was masked while the erasure waited").hint("Ask again."));
+        }
         match row.try_get::<Option<i64>, _>(1)? {
             Some(at) => Err(refusal(
                 &format!("keys[{at}]"),

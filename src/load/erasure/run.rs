@@ -40,7 +40,7 @@ impl Loader {
         let names = catalog::erasures::requested_columns(conn, task.run_id).await?;
         progress.enter(Phase::Writing);
         let mut eraser = Eraser::new(conn, progress);
-        let read = eraser.take_keys(&origin.table.key, task.run_id).await?;
+        let read = eraser.take_keys(&origin.table, task.run_id).await?;
         progress.update(|report| report.rows.read = read);
 
         let mut captured = None;
@@ -71,7 +71,11 @@ impl Loader {
                 own.name.to_lowercase() == name.to_lowercase() || renamed.as_ref() == Some(&own.name)
             };
             let key = &subject.table.key;
-            if key.len() != job.target.key.len() || !key.iter().zip(&job.target.key).all(is_same) {
+            let awaits_mask = |column: &Column| job.masks(&column.name) && !subject.table.is_masked(column);
+            if key.len() != job.target.key.len()
+                || !key.iter().zip(&job.target.key).all(is_same)
+                || key.iter().any(awaits_mask)
+            {
                 return Err(Error::new(Code::Conflict, "the job's key was edited, and its table has yet to follow")
                     .hint(format!("Run `{name}` first.")));
             }
@@ -117,8 +121,8 @@ impl Loader {
         }
         if outcome.is_discarded {
             progress.warn(
-                "a step makes the key or an erased column, so the captured changes that were loaded all go, and the \
-                 others with the next run. A revert of an earlier run will read everything",
+                "the key or an erased column is not as the source has it, so the captured changes that were loaded all go, \
+                 and the others with the next run. A revert of an earlier run will read everything",
             );
         } else if rows > 0 && origin.job.replays_blanks() && extent.columns.is_some() {
             eraser.distrust(origin, "values were erased in changes that the steps had yet to see").await?;

@@ -89,6 +89,10 @@ impl Table {
         self.own_erasures().next().is_some()
     }
 
+    pub fn is_masked(&self, column: &Column) -> bool {
+        self.layout.as_ref().is_some_and(|layout| layout.mask(&column.name).is_some())
+    }
+
     /// The column as of the table's last load.
     pub fn recall(&self, column: &Remembered) -> Option<&Column> {
         let known = self.layout.as_ref().and_then(|layout| Some(&layout.columns[column.place(layout)?].name));

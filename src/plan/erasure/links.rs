@@ -123,7 +123,9 @@ pub enum Rows {
 impl Link<'_> {
     fn counterpart(&self, theirs: &Column) -> Option<Column> {
         let matched = self.matched.iter().filter_map(|(theirs, ours)| Some((*theirs, (*ours)?)));
-        matched.chain(self.taken.iter().copied()).find(|(own, _)| own.name == theirs.name).map(|(_, ours)| ours.clone())
+        // A hash is not the value that it was made from.
+        let copies = self.taken.iter().copied().filter(|(_, ours)| !self.ours.is_masked(ours));
+        matched.chain(copies).find(|(own, _)| own.name == theirs.name).map(|(_, ours)| ours.clone())
     }
 
     fn through(&self, among: Among) -> Option<Among> {

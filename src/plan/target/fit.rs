@@ -297,6 +297,6 @@ fn remember(output: &Output, field: &Field, was: Option<&KnownColumn>, masks: &M
         role: field.stored_as,
         filled_by: field.filled_by,
         // A step that is put in its way leaves the hashes that the column has.
-        is_masked: output.source().map_or(was.is_some_and(|was| was.is_masked), |name| masks.covers(name)),
+        mask: output.source().map_or(was.and_then(|was| was.mask), |name| masks.spelling(name)),
     }
 }

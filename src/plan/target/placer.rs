@@ -103,7 +103,7 @@ impl Placer<'_> {
         at: usize,
         evolution: &mut Evolution,
     ) -> Result<bool> {
-        let (name, was_masked) = (&output.column.name, known.is_some_and(|known| known.is_masked));
+        let (name, was_masked) = (&output.column.name, known.is_some_and(|known| known.mask.is_some()));
         let Some(copied) = output.source() else { return Ok(false) };
         if was_masked && !self.origin.masks.covers(copied) && self.found.rows > 0 {
             let mixed = format!("{} holds hashes in `{name}`, which `{copied}` would join unmasked", self.found.name);

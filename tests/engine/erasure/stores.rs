@@ -145,7 +145,7 @@ pub fn a_computed_key_is_left_out_after_the_steps_and_its_captured_changes_are_n
     let rules = "transform: [{derive: {who: upper(email)}}], target: {strategy: scd2, key: [who], on_delete: close}";
     case.start("d", &format!("extract: {{method: replication}}, {POSITIVE}, {rules}"));
     case.change("d", "update t set city = 'Kobe' where id = 1");
-    erase(&case, "d", json!({"keys": [["ANJ1@X"]]})).succeeded().counts("deleted: 2").says("a step makes the key");
+    erase(&case, "d", json!({"keys": [["ANJ1@X"]]})).succeeded().counts("deleted: 2").says("not as the source has it");
     for change in ["select", "update t set n = -1", "update t set n = 2", "delete from t where id = 1"] {
         case.change("d", change);
         ["anj1@x", "ANJ1@X", "Kobe"].iter().for_each(|text| assert_nowhere(&case.warehouse, text));

@@ -1,5 +1,6 @@
 //! `source.mask`. Every value that must not be seen has `SECRET` in it.
 
+mod erasure;
 mod keys;
 mod replication;
 mod rewrite;
