@@ -16,7 +16,7 @@ pub const WATERMARK: &str = "method: watermark, column: changed_at";
 pub const TRIGGER: &str = "method: trigger";
 /// The stride that changes 1% of the rows.
 pub const ONE_PERCENT: i64 = 100;
-const NO_CHANGE: &str = "inserted: 0, updated: 0, deleted: 0";
+pub const NO_CHANGE: &str = "inserted: 0, updated: 0, deleted: 0";
 
 pub fn first_load(bench: &Bench) {
     let (accounts, mut profile) = (Workload::accounts(bench, bench.rows), Profile::default());
@@ -56,6 +56,23 @@ pub fn changes(bench: &Bench, method: &str, extract: &str) {
     profile.report(&case);
     report::times(&format!("{method}: nothing changed"), idle, "floor", floor);
     report::peak_memory(method, &accounts);
+}
+
+/// The load before has touched the same pages, so PostgreSQL need not log them whole.
+pub fn steady_state(bench: &Bench) {
+    for (method, extract) in [("full compare", FULL), ("watermark", WATERMARK), ("trigger", TRIGGER)] {
+        let accounts = Workload::accounts(bench, bench.rows);
+        accounts.time_first_load("d", extract, "");
+        let [floor, changed, idle] = bench.medians(|round| {
+            let floor = accounts.floor();
+            accounts.time_run("d", &accounts.change_accounts(2 * round, ONE_PERCENT));
+            let time = |counts: &str| seconds(|| drop(accounts.run("d").succeeded().counts(counts)));
+            [floor, time(&accounts.change_accounts(2 * round + 1, ONE_PERCENT)), time(NO_CHANGE)]
+        });
+        accounts.assert_loaded("d");
+        report::times(&format!("{method}, steady: 1% changed"), changed, "floor", floor);
+        report::times(&format!("{method}, steady: nothing changed"), idle, "floor", floor);
+    }
 }
 
 pub fn undo_cost(bench: &Bench) {

@@ -3,6 +3,7 @@
 mod by_hand;
 mod digests;
 mod dimension;
+mod distance;
 mod erasure;
 mod facts;
 mod files;
@@ -61,6 +62,10 @@ enum Case {
     Watermark,
     /// 1% changed, and nothing changed, by trigger
     Trigger,
+    /// 1% changed by each method, with no checkpoint since the last load
+    Steady,
+    /// One changed row and none, from a source 20 ms away
+    Distant,
     /// Reading digests of the rows, against reading the rows
     Digests,
     /// What the triggers cost single-row updates
@@ -135,6 +140,8 @@ fn main() {
             Case::Full => dimension::changes(&bench, "full compare", dimension::FULL),
             Case::Watermark => dimension::changes(&bench, "watermark", dimension::WATERMARK),
             Case::Trigger => dimension::changes(&bench, "trigger", dimension::TRIGGER),
+            Case::Steady => dimension::steady_state(&bench),
+            Case::Distant => distance::round_trips(&bench),
             Case::Digests => digests::against_rows(&bench),
             Case::Capture => dimension::capture_cost(&bench),
             Case::CatchUp => replication::catching_up(&bench),

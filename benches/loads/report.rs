@@ -37,7 +37,7 @@ pub fn header(bench: &Bench) {
 }
 
 pub fn times(case: &str, ours: f64, against: &str, theirs: f64) {
-    line([case, &format!("{ours:.3} s"), against, &format!("{theirs:.3} s"), &format!("{:.3}", ours / theirs)]);
+    line([case, &format!("{ours:.3} s"), against, &format!("{theirs:.3} s"), &format!("{:.4}", ours / theirs)]);
 }
 
 pub fn rates(case: &str, ours: f64, against: &str, theirs: f64) {

@@ -38,6 +38,16 @@ pub async fn enter(conn: &mut PgConnection, job: &str, target_id: i64, extent: &
     Ok(query.bind(job).bind(target_id).bind(Json(extent)).fetch_one(conn).await?)
 }
 
+/// The secret, and the first 16 bytes of the digests of up to `most` of the erasure's keys.
+pub async fn half_digests(conn: &mut PgConnection, id: i64, most: i64) -> Result<(Vec<u8>, Vec<u8>)> {
+    let query = sqlx::query_as(
+        "SELECT secret, (SELECT coalesce(string_agg(substr(digest, 1, 16), ''), '')
+                           FROM (SELECT digest FROM siltline.erased_keys WHERE erasure_id = $1 LIMIT $2) AS keys)
+           FROM siltline.erasure_secret",
+    );
+    Ok(query.persistent(false).bind(id).bind(most).fetch_one(conn).await?)
+}
+
 /// Makes erasures bind the job and its target alike, whichever of the two they came with.
 pub async fn bind(conn: &mut PgConnection, ids: &[i64], job: &str, target_id: i64) -> Result<()> {
     let query = sqlx::query(

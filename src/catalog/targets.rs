@@ -83,7 +83,10 @@ pub async fn save(conn: &mut PgConnection, job: &str, run_id: i64, state: &Targe
     sqlx::query(
         "WITH left_behind AS (UPDATE siltline.targets SET job = NULL WHERE job = $2 AND id <> $1 RETURNING 1)
          UPDATE siltline.targets
-            SET job = $2, layout = $3::json, checkpoint = $4::json, highest_key = greatest(highest_key, $5),
+            SET job = $2, highest_key = greatest(highest_key, $5),
+                -- A long value that stays is not logged again.
+                layout = CASE WHEN layout::text = $3 THEN layout ELSE $3::json END,
+                checkpoint = CASE WHEN checkpoint::text = $4 THEN checkpoint ELSE $4::json END,
                 run_id = $6, saved_at = clock_timestamp(), abandoned_at = NULL
            FROM (SELECT count(*) FROM left_behind) AS done
           WHERE id = $1",

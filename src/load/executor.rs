@@ -6,6 +6,7 @@ use sqlx::postgres::PgRow;
 use sqlx::types::Json;
 use sqlx::{Connection, FromRow, PgConnection, Row};
 
+use super::erasure::screen::Screen;
 use super::loader::Loader;
 use super::record::record;
 use super::sieve::Sieve;
@@ -17,12 +18,13 @@ use crate::model::erasure::ErasedKey;
 use crate::model::journal::MOST_JOURNALED;
 use crate::model::report::{Counts, Phase, Progress, Sample, Warning};
 use crate::model::row::ShownRow;
+use crate::model::short_cuts::ShortCuts;
 use crate::model::task::Mode;
 use crate::model::unit::MOST_UNITS;
 use crate::plan::target::Partitions;
 use crate::plan::{Action, Design, Effect, Plan, Run, audit};
 use crate::source::Extractor;
-use crate::warehouse::{self, ddl, number};
+use crate::warehouse::{self, ddl, number, survey};
 
 pub struct Executor<'a> {
     loader: &'a Loader,
@@ -189,7 +191,8 @@ impl<'a> Executor<'a> {
             Effect::Define | Effect::Index | Effect::Execute | Effect::Settle | Effect::Doubt(_) => {
                 self.execute(action).await.map(drop)?
             }
-            Effect::Analyze => {
+            Effect::Reanalyze if !self.has_outgrown_statistics().await? => {}
+            Effect::Analyze | Effect::Reanalyze => {
                 record(self.progress, action, warehouse::analyze(self.conn, &action.sql).map_ok(|()| None)).await?;
             }
             Effect::Aid => {
@@ -206,8 +209,9 @@ impl<'a> Executor<'a> {
                 let rows = self.execute(action).await?;
                 self.inserted(rows);
             }
-            Effect::Sieve(key) => {
-                self.sieve = Some(Sieve::new(self.loader.connect().await?, action.clone(), key.clone()))
+            Effect::Sieve { key, erased } => {
+                let screen = Screen::fetch(self.conn, erased).await?;
+                self.sieve = Some(Sieve::new(self.loader.connect().await?, action.clone(), key.clone(), screen))
             }
             Effect::ListChanges => {
                 let changes = self.source.changes()?;
@@ -299,6 +303,13 @@ impl<'a> Executor<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Smaller changes are left to autovacuum.
+    async fn has_outgrown_statistics(&mut self) -> Result<bool> {
+        let changed = self.progress.update(|report| report.rows.changed());
+        Ok(changed >= ShortCuts::MANY_ROWS
+            && changed >= survey::estimated_rows(self.conn, &self.design.fit.table.name).await? / 10)
     }
 
     fn inserted(&mut self, rows: i64) {

@@ -11,6 +11,7 @@ use super::prepare;
 use super::resume::Resumption;
 use crate::catalog;
 use crate::error::Result;
+use crate::model::batch::Scope;
 use crate::model::report::Progress;
 use crate::model::task::RunRequest;
 use crate::source::{Extractor, Format, Reading, Request, RowStream};
@@ -113,6 +114,10 @@ impl Loader {
             Some(checkpoint) if !resumption.reads_all() && checkpoint.seen == resumption.news.seen => {
                 match source.read(Request { may_lag: true, ..resumption.request() }, &progress).await? {
                     None => true,
+                    Some(reading) if reading.batch.scope == Scope::Nothing => {
+                        last.forget();
+                        false
+                    }
                     Some(reading) if reading.batch.complete || reading.batch.images.is_some() => true,
                     // A window's rows are due when it closes.
                     Some(reading) if job.extract.method == MethodName::Window => {

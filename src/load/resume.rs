@@ -207,6 +207,7 @@ impl<'a> Resumption<'a> {
             replaces: job.target.strategy == Strategy::Replace,
             target_key: &self.key,
             sorted: design.may_sift(),
+            may_probe: design.short_cuts.allowed() && self.news.members.is_empty(),
             short_cuts: design.short_cuts.allowed(),
             warehouse_version: self.warehouse_version,
             own_transaction: self.own_transaction,

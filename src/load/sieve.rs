@@ -11,6 +11,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
+use super::erasure::screen::Screen;
 use crate::error::{Error, Result};
 use crate::model::report::{Progress, Statement};
 use crate::plan::Action;
@@ -28,21 +29,22 @@ pub struct Sieve {
     conn: PgConnection,
     read_target: Action,
     key: Vec<usize>,
+    screen: Screen,
 }
 
 impl Sieve {
-    pub fn new(conn: PgConnection, read_target: Action, key: Vec<usize>) -> Self {
-        Self { conn, read_target, key }
+    pub fn new(conn: PgConnection, read_target: Action, key: Vec<usize>, screen: Screen) -> Self {
+        Self { conn, read_target, key, screen }
     }
 
     /// The rows to stage, each with one more field: whether it is gone. The others are counted as unchanged.
     pub fn sift<'a>(self, source: Chunks<'a>, progress: &'a Progress) -> Chunks<'a> {
-        let Self { mut conn, read_target, key } = self;
+        let Self { mut conn, read_target, key, screen } = self;
         Box::pin(async_stream::try_stream! {
             let start = std::time::Instant::now();
             warehouse::begin(&mut conn, crate::sql::Zone::UTC, "siltline sieve").await?;
             let target = conn.copy_out_raw(&read_target.sql).await?.map_err(Error::from).boxed();
-            let mut pairing = Pairing::new(source, target, key, WAITING_BYTES);
+            let mut pairing = Pairing { screen, ..Pairing::new(source, target, key, WAITING_BYTES) };
             while let Some(chunk) = pairing.next_chunk().await? {
                 yield chunk;
             }
@@ -114,6 +116,7 @@ struct Pairing<'a> {
     source: Side<'a>,
     target: Side<'a>,
     key: Vec<usize>,
+    screen: Screen,
     room: usize,
     staged: BytesMut,
     is_done: bool,
@@ -123,7 +126,7 @@ struct Pairing<'a> {
 impl<'a> Pairing<'a> {
     fn new(source: Chunks<'a>, target: Chunks<'a>, key: Vec<usize>, room: usize) -> Self {
         let (source, target) = (Side::new(source), Side::new(target));
-        Self { source, target, key, room, staged: HEADER.into(), is_done: false, equal: 0 }
+        Self { source, target, key, screen: Screen::default(), room, staged: HEADER.into(), is_done: false, equal: 0 }
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
@@ -178,11 +181,13 @@ impl<'a> Pairing<'a> {
         while let Some((waiting_key, waiting)) = self.side(other).oldest() {
             if waiting_key != key {
                 self.stage(other, &waiting);
-            } else if waiting == row {
-                return self.equal += 1;
-            } else {
-                return self.stage(Party::Source, if party == Party::Source { row } else { &waiting });
+                continue;
             }
+            let (read, loaded) = if party == Party::Source { (row, &*waiting) } else { (&*waiting, row) };
+            if read == loaded || self.screen.explains(read, loaded) {
+                return self.equal += 1;
+            }
+            return self.stage(Party::Source, read);
         }
     }
 
@@ -197,6 +202,9 @@ impl<'a> Pairing<'a> {
     }
 
     fn stage(&mut self, party: Party, row: &[u8]) {
+        if party == Party::Source && self.screen.drops(row) {
+            return;
+        }
         self.staged.put_i16(i16::from_be_bytes([row[0], row[1]]) + 1);
         self.staged.put(&row[2..]);
         self.staged.put_i32(1);

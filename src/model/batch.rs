@@ -47,6 +47,14 @@ pub struct Batch {
     pub has_gap: bool,
 }
 
+impl Batch {
+    /// Plain rows, which stand for only a part of the target.
+    pub fn new(scope: Scope, read_at: DateTime<Utc>) -> Self {
+        let (marks, truncations, complete, signed, images, landing, may_predate, has_gap) = Default::default();
+        Self { scope, marks, read_at, truncations, complete, signed, images, landing, may_predate, has_gap }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Marks {
     pub gone: bool,
@@ -88,6 +96,8 @@ impl Marks {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scope {
     Everything,
+    /// The source is known to have nothing new, and sends no rows.
+    Nothing,
     /// The keys of the staged rows.
     Keys,
     /// The rows that share these source columns' values with a staged row.

@@ -56,6 +56,9 @@ pub enum Position {
         fence: Fence,
         /// Rows at the safe position that were written before this transaction id have been read.
         ties: Option<u64>,
+        /// Where rows do not show their writer: a digest of those at the safe position, as they were read.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        digest: Option<String>,
     },
     Window(Fence),
     Log {

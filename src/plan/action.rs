@@ -1,6 +1,7 @@
 //! One named statement, and what its outcome means to the run.
 
 use crate::error::Error;
+use crate::model::mask::Spelling;
 use crate::model::report::{RunsOn, Statement};
 use crate::sql::comment;
 
@@ -39,6 +40,8 @@ pub enum Effect {
     Aid,
     /// Gathers statistics, which a run can do without.
     Analyze,
+    /// The same for the target, if the run has changed many of its rows.
+    Reanalyze,
     Execute,
     /// Writes the rows of a query to a new table.
     Settle,
@@ -55,7 +58,10 @@ pub enum Effect {
         first_key: Option<i64>,
     },
     /// Reads the target's live rows, on a connection of its own, for the next `Stage` to sift the source's by.
-    Sieve(Vec<usize>),
+    Sieve {
+        key: Vec<usize>,
+        erased: Vec<Screening>,
+    },
     /// Adds rows to the target.
     Insert,
     /// Each row written is a new key.
@@ -84,6 +90,16 @@ pub enum Effect {
     Sample,
     /// Returns each `ErasedKey` of this erasure that captured changes may hold again.
     Recaptured(i64),
+}
+
+/// An erasure, by the places of its key and its columns among a row's fields.
+#[derive(Clone)]
+pub struct Screening {
+    pub erasure_id: i64,
+    pub key: usize,
+    pub spelling: Spelling,
+    /// `None` for whole rows.
+    pub columns: Option<Vec<usize>>,
 }
 
 impl Action {

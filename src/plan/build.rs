@@ -1,6 +1,6 @@
 //! Putting a run's plan together: stage, shape, take the route, apply.
 
-use super::action::Action;
+use super::action::{Action, Effect};
 use super::change_set::is_labelled;
 use super::design::Design;
 use super::follow::{keys, pointer};
@@ -35,7 +35,9 @@ pub fn build(design: &Design, unit: &ReadUnit, run: Run) -> Result<Plan> {
     let (design, applies) = (rehearsal.as_ref().unwrap_or(design), writes || rehearsal.is_some());
     let pointers = &pointer::pointers(design)?;
     let load = Load { design, unit, route, run: &run, table: &table, workspace: &workspace, pointers, applies };
-    if route == Route::Stream {
+    if run.batch.scope == Scope::Nothing {
+        plan.may_idle = true;
+    } else if route == Route::Stream {
         let changes = first_load::stream(&mut plan, &load)?;
         apply::apply(&mut plan, &load, changes);
     } else {
@@ -133,8 +135,13 @@ fn tend_target(plan: &mut Plan, load: &Load) -> Result<()> {
     plan.finish.extend(create::unknown_member(table, load.run.id)?);
     plan.finish.extend(indexes::listed(table)?);
     plan.finish.extend(keys::indexes(load));
+    let analyzed = format!("(SKIP_LOCKED) {}", table.whole);
+    let analysis = load.workspace.analyze(&analyzed);
     if design.target_rows == 0 && load.run.batch.complete {
-        plan.finish.extend(load.workspace.analyze(&format!("(SKIP_LOCKED) {}", table.whole)));
+        plan.finish.extend(analysis);
+    } else if load.run.is_last() && analysis.is_some() {
+        let purpose = "If a tenth of the rows have changed, do not leave the next query to stale statistics.";
+        plan.finish.push(Action::new("reanalyze", purpose, format!("ANALYZE {analyzed}")).with(Effect::Reanalyze));
     }
     Ok(())
 }

@@ -39,7 +39,7 @@ mod undo;
 mod unit;
 mod workspace;
 
-pub use action::{Action, Effect, Scratch};
+pub use action::{Action, Effect, Scratch, Screening};
 pub use build::build;
 pub use design::Design;
 pub use follow::reference::{Reaction, Reference, references};

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::action::{Action, Effect};
+use super::action::{Action, Effect, Screening};
 use super::columns::qualified;
 use super::inbox;
 use super::load::Load;
@@ -11,6 +11,9 @@ use super::route::Route;
 use super::target::Table;
 use super::workspace::{Disguise, Workspace};
 use crate::model::batch::{Batch, HAS_PAST, Marks, Scope};
+use crate::model::erasure::Erasure;
+use crate::model::mask::Spelling;
+use crate::model::shape::Portability;
 use crate::sql::{ident, render};
 
 pub struct Stage {
@@ -60,7 +63,7 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     plan.stage.extend(workspace.create(&stem, "Holds the rows as they were read.", columns).into_iter().chain(view));
     let mut purpose = "Take in the source's rows.";
     if load.route == (Route::Compare { sifted: true }) {
-        plan.stage.push(sieve(load.table));
+        plan.stage.push(sieve(load.table, screenings(load)));
         purpose =
             "Take in the source's rows that the target lacks, and as gone the target's keys that the source lacks.";
     }
@@ -77,7 +80,20 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     Stage { table: workspace.name("stage"), is_colocated }
 }
 
-fn sieve(table: &Table) -> Action {
+/// Those erasures whose keys the daemon can spell. Captured changes are scrubbed by the erased keys that are staged.
+fn screenings(load: &Load) -> Vec<Screening> {
+    let (fit, is_captured) = (&load.design.fit, load.design.job.extract.method.captures());
+    let screening = |erasure: &Erasure| {
+        let key = erasure.extent.key.iter().exactly_one().ok()?.place(&fit.layout)?;
+        let column =
+            Some(&fit.table.fields[key].column).filter(|column| fit.table.key.contains(column) && !column.loose)?;
+        let spelling = Spelling::of(column).filter(|_| column.portability == Portability::BuiltIn)?;
+        Some(Screening { erasure_id: erasure.id, key, spelling, columns: erasure.extent.places(&fit.layout) })
+    };
+    fit.table.own_erasures().filter(|_| !is_captured).filter_map(screening).collect()
+}
+
+fn sieve(table: &Table, erased: Vec<Screening>) -> Action {
     let sql = render!(
         "
         COPY (SELECT {columns}
@@ -96,5 +112,5 @@ fn sieve(table: &Table) -> Action {
         "Read the live rows beside the source's. A pair that is equal byte for byte goes no further.",
         sql,
     )
-    .with(Effect::Sieve(places))
+    .with(Effect::Sieve { key: places, erased })
 }

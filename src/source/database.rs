@@ -18,7 +18,7 @@ use super::session::{Frame, LogCleanup, statement};
 use super::syntax::{Row, Syntax};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::{Backlog, Server, SourceTable};
-use crate::model::batch::{Batch, Marks};
+use crate::model::batch::{Batch, Marks, Scope};
 use crate::model::journal::Revisit;
 use crate::model::position::{Position, SourceMark};
 use crate::model::report::{Progress, Statement};
@@ -185,6 +185,22 @@ impl Database {
         }
     }
 
+    /// A read of nothing, if that is all there is.
+    async fn probe(&mut self, request: Request<'_>, progress: &Progress) -> Result<Option<Reading>> {
+        let scan = Scan::new(request, self.session.syntax())?;
+        let context = ReadContext { scan: &scan, runs: true, progress, feed: &self.feed };
+        let read_at = method::finds_nothing(&mut *self.session, &context).await?;
+        Ok(read_at.zip(request.previous).map(|(read_at, previous)| Reading {
+            batch: Batch::new(Scope::Nothing, read_at),
+            format: scan.syntax.format(),
+            next: previous.clone(),
+            lists_changes: false,
+            undecodable: Vec::new(),
+            highest: None,
+            parcel: None,
+        }))
+    }
+
     async fn open(
         &mut self,
         request: Request<'_>,
@@ -207,18 +223,7 @@ impl Database {
         });
         let (marks, signed, truncations) = (self.session.marks(&frame), history.signed, history.truncations);
         let reading = Reading {
-            batch: Batch {
-                scope,
-                marks,
-                read_at,
-                truncations,
-                complete,
-                signed,
-                images,
-                landing: None,
-                may_predate: false,
-                has_gap: false,
-            },
+            batch: Batch { marks, truncations, complete, signed, images, ..Batch::new(scope, read_at) },
             format: scan.syntax.format(),
             next: next.clone(),
             lists_changes: changes.is_some(),
@@ -276,6 +281,9 @@ impl Extractor for Database {
     }
 
     async fn read(&mut self, request: Request<'_>, progress: &Progress) -> Result<Option<Reading>> {
+        if let Some(reading) = self.probe(request, progress).await? {
+            return Ok(Some(reading));
+        }
         let Some((read, reading)) = self.open(request, true, progress).await? else { return Ok(None) };
         let cleanup = read.cleanup.filter(|_| request.writes);
         let holds_snapshot = match &cleanup {

@@ -121,6 +121,8 @@ pub struct Request<'a> {
     pub target_key: &'a [String],
     /// Sort a read of everything by the target's key, if it comes in the binary format and without `ROW_ID`.
     pub sorted: bool,
+    /// If the source has nothing new, the run has no use for a stage.
+    pub may_probe: bool,
     /// Without short cuts, captured states are never netted in the source.
     pub short_cuts: bool,
     /// As `server_version_num` gives it. An older server cannot hold every value of a newer one.

@@ -10,7 +10,8 @@ use super::capture::Driver;
 use crate::wire::activity::Wait;
 use crate::wire::turns::Turn;
 
-const KEPT_FOR: Duration = Duration::from_secs(10);
+/// Long enough for a job that runs each minute.
+const KEPT_FOR: Duration = Duration::from_secs(75);
 /// A link that was cut in silence never answers.
 const PATIENCE: Duration = Duration::from_secs(2);
 

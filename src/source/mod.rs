@@ -25,5 +25,5 @@ pub use self::capture::{Scrub, Scrubbed};
 pub use self::database::Database;
 pub use self::extractor::{Extractor, Format, Purged, Reading, Request, RowStream};
 pub use self::log::{Intake, Resumption, Stream};
-pub use self::masked::{Masked, discreet};
+pub use self::masked::{Masked, discreet, from_binary};
 pub use self::sources::{Reach, Sources};

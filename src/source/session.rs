@@ -54,6 +54,11 @@ pub trait Session: Send {
     /// Reads the clock, and from now on takes zoneless times to be in `zone`.
     async fn clock(&mut self, zone: Zone) -> Result<Clock>;
 
+    /// The clock and the server's age, if one statement can show that the answer is yes.
+    async fn probe(&mut self, _question: Question<'_>, _progress: &Progress) -> Result<Option<(Clock, u64)>> {
+        Ok(None)
+    }
+
     /// The last number that the column's own sequence has issued, if it has one that the login may read.
     async fn last_issued(&mut self, table: &str, column: &Column) -> Result<Option<i128>>;
 
@@ -108,6 +113,16 @@ pub struct Frame {
     /// As `server_version_num` gives it.
     pub warehouse_version: u32,
     pub progress: Progress,
+}
+
+/// Whether the server has run on since `previous`, the table `from` is no copy of another, and `condition` holds.
+pub struct Question<'a> {
+    pub from: &'a str,
+    pub condition: String,
+    /// The sequence of this column must also have reached this number.
+    pub issued: Option<(&'a Column, i128)>,
+    pub zone: Zone,
+    pub previous: &'a SourceMark,
 }
 
 /// Those rows of a table that meet a condition.

@@ -76,6 +76,11 @@ pub trait Syntax: Sync {
     /// Whether a row's writer is no older than a snapshot's `horizon`, where rows say who wrote them.
     fn written_since(&self, alias: &str, horizon: u64) -> Option<String>;
 
+    /// An aggregate that changes with `values` in the rows that meet `condition`, if the database has a cheap one.
+    fn digest(&self, _values: &[String], _condition: &Predicate) -> Option<String> {
+        None
+    }
+
     /// The statement that sends a SELECT's rows.
     fn export(&self, select: &str) -> String;
 }

@@ -24,7 +24,8 @@ pub async fn plans(conn: &mut PgConnection, setting: &[&Action], actions: &[&Act
                 | Effect::ListChanges
                 | Effect::Stage
                 | Effect::Stream { .. }
-                | Effect::Sieve(_)
+                | Effect::Reanalyze
+                | Effect::Sieve { .. }
         );
         // A statement that needs a column which is still to be added has no plan yet.
         let rows = if has_plan { glance(conn, &format!("EXPLAIN\n{}", action.sql)).await.ok() } else { None };

@@ -145,6 +145,12 @@ pub async fn contents(
     Ok(Contents { rows: row.try_get(0)?, has_negative_keys: row.try_get(1)?, highest_key, sequence, spellings })
 }
 
+/// What the planner takes the table to hold.
+pub async fn estimated_rows(conn: &mut PgConnection, table: &TableName) -> Result<i64> {
+    let query = sqlx::query_scalar("SELECT reltuples::bigint FROM pg_class WHERE oid = $1::text::regclass");
+    Ok(query.bind(table.sql()).fetch_one(conn).await?)
+}
+
 /// Changes whenever the server may have been restored from a backup, or replaced by a standby that was behind.
 pub async fn uptime(conn: &mut PgConnection) -> Result<String> {
     Ok(sqlx::query_scalar(built(format!("SELECT concat_ws('/', {STARTED}, {RECOVERED})"))).fetch_one(conn).await?)

@@ -37,6 +37,7 @@ mod restricted_sources;
 mod revert;
 mod schema_changes;
 mod slices;
+mod small_loads;
 mod star;
 mod storm;
 mod strategies;

@@ -1,6 +1,6 @@
-//! A network link to a test's database, which the test can cut or silence.
+//! A network link to a test's database, which the test can cut, silence or slow down.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -25,6 +25,8 @@ pub struct Link {
 struct Faults {
     lose_commit_reply: AtomicBool,
     silent: AtomicBool,
+    round_trips: AtomicU64,
+    delay_ms: AtomicU64,
     version: Mutex<Option<[u8; 2]>>,
     silent_after: Mutex<Option<&'static str>>,
 }
@@ -43,6 +45,16 @@ impl Link {
             }
         });
         Self { url: url.into(), cuts, faults, listener }
+    }
+
+    /// Makes each round trip take so much longer.
+    pub fn delay(&self, milliseconds: u64) {
+        self.faults.delay_ms.store(milliseconds, Ordering::SeqCst);
+    }
+
+    /// How many there have been since this was last asked.
+    pub fn round_trips(&self) -> u64 {
+        self.faults.round_trips.swap(0, Ordering::SeqCst)
     }
 
     /// Ends every connection that is open now. New ones get through.
@@ -96,36 +108,44 @@ async fn relay(
     server.set_nodelay(true)?;
     let holds = |bytes: &[u8], text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes());
     let (mut up, mut down, mut is_committing) = (vec![0; 65536], vec![0; 65536], false);
+    let mut is_answered = true;
     loop {
         tokio::select! {
-            _ = cuts.changed() => return Ok(()),
-            read = client.read(&mut up) => {
-                if faults.silent.load(Ordering::SeqCst) {
-                    break;
+                    _ = cuts.changed() => return Ok(()),
+                    read = client.read(&mut up) => {
+                        if faults.silent.load(Ordering::SeqCst) {
+                            break;
+                        }
+                        let bytes @ [_, ..] = &up[..read?] else { return Ok(()) };
+                        is_committing |= faults.lose_commit_reply.load(Ordering::SeqCst) && holds(bytes, "SET status = 'succeeded'");
+                        if std::mem::take(&mut is_answered) {
+                            faults.round_trips.fetch_add(1, Ordering::SeqCst);
+                            if let delay @ 1.. = faults.delay_ms.load(Ordering::SeqCst) {
+                                tokio::time::sleep(std::time::Duration::from_millis(delay)).await;
+                            }
+                        }
+        server.write_all(bytes).await?;
+                        if faults.silent_after.lock().unwrap().take_if(|text| holds(bytes, text)).is_some() {
+                            break;
+                        }
+                    }
+                    read = server.read(&mut down) => {
+                        if faults.silent.load(Ordering::SeqCst) {
+                            break;
+                        }
+                        let bytes @ [_, ..] = &mut down[..read?] else { return Ok(()) };
+                        if let Some(major) = *faults.version.lock().unwrap()
+                            && let Some(at) = bytes.windows(VERSION.len()).position(|window| window == VERSION)
+                        {
+                            bytes[at + VERSION.len()..][..2].copy_from_slice(&major);
+                        }
+                        if is_committing && holds(bytes, "COMMIT\0") && faults.lose_commit_reply.swap(false, Ordering::SeqCst) {
+                            return Ok(());
+                        }
+                        is_answered = true;
+        client.write_all(bytes).await?;
+                    }
                 }
-                let bytes @ [_, ..] = &up[..read?] else { return Ok(()) };
-                is_committing |= faults.lose_commit_reply.load(Ordering::SeqCst) && holds(bytes, "SET status = 'succeeded'");
-                server.write_all(bytes).await?;
-                if faults.silent_after.lock().unwrap().take_if(|text| holds(bytes, text)).is_some() {
-                    break;
-                }
-            }
-            read = server.read(&mut down) => {
-                if faults.silent.load(Ordering::SeqCst) {
-                    break;
-                }
-                let bytes @ [_, ..] = &mut down[..read?] else { return Ok(()) };
-                if let Some(major) = *faults.version.lock().unwrap()
-                    && let Some(at) = bytes.windows(VERSION.len()).position(|window| window == VERSION)
-                {
-                    bytes[at + VERSION.len()..][..2].copy_from_slice(&major);
-                }
-                if is_committing && holds(bytes, "COMMIT\0") && faults.lose_commit_reply.swap(false, Ordering::SeqCst) {
-                    return Ok(());
-                }
-                client.write_all(bytes).await?;
-            }
-        }
     }
     // Both sockets stay open for as long as the link does.
     cuts.changed().await.ok();

@@ -6,4 +6,5 @@ mod eraser;
 pub mod loads;
 mod request;
 pub mod run;
+pub mod screen;
 mod subject;

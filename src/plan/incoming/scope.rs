@@ -94,7 +94,7 @@ fn unit_in_target(load: &Load) -> Result<Vec<Column>> {
 pub fn conditions(load: &Load, incoming: &Incoming) -> Result<Vec<Predicate>> {
     let in_groups = |same| incoming.groups.as_ref().map_or(Predicate::FALSE, |groups| exists(groups, "groups", same));
     let conditions = match &load.run.batch.scope {
-        Scope::Everything | Scope::Keys => vec![Predicate::TRUE],
+        Scope::Everything | Scope::Nothing | Scope::Keys => vec![Predicate::TRUE],
         Scope::Groups(_) => {
             let by = unit_in_target(load)?;
             let with_null = all![

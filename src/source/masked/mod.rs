@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::StreamExt;
 
+pub use self::fields::from_binary;
 use self::rows::{Masker, Treatment};
 use super::extractor::{Extractor, Reading, Request, RowStream};
 use crate::error::{Code, Error, Result};

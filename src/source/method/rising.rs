@@ -22,7 +22,7 @@ pub struct Rising<'a> {
     /// What [`Fence::on`] says of a position on this column.
     pub measure: String,
     /// A sequence may number it. A query's column has its table's default, but no table to ask about.
-    is_fed: bool,
+    pub is_fed: bool,
 }
 
 impl<'a> Rising<'a> {

@@ -8,6 +8,7 @@ mod link;
 mod locking;
 mod log;
 mod partitions;
+mod probe;
 mod rows;
 mod script;
 mod server;

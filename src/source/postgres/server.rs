@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::model::answers::Server;
 use crate::source::point::Clock;
 use crate::source::session::{Open, SESSION, TRANSACTION, field, instant, only};
-use crate::sql::{Zone, literal};
+use crate::sql::{Zone, literal, render};
 
 pub struct Identity {
     /// The system identifier, the timeline and the database's oid.
@@ -72,20 +72,7 @@ impl Identity {
         if self.standby {
             return Ok(None);
         }
-        let sequence = format!(
-            r"SELECT seqrelid::regclass
-                FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum), pg_sequence
-               WHERE attrelid = {table}::regclass AND attname = {column}
-                 AND seqrelid = coalesce(
-                         replace(substring(pg_get_expr(adbin, adrelid) FROM '^nextval\(''(.*)''::regclass\)$'), $$''$$, $$'$$),
-                         pg_get_serial_sequence({table}, {column}))::regclass
-                 AND seqincrement > 0 AND has_table_privilege(seqrelid, 'SELECT')
-                 AND NOT EXISTS (SELECT FROM pg_subscription_rel
-                                  WHERE srrelid = attrelid OR attrelid IN (SELECT pg_partition_ancestors(srrelid)))",
-            table = literal(table),
-            column = literal(column)
-        );
-        let Some(row) = link.run(&sequence).await?.pop() else { return Ok(None) };
+        let Some(row) = link.run(&sequence("seqrelid::regclass", table, column)).await?.pop() else { return Ok(None) };
         let last = format!("SELECT last_value::numeric - (NOT is_called)::int FROM {}", field::<String>(&row, 0)?);
         field(&only(link.run(&last).await?)?, 0).map(Some)
     }
@@ -125,6 +112,25 @@ impl Identity {
         let listed = listed.bind(APPLICATION).bind(own_id).bind(own_name).bind(SESSION).bind(TRANSACTION);
         listed.fetch_all(link.conn()).await.map_err(Error::source)
     }
+}
+
+/// A query for `wanted` of the rising sequence that feeds the column, if the login may read it.
+pub fn sequence(wanted: &str, table: &str, column: &str) -> String {
+    render!(
+        r"
+        SELECT {wanted}
+          FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum), pg_sequence
+         WHERE attrelid = {table}::regclass AND attname = {column}
+           AND seqrelid = coalesce(
+                   replace(substring(pg_get_expr(adbin, adrelid) FROM '^nextval\(''(.*)''::regclass\)$'), $$''$$, $$'$$),
+                   pg_get_serial_sequence({table}, {column}))::regclass
+           AND seqincrement > 0 AND has_table_privilege(seqrelid, 'SELECT')
+           AND NOT EXISTS (SELECT FROM pg_subscription_rel
+                            WHERE srrelid = attrelid OR attrelid IN (SELECT pg_partition_ancestors(srrelid)))",
+        wanted,
+        table = literal(table),
+        column = literal(column)
+    )
 }
 
 pub async fn describe(link: &mut Link) -> Result<Server> {

@@ -10,16 +10,17 @@ use super::link::{Link, misfit};
 use super::rows::Screen;
 use super::server::{self, Identity};
 use super::snapshot::{self, Visibility};
-use super::{cleanup, footing, partitions, syntax};
+use super::{cleanup, footing, partitions, probe, syntax};
 use crate::error::{Code, Error, Result, state_of};
 use crate::introspect;
 use crate::model::answers::{Server, SourceTable};
 use crate::model::batch::Marks;
+use crate::model::report::Progress;
 use crate::model::shape::{Column, Shape};
 use crate::source::bad_values;
 use crate::source::point::Clock;
 use crate::source::session::{
-    CHUNK_BYTES, Footing, Frame, LogCleanup, Open, OwnZone, RowsOf, Session, Snapshot, only, unexpected,
+    CHUNK_BYTES, Footing, Frame, LogCleanup, Open, OwnZone, Question, RowsOf, Session, Snapshot, only, unexpected,
 };
 use crate::source::syntax::{Row, Syntax};
 use crate::sql::{TableName, Zone};
@@ -102,6 +103,10 @@ impl Session for Postgres {
 
     async fn clock(&mut self, zone: Zone) -> Result<Clock> {
         self.identity.clock(&mut self.link, zone).await
+    }
+
+    async fn probe(&mut self, question: Question<'_>, progress: &Progress) -> Result<Option<(Clock, u64)>> {
+        probe::probe(&mut self.link, &self.identity, question, progress).await
     }
 
     async fn last_issued(&mut self, table: &str, column: &Column) -> Result<Option<i128>> {

@@ -7,7 +7,7 @@ use crate::source::extractor::Format;
 use crate::source::point::Point;
 use crate::source::syntax::{Row, Syntax, fits, value_name};
 use crate::sql::fragment::Dialect;
-use crate::sql::{Axis, ident, literal, render};
+use crate::sql::{Axis, Predicate, ident, literal, render};
 
 pub struct PostgresSyntax;
 
@@ -91,6 +91,10 @@ impl Syntax for PostgresSyntax {
 
     fn written_since(&self, alias: &str, horizon: u64) -> Option<String> {
         Some(format!("age({alias}.xmin) <= age(xid '{}')", horizon % (1 << 32)))
+    }
+
+    fn digest(&self, values: &[String], condition: &Predicate) -> Option<String> {
+        Some(format!("sum(hashtextextended(ROW({})::text, 0)) FILTER (WHERE {condition})", values.join(", ")))
     }
 
     fn export(&self, select: &str) -> String {

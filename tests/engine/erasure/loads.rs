@@ -94,7 +94,10 @@ pub fn a_backfill_and_a_sifted_read_leave_erased_values_out() {
         erase(&case, job, json!({"keys": [[1]], "columns": ["email"]})).succeeded();
         erase(&case, job, json!({"keys": [[2]]})).succeeded();
     }
-    case.idle("sifted").counts("unchanged: 10099");
+    let idle = case.idle("sifted").counts("unchanged: 10099");
+    let script = case.get(&format!("/v1/runs/{}/sql", idle.id())).ok();
+    let staged = script["statements"].as_array().unwrap().iter().find(|step| step["name"] == "stage").unwrap();
+    assert_eq!(staged["rows"], 0);
     case.change("sifted", "update t set n = 2 where id < 4").counts("updated: 2, inserted: 0");
     case.load_with("days", "window: {from: '2024-01-01', to: '2024-02-01'}").counts("inserted: 10099");
     ["anj1", "bob1"].iter().for_each(|text| assert_nowhere(&case.warehouse, text));
