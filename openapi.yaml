@@ -1964,8 +1964,6 @@ components:
           format: int64
     ErasureRequest:
       type: object
-      required:
-      - keys
       properties:
         keys:
           type: array
@@ -1973,6 +1971,9 @@ components:
             type: array
             items: {}
           description: Each has a value for every column of `target.key`, in order.
+        all:
+          type: boolean
+          description: 'For `unerase`, in place of `keys` and `columns`: all that was ever erased.'
         columns:
           type:
           - array

@@ -33,7 +33,7 @@ struct Trial {
 
 fn request(body: &Value, trial: &Trial) -> Result<ErasureRequest> {
     // The parser would quote a key that is not in a list.
-    if body["keys"].as_array().is_none_or(|keys| !keys.iter().all(Value::is_array)) {
+    if body.get("keys").is_some_and(|keys| keys.as_array().is_none_or(|keys| !keys.iter().all(Value::is_array))) {
         return Err(Error::new(Code::InvalidRequest, "must be a list of lists, such as [[7], [8]]").at("keys"));
     }
     let request: ErasureRequest = spec::parse(body, Code::InvalidRequest)?;

@@ -19,8 +19,9 @@ pub async fn request(
     Ok(())
 }
 
-pub async fn requested_columns(conn: &mut PgConnection, run_id: i64) -> Result<Option<Vec<String>>> {
-    let query = sqlx::query_scalar("SELECT columns FROM siltline.erasure_requests WHERE run_id = $1");
+/// The columns, and whether all keys are meant.
+pub async fn requested(conn: &mut PgConnection, run_id: i64) -> Result<(Option<Vec<String>>, bool)> {
+    let query = sqlx::query_as("SELECT columns, keys = '[]' FROM siltline.erasure_requests WHERE run_id = $1");
     Ok(query.bind(run_id).fetch_one(conn).await?)
 }
 
@@ -75,6 +76,17 @@ pub async fn drop_empty(conn: &mut PgConnection, ids: &[i64]) -> Result<()> {
     );
     query.bind(ids).execute(conn).await?;
     Ok(())
+}
+
+/// The targets of this name whose table is gone, and has not just been given another name.
+pub async fn dropped_targets(conn: &mut PgConnection, table: &TableName) -> Result<Vec<i64>> {
+    let query = sqlx::query_scalar(
+        "SELECT id FROM siltline.targets
+          WHERE (lower(schema_name), lower(table_name)) = (lower(coalesce($1, 'public')), lower($2))
+            AND to_regclass(format('%I.%I', schema_name, table_name)) IS NULL
+            AND NOT EXISTS (SELECT FROM pg_class WHERE oid::text = checkpoint -> 'target' ->> 'id')",
+    );
+    Ok(query.bind(&table.schema).bind(&table.name).fetch_all(conn).await?)
 }
 
 /// The earlier definitions, with their jobs' names, whose text has the table's name or the job's.

@@ -48,7 +48,7 @@ enum Command {
     /// Take keys, or some of their columns, out of all history, for good
     Erase(Asking<erase::Keys>),
     /// Let later loads bring erased keys again
-    Unerase(Asking<erase::Keys>),
+    Unerase(Asking<erase::Lifting>),
     /// Stop a run that is queued or in progress
     Cancel(Asking<runs::Id>),
     /// Keep jobs from starting runs by themselves

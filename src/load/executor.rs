@@ -261,10 +261,8 @@ impl<'a> Executor<'a> {
                 let answer = self.ask(action).await?;
                 let (count, values) = (number(&answer)?, answer.first().and_then(|row| row.try_get(1).ok()));
                 let message = format!("{} {fault}", verdict::counted(count, noun));
-                // Such a row may have been erased.
-                let warning = values
-                    .filter(|_| !self.design.fit.table.has_erasures())
-                    .map_or(Warning::Plain(message.clone()), |values| Warning::Quoting { message, values });
+                let warning =
+                    values.map_or(Warning::Plain(message.clone()), |values| Warning::Quoting { message, values });
                 self.progress.update(|report| report.warnings.extend((count > 0).then_some(warning)));
             }
             Effect::Partition => {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use sqlx::PgConnection;
 
+use super::erasure;
 use super::masks::{self, Resolved};
 use crate::catalog::{self, journal::Head, targets::TargetState};
 use crate::error::{Code, Error, Result};
@@ -146,7 +147,7 @@ pub async fn prepare(
     }
 
     let may_have_events = (edited || job.source.rows == Rows::Events) && !starts_afresh;
-    let design = Design {
+    let mut design = Design {
         events: if may_have_events { introspect::table(conn, &Store::Events.table(found.id)).await? } else { None },
         indexed_by: last.filter(|_| !edited && !starts_afresh).and_then(|last| last.indexed_by.clone()),
         may_be_replicated: !fit.exists && survey::may_replicate(conn).await?,
@@ -164,6 +165,7 @@ pub async fn prepare(
         is_new_to_target,
     };
     masks::check(conn, name, &design, &found, &newly_masked).await?;
+    erasure::loads::uphold(&mut design)?;
     let deletes_log = design.job.extract.cleanup == Some(Cleanup::Delete);
     let warehouse_uptime = if deletes_log { Some(survey::uptime(conn).await?) } else { None };
     Ok(Prepared {

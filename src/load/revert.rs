@@ -87,10 +87,7 @@ pub async fn revert(conn: &mut PgConnection, task: &Task, run_id: i64, progress:
     let void = void.or_else(|| {
         had_read_all.then(|| format!("run {run_id}, which was reverted, may have found what only a full read can"))
     });
-    let has_blanks = found.occupancy.erasures.iter().flatten().any(|it| it.is_own && it.extent.columns.is_some());
-    let void = void.or(standing_void).or_else(|| {
-        (has_blanks && job.replays_blanks()).then(|| "values were erased in the changes to load again".to_owned())
-    });
+    let void = void.or(standing_void);
     // The row index has no undo, so it no longer tells of the rows as of the checkpoint.
     let checkpoint =
         undo.checkpoint.map(|earlier| Checkpoint { void: earlier.void.clone().or(void), indexed_by: None, ..earlier });

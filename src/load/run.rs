@@ -127,7 +127,11 @@ impl Attempt<'_> {
             resumption.may_lag =
                 task.job.is_continuous() && catalog::runs::is_continuous(self.conn, task.run_id).await?;
             let warned = *warned.get_or_insert_with(|| progress.update(|report| report.warnings.len()));
-            if let Err(halt) = self.load_batch(course, &prepared, &resumption).await {
+            let loaded = self.load_batch(course, &prepared, &resumption).await;
+            if course.has_erasures {
+                loads::unquote(progress);
+            }
+            if let Err(halt) = loaded {
                 if !matches!(halt, Halt::Failed(_)) {
                     progress.update(|report| report.warnings.truncate(warned));
                 }
@@ -213,7 +217,7 @@ impl Attempt<'_> {
             )
             .await?;
             course.is_discarded |=
-                loads::settle((self.loader, conn), task, prepared, &outcome.recaptured, progress).await?;
+                loads::settle((self.loader, conn), task, prepared, (batch, &outcome.recaptured), progress).await?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::layout::Layout;
 use crate::error::{Code, Error, Result};
+use crate::sql::ColumnType;
 
 pub const MOST_KEYS: usize = 100_000;
 
@@ -15,7 +16,11 @@ pub const MOST_KEYS: usize = 100_000;
 #[serde(deny_unknown_fields)]
 pub struct ErasureRequest {
     /// Each has a value for every column of `target.key`, in order.
+    #[serde(default)]
     pub keys: Vec<Vec<Value>>,
+    /// For `unerase`, in place of `keys` and `columns`: all that was ever erased.
+    #[serde(default)]
+    pub all: bool,
     /// Only these of the target's columns. Default: the whole rows.
     pub columns: Option<Vec<String>>,
     /// Say what would go and where, and change nothing.
@@ -27,6 +32,10 @@ impl ErasureRequest {
     /// The keys as text. No error quotes one.
     pub fn checked_keys(&self, key: &[String]) -> Result<Vec<Vec<String>>> {
         let refuse = |field: &str, reason: String| Error::new(Code::InvalidRequest, reason).at(field);
+        if self.all {
+            let is_alone = self.keys.is_empty() && self.columns.is_none();
+            return is_alone.then(Vec::new).ok_or_else(|| refuse("all", "takes neither `keys` nor `columns`".into()));
+        }
         if key.is_empty() {
             return Err(refuse("keys", "the job has no `target.key` to tell its rows by".into()));
         }
@@ -70,10 +79,20 @@ pub struct Erasure {
 pub struct Extent {
     /// The target's key at the time, which the digests are of.
     pub key: Vec<Remembered>,
+    /// What each of those was then.
+    pub forms: Vec<Form>,
     /// `None` for whole rows.
     pub columns: Option<Vec<Remembered>>,
     /// The other columns that were being loaded.
     pub spared: Vec<Remembered>,
+}
+
+/// All that the spelling of a key's values depends on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Form {
+    pub ty: ColumnType,
+    /// No step computed it. `None` if that is not known.
+    pub is_copy: Option<bool>,
 }
 
 /// A target's column, in a form that outlasts renames.
@@ -112,7 +131,7 @@ impl Extent {
         let gone = erased.iter().filter(|column| column.place(layout).is_none());
         let gone = gone.map(|column| Remembered { was_loaded: false, ..column.clone() });
         let spared = (0..layout.columns.len()).filter(|at| !places.contains(at)).map(now).collect();
-        Self { key, columns: Some(places.into_iter().map(now).chain(gone).collect()), spared }
+        Self { key, columns: Some(places.into_iter().map(now).chain(gone).collect()), spared, ..self.clone() }
     }
 
     /// The columns that are erased only because one of the erased has gone.

@@ -67,6 +67,14 @@ pub struct KnownColumn {
     pub mask: Option<Spelling>,
 }
 
+impl KnownColumn {
+    /// Whether the job's steps leave it as the source has it.
+    pub fn is_copy(&self, job: &Job) -> bool {
+        let last = self.source_names.last().and_then(|name| job.carried(0, name));
+        last.is_some_and(|last| last.to_lowercase() == self.name.to_lowercase())
+    }
+}
+
 /// What a change in a column means.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

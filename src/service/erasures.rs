@@ -4,7 +4,7 @@ use super::Service;
 use super::access::Caller;
 use crate::catalog::queue::{self, Submission};
 use crate::catalog::{self, tokens::Role};
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::model::erasure::ErasureRequest;
 use crate::model::task::{Mode, RunRequest};
 
@@ -12,6 +12,9 @@ impl Service {
     /// Returns the run's id. `mode` is `Erase` or `Unerase`.
     pub async fn erase(&self, caller: &Caller, job: &str, mode: Mode, asked: &ErasureRequest) -> Result<i64> {
         caller.require(Role::Admin)?;
+        if asked.all && mode == Mode::Erase {
+            return Err(Error::new(Code::InvalidRequest, "is only for `unerase`").at("all"));
+        }
         let definition = self.job_record(job).await?.definition;
         let keys = self.loader.stored_keys(job, &definition, asked.checked_keys(&definition.target.key)?).await?;
         let request = &RunRequest { mode, dry_run: asked.dry_run, ..RunRequest::default() };

@@ -2,6 +2,7 @@
 
 use super::job::Job;
 use super::step::Step;
+use crate::sql::fragment::mentions;
 
 fn is_same(left: &str, right: &str) -> bool {
     left.to_lowercase() == right.to_lowercase()
@@ -31,7 +32,7 @@ impl Step {
     fn computes_from(&self, name: &str) -> bool {
         match self {
             Self::Derive(_) | Self::Bucket(_) | Self::Sql(_) => self.uses(name),
-            Self::Aggregate(sums) => sums.measures.values().any(|sql| crate::sql::fragment::mentions(sql, name)),
+            Self::Aggregate(sums) => sums.measures.values().any(|sql| mentions(sql, name)),
             Self::Pivot(pivot) => is_same(&pivot.value, name),
             Self::RunningTotal(total) => is_same(&total.value, name),
             _ => false,
@@ -55,6 +56,18 @@ impl Job {
             name = step.carries(&name)?;
         }
         None
+    }
+
+    /// Whether the source's column `name` bears on more than its own value in the target.
+    pub fn judges_by(&self, name: &str) -> bool {
+        let is_checked = |last: String| self.checks.iter().any(|check| mentions(&check.sql, &last));
+        let uses = |(at, step): (usize, &Step)| {
+            let name = self.transform[..at].iter().try_fold(name.to_owned(), |name, step| step.carries(&name));
+            !matches!(step, Step::Defaults(_)) && name.is_some_and(|name| step.uses(&name))
+        };
+        self.source_sql().any(|(_, sql)| mentions(sql, name))
+            || self.transform.iter().enumerate().any(uses)
+            || self.carried(0, name).is_some_and(is_checked)
     }
 
     /// Whether the last step's column `name` is a masked one of the source.

@@ -28,8 +28,7 @@ impl<'a> Copies<'a> {
     fn of(job: &Job, layout: &'a Layout, extent: &Extent) -> Option<Self> {
         let copy = |at: usize| {
             let known = &layout.columns[at];
-            let is_copy = job.carried(0, known.source_names.last()?)?.to_lowercase() == known.name.to_lowercase();
-            is_copy.then_some((&known.source_names[..], &known.ty))
+            known.is_copy(job).then_some((&known.source_names[..], &known.ty))
         };
         let is_alike = |at: &usize| layout.columns[*at].mask.is_none() || job.extract.method != MethodName::Trigger;
         let key =
@@ -80,18 +79,11 @@ impl Captures<'_> {
         keys: &[ErasedKey],
         writes: bool,
     ) -> Result<Outcome> {
-        let (source, jobs) = (&self.job.source, catalog::jobs::definitions(conn).await?);
+        let (source, others) = (&self.job.source, self.others(conn).await?);
         let table = source.table.as_ref().expect("only tables are captured");
-        let shares = |(name, job): &&(String, Job)| {
-            let is_same_table = job.source.table.as_ref().is_some_and(|own| own.resembles(table));
-            let is_alike =
-                (job.extract.method, &job.source.connection) == (self.job.extract.method, &source.connection);
-            name != self.name && is_same_table && is_alike
-        };
-        let others = jobs.iter().filter(shares).collect_vec();
         let values: Option<Vec<_>> = keys.iter().map(|key| key.source_values.clone()).collect();
         let Some((copies, mut values)) = Copies::of(self.job, self.layout, extent).zip(values) else {
-            return self.discard(conn, others.iter().map(|(name, _)| name.clone()).collect(), writes).await;
+            return self.discard(conn, writes).await;
         };
         let mut outcome = Outcome::default();
         let mut is_free = vec![true; keys.len()];
@@ -105,12 +97,24 @@ impl Captures<'_> {
         if values.is_empty() || copies.columns.as_ref().is_some_and(Vec::is_empty) {
             return Ok(outcome);
         }
+        // An image without its value might be taken for a deletion.
+        let judges =
+            |job: &Job| copies.columns.iter().flatten().flat_map(|names| names.last()).any(|name| job.judges_by(name));
+        if judges(self.job) || others.iter().any(|(_, job)| judges(job)) {
+            let jobs = others
+                .iter()
+                .filter(|_| outcome.keepers.is_empty())
+                .map(|(name, _)| &**name)
+                .chain([self.name])
+                .collect_vec();
+            return self.discard_for(conn, &jobs, outcome.keepers, writes).await;
+        }
         if self.store() == Some(Store::Inbox) {
             outcome.rows = self.scrub_inbox(conn, &copies, &values).await?;
             return Ok(outcome);
         }
         let mut readers = vec![catalog::jobs::reader(&mut *conn, self.name).await?];
-        for (name, _) in others {
+        for (name, _) in &others {
             readers.push(catalog::jobs::reader(&mut *conn, name).await?);
         }
         let columns =
@@ -149,12 +153,42 @@ impl Captures<'_> {
         .await
     }
 
-    async fn discard(&self, conn: &mut PgConnection, others: Vec<String>, writes: bool) -> Result<Outcome> {
-        let keepers = others.iter().map(|name| format!("`{name}`")).collect_vec();
+    /// The jobs that read the same captured changes.
+    async fn others(&self, conn: &mut PgConnection) -> Result<Vec<(String, Job)>> {
+        let (source, mut jobs) = (&self.job.source, catalog::jobs::definitions(conn).await?);
+        jobs.retain(|(name, job)| {
+            let is_same_table =
+                job.source.table.as_ref().zip(source.table.as_ref()).is_some_and(|(own, table)| own.resembles(table));
+            let is_alike =
+                (job.extract.method, &job.source.connection) == (self.job.extract.method, &source.connection);
+            name != self.name && is_same_table && is_alike
+        });
+        Ok(jobs)
+    }
+
+    /// Gives up all that the job has loaded, unless others read it too.
+    pub async fn discard(&self, conn: &mut PgConnection, writes: bool) -> Result<Outcome> {
+        let keepers = self.others(conn).await?.iter().map(|(name, _)| format!("`{name}`")).collect_vec();
+        self.discard_for(conn, &[self.name], keepers, writes).await
+    }
+
+    /// Gives up what all of `jobs` have loaded.
+    async fn discard_for(
+        &self,
+        conn: &mut PgConnection,
+        jobs: &[&str],
+        keepers: Vec<String>,
+        writes: bool,
+    ) -> Result<Outcome> {
+        let is_ours = keepers.is_empty();
         let mut outcome = Outcome { rows: 0, is_discarded: true, keepers };
         if self.store() == Some(Store::Inbox) {
+            let mut positions = Vec::new();
+            for job in jobs {
+                positions.extend(scrub::capture(conn, job).await?);
+            }
             if let Some((capture_id, Some(loaded))) =
-                scrub::capture(conn, self.name).await?.filter(|_| others.is_empty())
+                positions.into_iter().min_by_key(|(_, loaded)| *loaded).filter(|_| is_ours)
             {
                 outcome.rows = scrub::discard(conn, capture_id, loaded).await?;
             }
@@ -162,11 +196,17 @@ impl Captures<'_> {
         }
         // A load gives its changes up as it acknowledges them.
         let Some(table) = self.job.source.table.as_ref().filter(|_| !self.is_load) else { return Ok(outcome) };
-        let reader = catalog::jobs::reader(&mut *conn, self.name).await?;
         let mut database = self.loader.database(&self.job.source.connection).await?;
-        let scrubbed = database.discard(table, &reader, writes).await?;
+        let mut scrubbed = Scrubbed::default();
+        for job in jobs {
+            let more = database.discard(table, &catalog::jobs::reader(&mut *conn, job).await?, writes).await?;
+            scrubbed = Scrubbed {
+                changes: scrubbed.changes + more.changes,
+                is_shared: more.is_shared && is_ours && jobs.len() == 1,
+            };
+        }
         database.close().await;
-        Ok(outcome.with(&Scrubbed { is_shared: scrubbed.is_shared && others.is_empty(), ..scrubbed }))
+        Ok(outcome.with(&scrubbed))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::model::store::Store;
 use crate::plan::erasure::purge::Purge;
 use crate::plan::erasure::{rejects, undo};
 use crate::plan::{Action, Effect};
-use crate::sql::literal;
+use crate::sql::{TableName, literal};
 use crate::warehouse;
 
 pub struct Eraser<'a> {
@@ -72,12 +72,9 @@ impl<'a> Eraser<'a> {
             columns: columns.clone(),
             rows,
         };
-        let mut written = 0;
-        if subject.exists {
-            self.execute(purge.find()).await?;
-            written = self.execute(purge.target()).await.map_err(|error| error.at(&subject.name))?;
-            report(self.progress, erased("target", written));
-        }
+        self.execute(purge.find()).await?;
+        let written = self.execute(purge.target()).await.map_err(|error| error.at(&subject.name))?;
+        report(self.progress, erased("target", written));
         if written > 0 && purge.table.journal.id != 0 {
             catalog::journal::take_turn(self.conn, purge.table.journal.id, None).await?;
         }
@@ -104,7 +101,7 @@ impl<'a> Eraser<'a> {
             // It has only keys and groups. The next run that finds a change reads everything, and builds it again.
             Store::RowIndex if purge.blanks.is_none() || purge.changes_key() => {
                 catalog::stores::clear(self.conn, id, [store]).await?;
-                self.amend(subject, |checkpoint| checkpoint.indexed_by = None).await?;
+                self.amend(&subject.name, |checkpoint| checkpoint.indexed_by = None).await?;
                 Vec::new()
             }
             Store::RowIndex | Store::Ledger => Vec::new(),
@@ -113,6 +110,16 @@ impl<'a> Eraser<'a> {
             Store::Inbox | Store::ChangeTable => Vec::new(),
         };
         self.execute(actions).await
+    }
+
+    /// With its table gone, there is no telling whose rows a target's stores have, and no use for them.
+    pub async fn clear_dropped(&mut self, job: &str, table: &TableName) -> Result<()> {
+        for id in catalog::erasures::dropped_targets(self.conn, table).await? {
+            let stores = Store::ALL.into_iter().filter(|store| *store != Store::Ledger).collect_vec();
+            catalog::stores::clear(self.conn, id, stores).await?;
+            self.execute(undo::drop_unusable(id, None)).await?;
+        }
+        catalog::quotes::forget(self.conn, &[job.to_owned()]).await.map(drop)
     }
 
     /// The job's, and those of the deleted jobs that loaded its table before it. Their runs outlive them.
@@ -127,16 +134,16 @@ impl<'a> Eraser<'a> {
     }
 
     /// Has the job's next run read everything, for this reason.
-    pub async fn distrust(&mut self, subject: &Subject, reason: &str) -> Result<()> {
-        self.amend(subject, |checkpoint| checkpoint.void = Some(reason.to_owned())).await
+    pub async fn distrust(&mut self, job: &str, reason: &str) -> Result<()> {
+        self.amend(job, |checkpoint| checkpoint.void = Some(reason.to_owned())).await
     }
 
-    async fn amend(&mut self, subject: &Subject, change: impl FnOnce(&mut Checkpoint)) -> Result<()> {
-        let Some((mut checkpoint, ..)) = catalog::targets::checkpoint(&mut *self.conn, &subject.name).await? else {
+    async fn amend(&mut self, job: &str, change: impl FnOnce(&mut Checkpoint)) -> Result<()> {
+        let Some((mut checkpoint, ..)) = catalog::targets::checkpoint(&mut *self.conn, job).await? else {
             return Ok(());
         };
         change(&mut checkpoint);
-        catalog::targets::amend(self.conn, &subject.name, &checkpoint).await
+        catalog::targets::amend(self.conn, job, &checkpoint).await
     }
 }
 

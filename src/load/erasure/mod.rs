@@ -3,6 +3,7 @@
 pub mod captured;
 mod dependants;
 mod eraser;
+mod lifting;
 pub mod loads;
 mod request;
 pub mod run;

@@ -6,7 +6,7 @@ use sqlx::Row;
 use super::eraser::Eraser;
 use super::subject::Subject;
 use crate::error::{Code, Error, Result};
-use crate::model::erasure::{ErasedKey, Extent, Remembered};
+use crate::model::erasure::{ErasedKey, Extent, Form, Remembered};
 use crate::model::shape::Column;
 use crate::plan::erasure::digests::spelling;
 use crate::plan::erasure::purge;
@@ -97,8 +97,13 @@ impl Subject {
             let is_loaded = layout.is_none_or(|layout| layout.column(&column.name).is_some());
             is_loaded && columns.is_some_and(|erased| !erased.contains(column))
         };
+        let form = |column: &Column| Form {
+            ty: column.ty.clone(),
+            is_copy: layout.and_then(|layout| layout.column(&column.name)).map(|known| known.is_copy(&self.job)),
+        };
         let extent = Extent {
             key: table.key.iter().map(remembered).collect(),
+            forms: table.key.iter().map(form).collect(),
             columns: columns.map(|columns| columns.iter().copied().map(remembered).collect()),
             spared: table.shape.columns.iter().filter(is_spared).map(remembered).collect(),
         };

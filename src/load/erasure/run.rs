@@ -13,14 +13,14 @@ use crate::error::{Code, Error, Result};
 use crate::load::loader::Loader;
 use crate::load::prepare;
 use crate::load::record::{application, commit};
-use crate::model::erasure::{Erased, ErasedKey, Extent, Remembered};
+use crate::model::erasure::{Erased, ErasedKey, Extent};
 use crate::model::report::{Phase, Progress};
 use crate::model::shape::Column;
 use crate::model::store::Store;
 use crate::model::task::{Mode, Task};
 use crate::plan::erasure::digests;
 use crate::plan::erasure::purge::{Among, Purge};
-use crate::spec::{Job, MethodName, Roster, Step};
+use crate::spec::{Job, Roster, Step};
 use crate::warehouse::lock::{self, Intent};
 use crate::warehouse::{self};
 
@@ -31,14 +31,16 @@ impl Loader {
     }
 
     async fn try_erase(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
-        let begin =
-            async |conn: &mut PgConnection| warehouse::begin(conn, task.job.extract.zone(), &application(task)).await;
-        begin(conn).await?;
+        warehouse::begin(conn, task.job.extract.zone(), &application(task)).await?;
         let jobs = lock_downstream(conn, &task.job).await?;
         let roster = Roster::new(jobs.iter().map(|(name, job)| (&**name, job)));
-        let origin = self.origin(conn, task).await?;
-        let names = catalog::erasures::requested_columns(conn, task.run_id).await?;
+        let (names, is_for_all) = catalog::erasures::requested(conn, task.run_id).await?;
         progress.enter(Phase::Writing);
+        if is_for_all {
+            Eraser::new(conn, progress).unerase_all((&task.job_name, &task.job)).await?;
+            return conclude(conn, task, progress).await;
+        }
+        let origin = self.origin(conn, task).await?;
         let mut eraser = Eraser::new(conn, progress);
         let read = eraser.take_keys(&origin.table, task.run_id).await?;
         progress.update(|report| report.rows.read = read);
@@ -50,16 +52,14 @@ impl Loader {
             let extent = eraser.erase(&roster, &origin, names.as_deref()).await?;
             captured = self.scrub_captures(&mut eraser, &origin, extent).await?;
         }
-        if task.request.dry_run {
-            warehouse::execute(conn, "ROLLBACK").await?;
-            begin(conn).await?;
-        } else if let Some(((extent, keys), captures)) = captured.zip(self.captures(&origin)) {
+        if let Some(((extent, keys), captures)) = captured.zip(self.captures(&origin)).filter(|_| !task.request.dry_run)
+        {
             // The source cannot join the transaction. From here on no one can cancel the run, and if it is lost it is
             // tried again.
             catalog::runs::hold(conn, task).await?;
             captures.scrub(conn, &extent, &keys, true).await?;
         }
-        commit(conn, task, progress).await
+        conclude(conn, task, progress).await
     }
 
     /// Keys may be erased before their table exists, so that they never enter it.
@@ -121,22 +121,21 @@ impl Loader {
         }
         if outcome.is_discarded {
             progress.warn(
-                "the key or an erased column is not as the source has it, so the captured changes that were loaded all go, \
+                "the captured changes cannot lose just these values, so those that were loaded all go, \
                  and the others with the next run. A revert of an earlier run will read everything",
             );
-        } else if rows > 0 && origin.job.replays_blanks() && extent.columns.is_some() {
-            eraser.distrust(origin, "values were erased in changes that the steps had yet to see").await?;
         }
         Ok((store == Store::ChangeTable).then_some((extent, keys)))
     }
 }
 
-impl Job {
-    /// Whether an image that has lost a value could give its row another fate than the source's row would.
-    pub(in crate::load) fn replays_blanks(&self) -> bool {
-        let judges = !(self.transform.is_empty() && self.checks.is_empty()) || self.source.deleted_when.is_some();
-        self.extract.method == MethodName::Replication && judges
+/// Of a dry run, only the record stays.
+async fn conclude(conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
+    if task.request.dry_run {
+        warehouse::execute(conn, "ROLLBACK").await?;
+        warehouse::begin(conn, task.job.extract.zone(), &application(task)).await?;
     }
+    commit(conn, task, progress).await
 }
 
 /// Waits for the runs that may be reading the values, in the job's table or in any that takes from it. Returns all jobs.
@@ -176,13 +175,13 @@ impl Eraser<'_> {
         let blanks = columns.as_ref().map(|all| all.iter().flat_map(|column| table.with_previous(column, None)));
         let blanks = blanks.map(|blanks| blanks.unique_by(|(column, _)| column.name.clone()).collect());
         let among = Among::same(&table.key, "dw_given".to_owned());
-        let purge = Purge { table: table.clone(), among, blanks, number: self.next_number() };
+        let purge = Purge { table: table.clone(), exists: origin.exists, among, blanks, number: self.next_number() };
         let written = self.purge(origin, &purge).await?;
         self.progress.update(|report| {
             *(if columns.is_some() { &mut report.rows.updated } else { &mut report.rows.deleted }) = written
         });
         if columns.is_none() && job.transform.iter().any(Step::looks_across_rows) {
-            self.distrust(origin, "rows were erased that the steps may have counted in others").await?;
+            self.distrust(&origin.name, "rows were erased that the steps may have counted in others").await?;
         }
         let holders = self.follow(roster, origin, purge).await?;
         if !holders.is_empty() {
@@ -206,47 +205,9 @@ impl Eraser<'_> {
         for table in tables.filter(|table| !table.resembles(&origin.table.name)).collect_vec() {
             if crate::introspect::table(self.conn, &table).await?.is_some() {
                 self.progress.warn(format!("the job once loaded {table}, which is left as it is"));
+            } else {
+                self.clear_dropped(&origin.name, &table).await?;
             }
-        }
-        Ok(())
-    }
-
-    /// With `names`, only those columns come back, and a key that was erased whole stays so.
-    async fn unerase(&mut self, origin: &Subject, names: Option<&[String]>) -> Result<()> {
-        let table = &origin.table;
-        let named = names
-            .iter()
-            .copied()
-            .flatten()
-            .enumerate()
-            .map(|(at, name)| origin.column(name, &format!("columns[{at}]")));
-        let (named, mut lifted): (Vec<_>, _) = (named.try_collect()?, 0);
-        let is_named = |column: &Remembered| table.recall(column).is_some_and(|column| named.contains(&column));
-        let mut ids = Vec::new();
-        for erasure in table.own_erasures().collect_vec() {
-            let Extent { key, columns, spared } = erasure.extent.clone();
-            let (back, staying): (Vec<_>, Vec<_>) =
-                columns.into_iter().flatten().partition(|column| names.is_none() || is_named(column));
-            if names.is_some() && back.is_empty() {
-                continue;
-            }
-            let mut rest = None;
-            if !staying.is_empty() {
-                let extent = Extent { key, columns: Some(staying), spared: [spared, back].concat() };
-                rest = Some(catalog::erasures::enter(self.conn, &origin.name, table.id, &extent).await?);
-            }
-            let is_by_this_key =
-                erasure.extent.key.iter().map(|column| table.recall(column)).eq(table.key.iter().map(Some));
-            if is_by_this_key {
-                lifted += self.execute(digests::forget(erasure.id, &spellings(&table.key), rest)).await?;
-            }
-            ids.extend([erasure.id].into_iter().chain(rest));
-        }
-        catalog::erasures::drop_empty(self.conn, &ids).await?;
-        self.progress.update(|report| report.rows.updated = lifted);
-        match lifted {
-            0 => self.progress.warn("none of these keys was erased so"),
-            _ => self.distrust(origin, "keys were let back in").await?,
         }
         Ok(())
     }

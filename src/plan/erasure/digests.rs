@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::erasure::{Erasure, Remembered};
+use crate::model::erasure::{Erasure, Extent, Form, Remembered};
 use crate::model::shape::Column;
 use crate::plan::action::Action;
 use crate::plan::target::Table;
@@ -24,6 +24,19 @@ pub fn spelling<'a>(key: impl IntoIterator<Item = (String, &'a Column)>) -> Stri
         [only] => only.clone(),
         parts => format!("ARRAY[{}]::text", parts.join(", ")),
     }
+}
+
+/// As a key was spelt when `extent` was erased, whatever types it has been given since.
+pub fn spelt_as<'a>(extent: &Extent, key: impl IntoIterator<Item = (String, &'a Column)>) -> String {
+    let former = |((value, column), Form { ty, .. }): ((String, &Column), &Form)| match *ty == column.ty
+        || ty.is_number() && column.ty.is_number()
+        || ty.is_text() && column.ty.is_text()
+    {
+        true => (value, column.clone()),
+        false => (format!("siltline.try_cast({value}::text, NULL::{ty})"), Column::new(&column.name, ty.clone())),
+    };
+    let key = key.into_iter().zip(&extent.forms).map(former).collect_vec();
+    spelling(key.iter().map(|(value, column)| (value.clone(), column)))
 }
 
 /// That the row `erased` of `siltline.erased_keys` stands for `key`, a `spelling`. `IS TRUE` keeps the digest out of
@@ -80,6 +93,11 @@ pub fn forget(erasure_id: i64, keys: &str, rest: Option<i64>) -> Vec<Action> {
     keep.into_iter().chain([Action::new("forget_keys", "Let loads bring these keys' values again.", sql)]).collect()
 }
 
+pub fn forget_all(erasure_id: i64) -> Action {
+    let sql = format!("DELETE FROM siltline.erased_keys WHERE erasure_id = {erasure_id}");
+    Action::new("forget_keys", "Let loads bring all erased values again.", sql)
+}
+
 impl Table {
     pub fn own_erasures(&self) -> impl Iterator<Item = &Erasure> {
         self.erasures.iter().filter(|erasure| erasure.is_own).unique_by(|erasure| erasure.id)
@@ -115,7 +133,7 @@ impl Table {
             let key = erasure.extent.key.iter().map(part).collect::<Option<Vec<_>>>()?;
             Some(all![
                 erasure.slice.iter().flatten().map(in_slice).collect_vec(),
-                is_erased(erasure.id, &spelling(key))
+                is_erased(erasure.id, &spelt_as(&erasure.extent, key))
             ])
         };
         Predicate::any(self.erasures.iter().filter(|erasure| erasure.extent.columns.is_none()).filter_map(holds))

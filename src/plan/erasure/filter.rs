@@ -5,18 +5,22 @@
 
 use itertools::Itertools;
 
-use super::digests::{is_erased, spelling};
+use super::digests::{is_erased, spelt_as};
 use crate::error::{Error, Result};
-use crate::model::erasure::Erasure;
+use crate::model::erasure::{Erasure, Extent};
 use crate::plan::action::Action;
 use crate::plan::columns::assignments;
 use crate::plan::output::{Lineage, Output};
 use crate::plan::target::{Field, Fit};
 use crate::sql::{Predicate, render};
 
+pub const ERASE_AGAIN: &str = "The erased values would come back. Undo that change, or pause the job, `unerase --all`, and \
+                               erase the keys again in their new form.";
+
 /// An erasure, in the terms of the job as it is now.
 pub struct Filter<'a> {
     pub id: i64,
+    pub extent: &'a Extent,
     pub key: Vec<(&'a Lineage, &'a Field)>,
     /// `None` for whole rows.
     pub columns: Option<Vec<&'a Field>>,
@@ -26,16 +30,17 @@ pub struct Filter<'a> {
 pub type Row<'a> = &'a [(String, Lineage)];
 
 pub fn filters<'a>(fit: &'a Fit, outputs: &'a [Output]) -> Result<Vec<Filter<'a>>> {
-    let filter = |erasure: &Erasure| {
+    let filter = |erasure: &'a Erasure| {
         let (extent, fields) = (&erasure.extent, &fit.table.fields);
         let key: Option<Vec<_>> = extent.key.iter().map(|column| column.place(&fit.layout)).collect();
         let key = key.ok_or_else(|| {
             let listed = extent.key.iter().map(|column| &column.name).join(", ");
             Error::invalid_job("target.key", format!("keys were erased by ({listed}), which the job no longer loads"))
-                .hint("Keep those columns, or the erased values would come back.")
+                .hint(ERASE_AGAIN)
         })?;
         Result::<_>::Ok(Filter {
             id: erasure.id,
+            extent,
             key: key.into_iter().map(|at| (&outputs[at].lineage, &fields[at])).collect(),
             columns: extent.places(&fit.layout).map(|places| places.into_iter().map(|at| &fields[at]).collect()),
         })
@@ -53,7 +58,7 @@ impl Filter<'_> {
 
     pub fn spelling(&self, row: Row) -> Option<String> {
         let held = self.values(row)?.into_iter().zip(&self.key);
-        Some(spelling(held.map(|(value, (_, field))| (field.try_cast(&value), &field.column))))
+        Some(spelt_as(self.extent, held.map(|(value, (_, field))| (field.try_cast(&value), &field.column))))
     }
 
     /// That `row` has one of its keys.

@@ -7,11 +7,12 @@ use crate::model::store::Store;
 use crate::plan::action::Action;
 use crate::plan::columns::{assignments, named, names, qualified};
 use crate::plan::target::Table;
-use crate::plan::workspace::temporary;
+use crate::plan::workspace::{Workspace, temporary};
+use crate::spec::Bookkeeping;
 use crate::sql::{Predicate, all, literal, render, wrapped};
 
 /// The rows that have, in `ours`, the values that some row of a scratch table has in `theirs`.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Among {
     pub ours: Vec<Column>,
     pub rows: String,
@@ -49,6 +50,8 @@ pub type Blanks = Vec<(Column, Option<String>)>;
 #[derive(Clone)]
 pub struct Purge {
     pub table: Table,
+    /// Otherwise only its stores may be left.
+    pub exists: bool,
     pub among: Among,
     /// `None` if the rows go.
     pub blanks: Option<Blanks>,
@@ -75,7 +78,7 @@ pub fn given(key: &[Column], run_id: i64) -> [Action; 2] {
 }
 
 impl Purge {
-    /// The scratch table that has the target's rows as they were.
+    /// The scratch table that has the rows as they were, in the target and in its undo.
     pub fn rows(&self) -> String {
         format!("dw_erased_{}", self.number)
     }
@@ -114,7 +117,11 @@ impl Purge {
             table = table.whole,
             filter = self.is_meant().clause()
         );
-        let mut actions = temporary(&stem, &format!("The rows of {} that are meant.", table.name), &query).to_vec();
+        let purpose = format!("The rows of {} that are meant.", table.name);
+        let mut actions = match self.exists {
+            true => temporary(&stem, &purpose, &query).to_vec(),
+            false => Workspace::Session.create(&stem, &purpose, table.shape.columns.iter().map(Column::definition)),
+        };
         if !self.is_by_key() && !table.key.is_empty() {
             let query = format!("SELECT DISTINCT {} FROM {} AS target", qualified(&table.key, "target"), self.rows());
             actions.extend(temporary(&format!("keys_{}", self.number), "Their keys.", &query));
@@ -131,6 +138,39 @@ impl Purge {
 
     pub fn target(&self) -> Option<Action> {
         self.write(("erase", "in the target"), &self.table.whole, &self.table.shape, self.is_meant())
+            .filter(|_| self.exists)
+    }
+
+    /// Numbers anew what is left of the keys that have lost only some versions. No step may repeat a number.
+    pub fn renumber(&self) -> Vec<Action> {
+        let table = &self.table;
+        let keys = self.keys().filter(|_| self.blanks.is_none() && !self.is_by_key());
+        let Some((keys, number)) = keys.zip(table.book(Bookkeeping::Version)) else { return Vec::new() };
+        let is_meant = all![table.is_in_slice("target"), keys.holds(|column| Some(column.of("target")))];
+        let (whole, number, key) = (&table.whole, number.sql(), qualified(&table.key, "target"));
+        let close_up = render!(
+            "
+            UPDATE {whole} AS target
+               SET {number} = -1 - places.place
+              FROM (SELECT {key}, {number}, row_number() OVER (PARTITION BY {key} ORDER BY {number}) - 1 AS place
+                      FROM {whole} AS target
+                     {meant}) AS places
+             {filter}",
+            whole,
+            number,
+            key,
+            meant = is_meant.clause(),
+            filter = all![&is_meant, table.has_key_of("places"), format!("target.{number} = places.{number}")].clause(),
+        );
+        let turn = render!(
+            "UPDATE {whole} AS target\n   SET {number} = -1 - {number}\n {filter}",
+            whole,
+            number,
+            filter = is_meant.clause()
+        );
+        [close_up, turn]
+            .map(|sql| Action::define("renumber", "Close the gaps among the versions' numbers.", sql))
+            .into()
     }
 
     /// An event that lacks a column to go by is older than that column, and is known by its key.

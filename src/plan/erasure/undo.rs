@@ -34,7 +34,7 @@ pub fn purge(purge: &Purge, runs: &[(i64, Recipe)]) -> Vec<Action> {
     for packs in packs {
         direct.extend(packs.define());
         match packs.find(&purge.among, &hits) {
-            Some(found) => direct.extend([found].into_iter().chain(packs.note_keys(&hits))),
+            Some(found) => direct.extend([found, packs.note_rows(&hits)].into_iter().chain(packs.note_keys(&hits))),
             None => by_key.extend(purge.keys().and_then(|keys| packs.find(&keys, &hits))),
         }
     }
@@ -49,7 +49,7 @@ pub fn purge(purge: &Purge, runs: &[(i64, Recipe)]) -> Vec<Action> {
     actions
 }
 
-fn drop_unusable(target_id: i64, up_to: Option<i64>) -> Vec<Action> {
+pub fn drop_unusable(target_id: i64, up_to: Option<i64>) -> Vec<Action> {
     let runs = up_to.map(|run_id| {
         let sql = format!("DELETE FROM siltline.undo WHERE target_id = {target_id} AND run_id <= {run_id}");
         Action::define("drop_undo", "Forget the runs whose rows no longer fit the table.", sql)
@@ -114,6 +114,27 @@ impl Packs<'_> {
         } else {
             Action::define("find_undo", purpose, sql)
         })
+    }
+
+    /// A dependant may have taken from a row as it was then.
+    fn note_rows(&self, hits: &str) -> Action {
+        let known = self.purge.table.shape.columns.iter().filter_map(|column| Some((column, self.value(column)?)));
+        let (columns, values): (Vec<_>, Vec<_>) = known.unzip();
+        let sql = render!(
+            "
+            INSERT INTO {rows} ({columns})
+            SELECT {values}
+              FROM {hits} AS hit
+              JOIN siltline.undo_rows AS pack USING (run_id, id),
+                   LATERAL (SELECT hit.key, pack.images[hit.place] AS image) AS kept
+             WHERE run_id IN ({runs})",
+            rows = self.purge.rows(),
+            columns = names(columns),
+            values = wrapped(values),
+            hits,
+            runs = self.runs,
+        );
+        Action::define("note_rows", "Note what they were.", sql)
     }
 
     /// Other runs may have kept the same rows without the columns to know them by.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::plan::action::{Action, Effect};
 use crate::plan::columns::key_text;
-use crate::plan::erasure::digests::{is_erased, spelling};
+use crate::plan::erasure::digests::{is_erased, spelt_as};
 use crate::plan::erasure::filter::Filter;
 use crate::plan::load::Load;
 use crate::plan::output::Lineage;
@@ -47,7 +47,7 @@ pub(super) fn find_computed(load: &Load, filters: &[Filter], history: Option<&st
         let key = filter.key.iter().map(|(_, field)| &field.column);
         let mentions = history.filter(|_| key.clone().all(|column| load.table.key.contains(column)));
         let holds = |rows| {
-            let key = spelling(key.map(|column| (column.of("mention"), column)));
+            let key = spelt_as(filter.extent, key.map(|column| (column.of("mention"), column)));
             Predicate::exists(&format!("{rows} AS mention"), is_erased(filter.id, &key))
         };
         let sql = render!(

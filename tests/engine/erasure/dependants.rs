@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{PEOPLE, SCD2, assert_nowhere, erase};
 use crate::engine::case::Case;
 
-const SALES: &str = "create table sales (no int primary key, buyer int, amount int);
+pub const SALES: &str = "create table sales (no int primary key, buyer int, amount int);
                      insert into sales values (10, 1, 5), (11, 2, 7), (12, 1, 1);";
 const WITH_UNKNOWN: &str =
     "target: {strategy: scd1, key: [id], inferred_members: true, unknown_member: {city: nowhere}}";
@@ -17,7 +17,13 @@ fn facts(missing: &str, strategy: &str) -> String {
     format!("source: {{table: sales}}, transform: [{{lookup: {lookup}}}], target: {{strategy: {strategy}, key: [no]}}")
 }
 
-fn upstream(table: &str, rest: &str) -> String {
+pub fn joining(how: &str, strategy: &str) -> String {
+    format!(
+        "source: {{table: sales}}, transform: [{{join: {{table: d, {how}}}}}], target: {{key: [no], strategy: {strategy}}}"
+    )
+}
+
+pub fn upstream(table: &str, rest: &str) -> String {
     format!("source: {{connection: warehouse, table: {table}}}, {rest}")
 }
 
@@ -126,4 +132,60 @@ pub fn re_pointing_takes_no_erased_value_again() {
         &["10|1|anj2@x|Lima", "11|~|~|Lima", "12|1|anj2@x|Lima"],
     );
     case.untouched("f", "mode: verify").succeeded();
+}
+
+#[test]
+fn two_hops_down_only_the_versions_with_the_erased_value_lose_it() {
+    let case = Case::new(&format!("{PEOPLE} {SALES}"));
+    case.start("d", "target: {strategy: scd1, key: [id]}");
+    case.start("f", &joining("match: {buyer: id}, take: {email: email}", "scd1, on_delete: delete"));
+    let source = "source: {connection: warehouse, table: f, columns: [no, email]}";
+    case.start("m", &format!("{source}, target: {{strategy: scd2, key: [no], on_delete: close}}"));
+    case.change("f", "delete from sales where no = 12; update sales set buyer = 3 - buyer");
+    case.load("m");
+    erase(&case, "d", json!({"keys": [[1]], "columns": ["email"]})).says("`m` may hold");
+    let versions = ["10|~", "10|bob1@x", "11|bob1@x", "11|~", "12|~"];
+    case.warehouse.expect("select no, email from m order by no, dw_version", &versions);
+    assert_nowhere(&case.warehouse, "anj1");
+}
+
+#[test]
+fn a_join_on_other_columns_loses_only_what_it_took_from_the_erased_rows() {
+    let case =
+        Case::new(&format!("{PEOPLE} {SALES} insert into t values (3, 'cy@x', 'Oslo'); update t set n = id % 2"));
+    case.start("d", "target: {strategy: scd1, key: [id]}");
+    let taking = |city: &str| format!("match: {{buyer: n}}, where: \"email like '{city}%'\", take: {{email: email}}");
+    case.start("ann", &joining(&taking("anj"), "append"));
+    case.start("cy", &joining(&taking("cy"), "append"));
+    case.change("d", "update t set n = 5 where id = 1");
+    erase(&case, "d", json!({"keys": [[1]], "columns": ["email"]})).says("may hold");
+    assert_nowhere(&case.warehouse, "anj1");
+    case.warehouse.expect("select distinct email from cy where buyer = 1", &["cy@x"]);
+}
+
+#[test]
+fn a_mart_with_another_key_keeps_sound_history_and_no_undo_that_would_lose_a_row() {
+    let case = Case::new(&format!("{PEOPLE} update t set city = 'Oslo', n = id"));
+    case.start("d", "target: {strategy: scd1, key: [id]}");
+    let latest = "transform: [{latest: {by: [city], order_by: [n]}}], target: {strategy: scd2, key: [city]}";
+    case.start("m", &upstream("d", &format!("extract: {{method: upstream, regroup: [city]}}, {latest}")));
+    let runs = ["n = 3 where id = 1", "n = 4 where id = 2"].map(|change| {
+        case.change("d", &format!("update t set {change}"));
+        case.load("m")
+    });
+    erase(&case, "d", json!({"keys": [[1]]})).succeeded();
+    case.try_revert(runs[1].id()).problem(409, "conflict");
+    case.load("m");
+    case.warehouse.expect("select id, dw_version from m order by 2", &["2|0", "2|1"]);
+}
+
+#[test]
+fn a_summary_loses_the_group_that_only_the_erased_key_was_in() {
+    let case = Case::new(PEOPLE);
+    case.start("d", "target: {strategy: scd1, key: [id]}");
+    let sums = "transform: [{aggregate: {by: [city], measures: {n: count(*)}}}], target: {strategy: scd1, key: [city]}";
+    case.start("m", &upstream("d", sums));
+    erase(&case, "d", json!({"keys": [[1]], "columns": ["city"]})).says("`defaults`");
+    assert_nowhere(&case.warehouse, "Oslo");
+    case.warehouse.expect("select city from m", &["Bern"]);
 }

@@ -85,6 +85,15 @@ pub fn no_later_error_or_early_reject_quotes_an_erased_value() {
 }
 
 #[test]
+fn no_later_warning_quotes_an_erased_value() {
+    let case = Case::new(PEOPLE);
+    case.start("d", &format!("checks: [{{name: positive, sql: n > 0, on_fail: warn}}], {SCD2}"));
+    erase(&case, "d", json!({"keys": [[1]], "columns": ["email"]})).succeeded();
+    case.change("d", "update t set n = 0").says("positive");
+    assert_nowhere(&case.warehouse, "anj1");
+}
+
+#[test]
 pub fn a_backfill_and_a_sifted_read_leave_erased_values_out() {
     let rows = "insert into t select n, 'p' || n from generate_series(3, 10100) as n; update t set at = '2024-01-01'";
     let case = Case::new(&format!("{PEOPLE} {rows}"));

@@ -2,6 +2,7 @@
 
 mod change_tables;
 pub mod dependants;
+mod edits;
 pub mod loads;
 mod requests;
 pub mod stores;

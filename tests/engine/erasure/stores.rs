@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{PEOPLE, POSITIVE, SCD2, assert_nowhere, erase, places};
 use crate::engine::case::Case;
 use crate::engine::replication;
+use crate::support::{Cluster, Rig};
 
 #[test]
 pub fn a_column_leaves_every_version_and_store_and_other_keys_revert_exactly() {
@@ -130,12 +131,11 @@ pub fn the_inbox_loses_the_values_once_every_job_that_reads_it_has() {
 
     case.revert(second.id());
     case.load("d");
-    case.warehouse.expect(
-        "select email, city from d where id = 2 order by dw_version",
-        &["bob1@x|Bern", "bob2@x|Bern", "bob2@x|Lima"],
-    );
+    case.warehouse
+        .expect("select email, city from d where id = 2 order by dw_version", &["bob1@x|Bern", "bob2@x|Lima"]);
     case.warehouse.expect("select email, city from d where id = 1 and dw_current", &["~|Lima"]);
     case.change("d", "update t set email = 'anj3@x', city = 'Kobe' where id = 1").counts("updated: 1");
+    case.load("e");
     assert_nowhere(&case.warehouse, "anj");
 }
 
@@ -145,7 +145,10 @@ pub fn a_computed_key_is_left_out_after_the_steps_and_its_captured_changes_are_n
     let rules = "transform: [{derive: {who: upper(email)}}], target: {strategy: scd2, key: [who], on_delete: close}";
     case.start("d", &format!("extract: {{method: replication}}, {POSITIVE}, {rules}"));
     case.change("d", "update t set city = 'Kobe' where id = 1");
-    erase(&case, "d", json!({"keys": [["ANJ1@X"]]})).succeeded().counts("deleted: 2").says("not as the source has it");
+    erase(&case, "d", json!({"keys": [["ANJ1@X"]]}))
+        .succeeded()
+        .counts("deleted: 2")
+        .says("cannot lose just these values");
     for change in ["select", "update t set n = -1", "update t set n = 2", "delete from t where id = 1"] {
         case.change("d", change);
         ["anj1@x", "ANJ1@X", "Kobe"].iter().for_each(|text| assert_nowhere(&case.warehouse, text));
@@ -177,4 +180,26 @@ pub fn a_slice_is_erased_alone() {
         case.idle(shard);
     }
     case.warehouse.expect("select shard, id from d order by 1, 2", &["east|2", "west|1", "west|2"]);
+}
+
+#[test]
+fn captured_changes_lose_no_state_and_keep_no_value_whatever_reads_them() {
+    let logical = Rig::on(Cluster::shared_logical().database(), Cluster::shared().database(), |launch| launch);
+    for (case, method) in [(Case::new(PEOPLE), "trigger"), (Case::on(logical, PEOPLE), "replication")] {
+        let extract = format!("extract: {{method: {method}}}");
+        case.start("d", &format!("{extract}, transform: [{{filter: \"email like '%@%'\"}}], {SCD2}"));
+        (2..4).for_each(|n| case.source.exec(&format!("update t set n = {n} where id = 1")));
+        erase(&case, "d", json!({"keys": [[1]], "columns": ["email"]})).succeeded();
+        case.load("d");
+        let versions = "select n, dw_valid_to = lead(dw_valid_from) over (order by n) from d where id = 1 order by n";
+        case.warehouse.expect(versions, &["1|t", "2|t", "3|~"]);
+
+        case.start("d", &format!("{extract}, target: {{table: e, strategy: scd1, key: [id]}}"));
+        erase(&case, "d", json!({"keys": [[1]]})).succeeded();
+        case.change("d", "update t set n = 4 where id = 2");
+        case.source.exec("update t set n = 5 where id = 1; delete from t where id = 1");
+        case.load_with("d", "mode: full");
+        case.load("d");
+        [&case.source, &case.warehouse].iter().for_each(|db| assert_nowhere(db, "anj1"));
+    }
 }

@@ -128,10 +128,7 @@ fn a_missing_or_changed_key_stops_the_job() {
 fn a_key_with_erasures_keeps_its_form() {
     let case = case(PEOPLE);
     case.start("d", BY_EMAIL);
-    case.warehouse.exec(
-        r#"insert into siltline.erasures (job, target_ids, extent) values ('d', '{1}',
-           '{"key": [{"name": "email", "origin": "email", "was_loaded": true}], "columns": null, "spared": []}')"#,
-    );
+    case.erase("d", "erase", &serde_json::json!({"keys": [["cy@secret"]]})).succeeded();
     case.job("d", &format!("{MASK}, {BY_EMAIL}"));
     case.fails("d", "invalid_job").says("keys have been erased");
     case.job("d", &format!("source: {{mask: {{n: hash}}}}, {BY_EMAIL}"));
