@@ -41,7 +41,8 @@ pub fn purge(purge: &Purge, runs: &[(i64, Recipe)]) -> Vec<Action> {
     if direct.is_empty() {
         return actions;
     }
-    let columns = ["run_id bigint", "id bigint", "place bigint", "key text", "image text"].map(str::to_owned);
+    let columns =
+        ["run_id bigint", "id bigint", "place bigint", "key text", "image text", "rest text"].map(str::to_owned);
     let purpose = "The kept rows that are meant, each with what is left of it.";
     actions.extend(Workspace::Session.create(&format!("undone_{}", purge.number), purpose, columns));
     actions.extend(direct.into_iter().chain(by_key).chain([repack(&hits)]));
@@ -99,8 +100,8 @@ impl Packs<'_> {
         let sql = render!(
             "
             INSERT INTO {hits}
-            SELECT * FROM (SELECT pack.run_id, pack.id, kept.place, kept.key,
-                                  {left} AS image
+            SELECT * FROM (SELECT pack.run_id, pack.id, kept.place, kept.key, kept.image,
+                                  {left} AS rest
                              FROM siltline.undo_rows AS pack, unnest(keys, images) WITH ORDINALITY AS kept (key, image, place)
                             {filter}) AS found",
             hits,
@@ -124,9 +125,7 @@ impl Packs<'_> {
             "
             INSERT INTO {rows} ({columns})
             SELECT {values}
-              FROM {hits} AS hit
-              JOIN siltline.undo_rows AS pack USING (run_id, id),
-                   LATERAL (SELECT hit.key, pack.images[hit.place] AS image) AS kept
+              FROM {hits} AS kept
              WHERE run_id IN ({runs})",
             rows = self.purge.rows(),
             columns = names(columns),
@@ -152,15 +151,16 @@ impl Packs<'_> {
     }
 }
 
+/// A full join is never a nested loop, which the planner would pick for what it takes to be a short array.
 fn repack(hits: &str) -> Action {
     let sql = render!(
         "
         UPDATE siltline.undo_rows AS pack
            SET (keys, images) = (
-                   SELECT array_agg(kept.key), array_agg(coalesce(hit.image, kept.image))
+                   SELECT array_agg(kept.key), array_agg(coalesce(hit.rest, kept.image))
                      FROM unnest(keys, images) WITH ORDINALITY AS kept (key, image, place)
-                     LEFT JOIN (SELECT * FROM {hits} WHERE (run_id, id) = (pack.run_id, pack.id)) AS hit USING (place)
-                    WHERE hit.id IS NULL OR hit.image IS NOT NULL)
+                     FULL JOIN (SELECT * FROM {hits} WHERE (run_id, id) = (pack.run_id, pack.id)) AS hit USING (place)
+                    WHERE hit.id IS NULL OR hit.rest IS NOT NULL)
          WHERE (run_id, id) IN (SELECT run_id, id FROM {hits})",
         hits,
     );
