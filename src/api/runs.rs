@@ -139,6 +139,6 @@ async fn revert_run(
     Query(wait): Query<Wait>,
 ) -> Result<Response> {
     let patience = wait.patience()?;
-    let revert = service.revert(&caller, id).await?;
+    let revert = service.revert(&caller, id, None).await?;
     service.wait_for(&caller, revert, patience).await.map(reply::accepted)
 }

@@ -1,5 +1,7 @@
 //! Many jobs' runs at a glance, without their counts and statements.
 
+use std::ops::Range;
+
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, PgExecutor};
 
@@ -12,7 +14,7 @@ use crate::model::run::Status;
 pub struct Pulse {
     #[sqlx(flatten)]
     pub job: Record,
-    /// The last run to have come to a verdict, if that was a failure. Dry runs do not count.
+    /// The last run to have come to a verdict, if that was a failure. Dry runs, backfills, reverts and erasures do not count.
     pub failed_run: Option<i64>,
     pub running_run: Option<i64>,
     pub waiting_since: Option<DateTime<Utc>>,
@@ -44,7 +46,8 @@ pub async fn pulses(db: impl PgExecutor<'_>, names: Option<&[&str]>) -> Result<V
         r#"SELECT jobs.*, running.id AS running_run, waiting.since AS waiting_since,
                   (SELECT CASE status WHEN 'failed' THEN id END FROM siltline.runs
                     WHERE job = ANY (ARRAY[name]) AND status IN ('succeeded', 'failed')
-                      AND NOT request @> '{"dry_run": true}'
+                      AND NOT request @> '{"dry_run": true}' AND request -> 'window' IS NULL
+                      AND coalesce(request ->> 'mode', 'load') IN ('load', 'full', 'verify')
                     ORDER BY job DESC, id DESC LIMIT 1) AS failed_run
              FROM siltline.jobs
              LEFT JOIN siltline.runs AS running ON running.job = name AND running.status = 'running'
@@ -67,12 +70,18 @@ pub async fn recent(db: impl PgExecutor<'_>, jobs: &[&str], count: i64) -> Resul
     Ok(query.bind(jobs).bind(count).fetch_all(db).await?)
 }
 
-/// Of the runs that ended after `since` or have yet to, those that took longest from being queued.
-pub async fn longest(db: impl PgExecutor<'_>, since: DateTime<Utc>, like: &str, limit: i64) -> Result<Vec<Span>> {
+/// Of the runs that were waiting or at work in the period, those that took longest from being queued.
+pub async fn longest(
+    db: impl PgExecutor<'_>,
+    period: &Range<DateTime<Utc>>,
+    like: &str,
+    limit: i64,
+) -> Result<Vec<Span>> {
     let query = sqlx::query_as(
         "SELECT id, job, status, queued_at, started_at, finished_at FROM siltline.runs
-          WHERE (finished_at > $1 OR status = 'running' OR status = 'queued') AND strpos(lower(job), lower($2)) > 0
+          WHERE (finished_at > $1 OR status = 'running' OR status = 'queued') AND queued_at <= $4
+            AND strpos(lower(job), lower($2)) > 0
           ORDER BY coalesce(finished_at, now()) - queued_at DESC LIMIT $3",
     );
-    Ok(query.bind(since).bind(like).bind(limit).fetch_all(db).await?)
+    Ok(query.bind(period.start).bind(like).bind(limit).bind(period.end).fetch_all(db).await?)
 }

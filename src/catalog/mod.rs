@@ -22,6 +22,7 @@ pub mod releases;
 pub mod renames;
 pub mod runs;
 pub mod scrub;
+pub mod sessions;
 pub mod stores;
 pub mod streams;
 pub mod targets;

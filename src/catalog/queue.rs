@@ -207,10 +207,13 @@ pub async fn any_running(db: impl PgExecutor<'_>, jobs: &[&str]) -> Result<Optio
     Ok(query.bind(jobs).fetch_optional(db).await?)
 }
 
-/// The unfinished run that is to revert run `id`.
-pub async fn pending_revert(db: impl PgExecutor<'_>, id: i64) -> Result<Option<i64>> {
-    let query = sqlx::query_scalar(
-        "SELECT id FROM siltline.runs WHERE reverts = $1 AND (status = 'queued' OR status = 'running') LIMIT 1",
+/// The run that is to revert this one, and whether it has.
+pub async fn revert_of(db: impl PgExecutor<'_>, id: i64) -> Result<Option<(i64, bool)>> {
+    let query = sqlx::query_as(
+        "SELECT id, status = 'succeeded' FROM siltline.runs
+          WHERE job = (SELECT job FROM siltline.runs WHERE id = $1) AND id > $1 AND reverts = $1
+            AND status IN ('queued', 'running', 'succeeded')
+          LIMIT 1",
     );
     Ok(query.bind(id).fetch_optional(db).await?)
 }

@@ -1,9 +1,14 @@
 //! Who is asking.
 
+use std::time::Duration;
+
 use super::state::Service;
 use super::tokens;
+use crate::catalog::sessions;
 pub use crate::catalog::tokens::Role;
 use crate::error::{Code, Error, Result};
+
+const SESSION: Duration = Duration::from_hours(12);
 
 #[derive(Clone)]
 pub struct Caller {
@@ -36,12 +41,34 @@ impl Service {
     }
 
     pub async fn authenticate(&self, secret: Option<&str>) -> Result<Caller> {
+        self.holder_of(secret.map(tokens::digest)).await
+    }
+
+    /// Returns the session's own secret. `None` on a daemon that asks for no token.
+    pub async fn sign_in(&self, token: &str) -> Result<Option<String>> {
+        if self.authenticate(Some(token)).await?.name.is_none() {
+            return Ok(None);
+        }
+        let secret = hex::encode(rand::random::<[u8; 32]>());
+        sessions::begin(&self.pool, &tokens::digest(&secret), &tokens::digest(token), SESSION).await?;
+        Ok(Some(secret))
+    }
+
+    pub async fn signed_in(&self, session: &str) -> Result<Caller> {
+        self.holder_of(sessions::token(&self.pool, &tokens::digest(session)).await?).await
+    }
+
+    pub async fn sign_out(&self, session: &str) -> Result<()> {
+        sessions::end(&self.pool, &tokens::digest(session)).await
+    }
+
+    async fn holder_of(&self, digest: Option<Vec<u8>>) -> Result<Caller> {
         let known = self.lookups.tokens.ask(()).await?;
-        if let Some(Some(token)) = secret.and_then(|secret| known.get(&tokens::digest(secret)[..])) {
+        if let Some(Some(token)) = digest.as_ref().and_then(|digest| known.get(digest)) {
             return Ok(Caller { name: Some(token.name.clone()), role: token.role });
         }
         if !self.listens_on_loopback || !known.is_empty() {
-            let reason = if secret.is_some() { "the token is unknown or revoked" } else { "a token is required" };
+            let reason = if digest.is_some() { "the token is unknown or revoked" } else { "a token is required" };
             return Err(Error::new(Code::Unauthorized, reason)
                 .hint("Make one with `siltline token create`, and send it as `Authorization: Bearer TOKEN`."));
         }

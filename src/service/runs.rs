@@ -100,7 +100,7 @@ impl Service {
         if run.status != Status::Succeeded {
             return refuse(format!("its status is `{}`, so it has changed nothing", run.status));
         }
-        if let Some(revert) = queue::pending_revert(&self.pool, id).await? {
+        if let Some((revert, false)) = queue::revert_of(&self.pool, id).await? {
             return refuse(format!("run {revert} is about to do so"));
         }
         let Some(job) = catalog::jobs::find(&self.pool, &run.job).await? else {
@@ -110,15 +110,20 @@ impl Service {
         Ok((run, effect))
     }
 
+    /// The run that has reverted this one, or is about to.
+    pub async fn revert_of(&self, _: &Caller, id: i64) -> Result<Option<i64>> {
+        Ok(queue::revert_of(&self.pool, id).await?.map(|(revert, _)| revert))
+    }
+
     /// Returns the id of the run that reverts.
-    pub async fn revert(&self, caller: &Caller, id: i64) -> Result<i64> {
+    pub async fn revert(&self, caller: &Caller, id: i64, idempotency_key: Option<&str>) -> Result<i64> {
         let (run, _) = self.revert_effect(caller, id).await?;
         self.submit(&Submission {
             job: &run.job,
             request: &RunRequest { mode: Mode::Revert, ..RunRequest::default() },
             reverts: Some(id),
             requested_by: caller.name.as_deref(),
-            idempotency_key: None,
+            idempotency_key,
         })
         .await
     }

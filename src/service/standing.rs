@@ -1,5 +1,7 @@
 //! How jobs are doing: which are failing, late or at work.
 
+use std::ops::Range;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -78,8 +80,14 @@ impl Service {
         activity::recent(&self.pool, jobs, count).await
     }
 
-    /// The `limit` longest runs since a time, of the jobs whose name holds `search`.
-    pub async fn longest_spans(&self, _: &Caller, since: DateTime<Utc>, search: &str, limit: i64) -> Result<Vec<Span>> {
-        activity::longest(&self.pool, since, search, limit).await
+    /// The `limit` longest runs of a period, of the jobs whose name holds `search`.
+    pub async fn longest_spans(
+        &self,
+        _: &Caller,
+        period: &Range<DateTime<Utc>>,
+        search: &str,
+        limit: i64,
+    ) -> Result<Vec<Span>> {
+        activity::longest(&self.pool, period, search, limit).await
     }
 }

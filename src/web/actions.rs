@@ -5,12 +5,14 @@ use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::pages::confirm;
-use super::parts::link;
+use super::parts::{link, once};
 use super::session::Visitor;
 use crate::api::extract::{Form, Path};
-use crate::error::Result;
+use crate::error::{Code, Result};
+use crate::model::run::Run;
 use crate::model::task::{Mode, RunRequest, TimeRange};
 use crate::service::Service;
+use crate::service::access::Caller;
 use crate::spec::Moment;
 
 #[derive(Default, Deserialize)]
@@ -20,16 +22,23 @@ pub struct Start {
     dry_run: bool,
     from: Option<Moment>,
     to: Option<Moment>,
+    once: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Confirmation {
+    once: Option<String>,
 }
 
 pub async fn start(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     Path(job): Path<String>,
-    Form(Start { mode, dry_run, from, to }): Form<Start>,
+    Form(Start { mode, dry_run, from, to, once }): Form<Start>,
 ) -> Result<Redirect> {
     let window = from.zip(to).map(|(from, to)| TimeRange { from, to });
-    service.start(&caller, &job, &RunRequest { mode, dry_run, window, force: false }, None).await.map(to_run)
+    let key = once::key(once.as_deref(), &format!("{mode} {dry_run}"));
+    service.start(&caller, &job, &RunRequest { mode, dry_run, window, force: false }, key.as_deref()).await.map(to_run)
 }
 
 pub async fn pause(State(service): State<Service>, Visitor(caller): Visitor, job: Path<String>) -> Result<Redirect> {
@@ -41,18 +50,48 @@ pub async fn resume(State(service): State<Service>, Visitor(caller): Visitor, jo
 }
 
 pub async fn cancel(State(service): State<Service>, Visitor(caller): Visitor, id: Path<i64>) -> Result<Redirect> {
-    service.cancel(&caller, id.0).await.map(|run| to_run(run.id))
+    match service.cancel(&caller, id.0).await {
+        Err(error) if error.code != Code::Conflict => Err(error),
+        // If it has ended meanwhile, its page says how.
+        _ => Ok(to_run(id.0)),
+    }
 }
 
-pub async fn revert(State(service): State<Service>, Visitor(caller): Visitor, id: Path<i64>) -> Result<Redirect> {
-    service.revert(&caller, id.0).await.map(to_run)
+pub async fn revert(
+    State(service): State<Service>,
+    Visitor(caller): Visitor,
+    id: Path<i64>,
+    form: Form<Confirmation>,
+) -> Result<Redirect> {
+    match service.revert(&caller, id.0, once::key(form.0.once.as_deref(), "revert").as_deref()).await {
+        Err(error) if error.code == Code::Conflict => service.revert_of(&caller, id.0).await?.map(to_run).ok_or(error),
+        started => started.map(to_run),
+    }
 }
 
-/// Repeats a run that the delete guard stopped. A confirmation counts once, however often it is sent.
-pub async fn force(State(service): State<Service>, Visitor(caller): Visitor, id: Path<i64>) -> Result<Redirect> {
+/// Repeats a run that the delete guard stopped.
+pub async fn force(
+    State(service): State<Service>,
+    Visitor(caller): Visitor,
+    id: Path<i64>,
+    form: Form<Confirmation>,
+) -> Result<Redirect> {
     let run = confirm::stopped_by_guard(&service, &caller, id.0).await?;
-    let request = RunRequest { mode: run.mode, dry_run: run.dry_run, window: run.window, force: true };
-    service.start(&caller, &run.job, &request, Some(&format!("force-{}", run.id))).await.map(to_run)
+    repeat(&service, &caller, &run, true, form.0).await
+}
+
+pub async fn again(
+    State(service): State<Service>,
+    Visitor(caller): Visitor,
+    id: Path<i64>,
+    form: Form<Confirmation>,
+) -> Result<Redirect> {
+    repeat(&service, &caller, &service.run(&caller, id.0).await?, false, form.0).await
+}
+
+async fn repeat(service: &Service, caller: &Caller, run: &Run, force: bool, form: Confirmation) -> Result<Redirect> {
+    let request = RunRequest { mode: run.mode, dry_run: run.dry_run, window: run.window, force };
+    service.start(caller, &run.job, &request, once::key(form.once.as_deref(), "again").as_deref()).await.map(to_run)
 }
 
 fn to_run(id: i64) -> Redirect {

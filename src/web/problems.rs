@@ -2,8 +2,8 @@
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::http::HeaderValue;
-use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, REFRESH};
+use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
@@ -31,6 +31,9 @@ pub async fn as_pages(request: Request, next: Next) -> Response {
             p { a.button href="/" { "Go to the overview" } }
         }
     };
+    if head.status == StatusCode::SERVICE_UNAVAILABLE && asked_for.is_some() {
+        head.headers.insert(REFRESH, HeaderValue::from_static("3"));
+    }
     head.headers.remove(CONTENT_LENGTH);
     head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
     Response::from_parts(head, Body::from(frame::bare(&problem.title, page).into_string()))

@@ -23,6 +23,7 @@ pub fn router(service: Service) -> Router {
         .route("/jobs/{name}/resume", post(actions::resume))
         .route("/runs", get(runs::show))
         .route("/runs/{id}", get(run::show))
+        .route("/runs/{id}/again", post(actions::again))
         .route("/runs/{id}/cancel", post(actions::cancel))
         .route("/runs/{id}/revert", get(confirm::revert).post(actions::revert))
         .route("/runs/{id}/force", get(confirm::force).post(actions::force))

@@ -1,9 +1,9 @@
-//! Signing in. The token lives in a cookie that scripts cannot read, and that the API does not accept.
+//! Signing in. A session's secret lives in a cookie that scripts cannot read, and that the API does not accept.
 
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::{COOKIE, ORIGIN, SET_COOKIE};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use crate::error::{Code, Error, Result};
 use crate::service::Service;
 use crate::service::access::Caller;
 
-const NAME: &str = "siltline_token";
+const NAME: &str = "siltline_session";
 const ATTRIBUTES: &str = "Path=/; HttpOnly; SameSite=Lax";
 
 /// Whoever is looking at a page.
@@ -24,11 +24,16 @@ impl FromRequestParts<Service> for Visitor {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self> {
-        let lines = parts.headers.get_all(COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
-        let mut cookies = lines.flat_map(|line| line.split(';'));
-        let secret = cookies.find_map(|cookie| cookie.trim().strip_prefix(NAME)?.strip_prefix('='));
-        service.authenticate(secret.or(bearer(&parts.headers))).await.map(Self)
+        match session(&parts.headers) {
+            Some(session) => service.signed_in(session).await.map(Self),
+            None => service.authenticate(bearer(&parts.headers)).await.map(Self),
+        }
     }
+}
+
+fn session(headers: &HeaderMap) -> Option<&str> {
+    let lines = headers.get_all(COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+    lines.flat_map(|line| line.split(';')).find_map(|cookie| cookie.trim().strip_prefix(NAME)?.strip_prefix('='))
 }
 
 #[derive(Default, Deserialize)]
@@ -56,13 +61,14 @@ pub async fn ask(State(service): State<Service>, Query(wish): Query<SignIn>) -> 
 }
 
 pub async fn sign_in(State(service): State<Service>, headers: HeaderMap, Form(form): Form<SignIn>) -> Result<Response> {
-    let token = form.token.trim();
-    match service.authenticate(Some(token)).await {
-        Ok(Caller { name: None, .. }) => Ok(form.destination().into_response()),
-        Ok(_) => {
-            // Behind a proxy that ends TLS, only the browser knows the scheme.
-            let over_tls = header(&headers, ORIGIN).is_some_and(|origin| origin.starts_with("https:"));
-            let cookie = format!("{NAME}={token}; {ATTRIBUTES}{}", if over_tls { "; Secure" } else { "" });
+    match service.sign_in(form.token.trim()).await {
+        Ok(None) => Ok(form.destination().into_response()),
+        Ok(Some(session)) => {
+            // Behind a proxy that ends TLS, only it and the browser know the scheme.
+            let over_tls = [ORIGIN, HeaderName::from_static("x-forwarded-proto")]
+                .into_iter()
+                .any(|name| header(&headers, name).is_some_and(|value| value.starts_with("https")));
+            let cookie = format!("{NAME}={session}; {ATTRIBUTES}{}", if over_tls { "; Secure" } else { "" });
             Ok(([(SET_COOKIE, cookie)], form.destination()).into_response())
         }
         Err(error) if error.code == Code::Unauthorized => {
@@ -72,8 +78,11 @@ pub async fn sign_in(State(service): State<Service>, headers: HeaderMap, Form(fo
     }
 }
 
-pub async fn sign_out() -> impl IntoResponse {
-    ([(SET_COOKIE, format!("{NAME}=; {ATTRIBUTES}; Max-Age=0"))], Redirect::to("/sign-in"))
+pub async fn sign_out(State(service): State<Service>, headers: HeaderMap) -> Result<Response> {
+    if let Some(session) = session(&headers) {
+        service.sign_out(session).await?;
+    }
+    Ok(([(SET_COOKIE, format!("{NAME}=; {ATTRIBUTES}; Max-Age=0"))], Redirect::to("/sign-in")).into_response())
 }
 
 fn page(next: &str, refusal: Option<&str>) -> Markup {

@@ -21,6 +21,34 @@ fn signing_in_leads_to_the_page_asked_for_and_lasts_until_the_token_is_revoked()
 }
 
 #[test]
+fn a_cookie_is_no_token_and_is_refused_once_its_session_has_ended() {
+    let rig = rig();
+    let token = rig.token("viewer");
+    let sign_in = |scheme| {
+        let request = rig.request("POST", "/sign-in").header("X-Forwarded-Proto", scheme);
+        request
+            .body("application/x-www-form-urlencoded", format!("token={token}"))
+            .send()
+            .header("set-cookie")
+            .to_owned()
+    };
+    let [plain, secure] = ["http", "https"].map(sign_in);
+    assert_eq!(
+        [&plain, &secure].map(|cookie| (cookie.contains("Secure"), cookie.contains(&token))),
+        [(false, false), (true, false)]
+    );
+    let send = |method, path, cookie: &str| {
+        rig.request(method, path).header("Cookie", cookie.split(';').next().unwrap()).send()
+    };
+    let statuses = || [&plain, &secure].map(|cookie| send("GET", "/", cookie).status);
+    assert_eq!(statuses(), [200, 200]);
+    send("POST", "/sign-out", &plain);
+    assert_eq!(statuses(), [401, 200]);
+    rig.warehouse.exec("update siltline.sessions set expires_at = expires_at - interval '12 hours'");
+    assert_eq!(statuses(), [401, 401]);
+}
+
+#[test]
 fn signing_in_never_leads_to_another_site() {
     let rig = rig();
     let token = rig.token("viewer");

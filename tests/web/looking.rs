@@ -110,6 +110,24 @@ fn a_jobs_pages_show_a_keys_history_the_revisions_and_the_sql() {
 }
 
 #[test]
+fn a_history_names_each_versions_maker_shows_a_deletion_and_has_pages() {
+    let rig = rig();
+    rig.job("dim", &format!("extract: {{method: trigger}}, {SCD2}"));
+    rig.run("dim").succeeded();
+    rig.source.exec("do 'begin for n in 1..200 loop update t set note = n where id = 1; commit; end loop; end'");
+    rig.run("dim").succeeded();
+    rig.source.exec("delete from t where id = 1");
+    rig.run("dim").succeeded();
+    let browser = Browser::on(&rig);
+    browser.open("/jobs/dim/history?key=1").sees("tbody tr:last-child", "then deleted");
+    assert_eq!(browser.texts("tbody tr:last-child a"), ["2", "3"]);
+    browser.press("Older").sees("#versions header", "Numbers 1 to 1 ");
+
+    browser.open("/timeline").sees(".lanes", "dim");
+    browser.open("/timeline?until=2020-01-01T06:00").sees("main", "No runs in this period");
+}
+
+#[test]
 fn a_thousand_jobs_come_a_page_at_a_time() {
     let rig = rig();
     rig.job("first", SCD2);

@@ -15,7 +15,9 @@ fn a_job_is_made_from_a_new_connection_after_its_yaml_sql_and_dry_run_are_seen()
     browser.click("[name=track][value=note]").fill("schedule", "1d").fill("name", "no good");
     browser.press("Preview and dry run").sees("[role=alert]", "cannot be a name");
 
-    browser.fill("name", "cities").press("Preview and dry run").sees("#yaml", "track: [city]");
+    browser.fill("name", "cities");
+    assert_eq!(browser.texts("[role=alert]"), [""; 0]);
+    browser.press("Preview and dry run").sees("#yaml", "track: [city]");
     browser.sees(".counts .inserted", "3").sees("#samples", "Pune").sees("#statements", "warehouse");
     assert!(rig.get("/v1/jobs").items().is_empty());
     rig.warehouse.expect("select to_regclass('dw.t')", &["~"]);
@@ -47,6 +49,25 @@ fn each_kind_of_history_on_the_form_makes_a_job_that_loads() {
         rig.run(strategy).succeeded();
         rig.same(&format!("select id, city, note from {strategy}"), "table t");
     }
+}
+
+#[test]
+fn the_form_saves_what_was_chosen_and_nothing_that_fails_its_check() {
+    let rig = rig();
+    rig.source.exec("alter table t add at date");
+    rig.warehouse.exec("create table old (id int primary key, city text, note text, at date)");
+    let save = |fields: &str| {
+        form(
+            &rig,
+            "/new",
+            &format!("connection=src&table=t&name=d&target=+old+&strategy=scd1&deletes=follow&key=id&do=save&{fields}"),
+        )
+    };
+    assert_contains(&save("method=full").text, "no column is compared");
+    assert_contains(&save("method=watermark&watermark=note&track=city").text, "not a timestamp");
+    assert_eq!(save("method=watermark&watermark=at&track=city&track=note&track=at").header("location"), "/jobs/d");
+    assert_eq!(rig.get("/v1/jobs/d").ok()["definition"]["target"]["on_delete"], "delete");
+    assert_eq!(rig.get("/v1/jobs/d").ok()["definition"]["target"]["track"], json!(null));
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Starting, stopping and undoing runs.
 
+use nix::sys::signal::Signal;
+
 use super::browser::Browser;
-use super::{SCD2, rig};
-use crate::support::Gate;
+use super::{SCD2, form, page, rig};
+use crate::support::{Gate, assert_contains, wait_until};
 
 #[test]
 fn a_run_is_followed_live_then_cancelled_rehearsed_verified_and_paused() {
@@ -45,6 +47,51 @@ fn the_guard_is_passed_and_a_run_reverted_only_after_a_confirmation_that_gives_t
     current("3");
     browser.press("Revert").sees("h1", "succeeded").sees(".title", "revert of dim");
     current("303");
+    browser.press(&format!("run {}", stopped + 1)).sees("#reverted", &format!("run {}", stopped + 2));
+    assert_eq!(browser.texts(".title .buttons :is(a, button)"), ["Run again"]);
+    browser.press("Run again").sees("[role=alert]", "guard_tripped");
+    browser.open(&format!("/runs/{stopped}/force")).press("Force the run").sees("h1", &format!("Run {}", stopped + 4));
+}
+
+#[test]
+fn a_form_that_is_sent_twice_makes_one_run() {
+    let rig = rig();
+    rig.job("dim", SCD2);
+    let twice = |path: &str, fields: &str| {
+        let [first, second] = [(); 2].map(|()| form(&rig, path, fields).header("location").to_owned());
+        assert_eq!(first, second);
+        rig.finished(first.rsplit('/').next().unwrap().parse().unwrap()).succeeded().id()
+    };
+    let load = twice("/jobs/dim/runs", "once=a");
+    assert_ne!(twice("/jobs/dim/runs", "once=a&dry_run=true"), load);
+    twice(&format!("/runs/{load}/revert"), "once=b");
+    assert_eq!(twice(&format!("/runs/{load}/cancel"), ""), load);
+    assert_eq!(rig.get("/v1/runs").items().len(), 3);
+}
+
+#[test]
+fn a_job_is_still_failing_after_a_revert_or_an_erasure() {
+    let rig = rig();
+    rig.job("dim", SCD2);
+    let load = rig.run("dim").succeeded();
+    rig.source.exec("drop table t");
+    rig.run("dim").failed("invalid_job");
+    let erasure = rig.erase("dim", "erase", &serde_json::json!({"keys": [[1]]})).succeeded();
+    assert_contains(&page(&rig, &format!("/runs/{}", erasure.id())).text, "whole rows");
+    rig.revert(load.id());
+    assert_contains(&page(&rig, "/jobs/dim").text, "badge failing");
+}
+
+#[test]
+fn a_page_says_when_its_daemon_has_stopped_answering() {
+    let rig = rig();
+    let browser = Browser::on(&rig);
+    let is_stale = || browser.evaluate("document.querySelector('#offline').hidden") == false;
+    browser.open("/runs");
+    rig.signal(Signal::SIGSTOP);
+    wait_until("the notice", is_stale);
+    rig.signal(Signal::SIGCONT);
+    wait_until("the notice to go", || !is_stale());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 // Keeps the page current, searches as one types, and copies code. Every page works without it.
 
+const PATIENCE_MS = 5000;
 const content = required(document, "main");
 /** @type {number | undefined} */
 let timer;
@@ -54,7 +55,9 @@ function plan() {
 async function refresh() {
   pending?.abort();
   const { signal } = (pending = new AbortController());
-  let failed = false;
+  // A daemon that hangs never answers, and never refuses either.
+  const overdue = setTimeout(() => signal.aborted || (required(document, "#offline").hidden = false), PATIENCE_MS);
+let failed = false;
   try {
     const reply = await fetch(location.href, { headers: { accept: "text/html" }, signal });
     // Signed out, or what the page shows is gone.
@@ -64,6 +67,8 @@ async function refresh() {
   } catch {
     if (signal.aborted) return;
     failed = true;
+  } finally {
+    clearTimeout(overdue);
   }
   required(document, "#offline").hidden = !failed;
   plan();
@@ -72,7 +77,9 @@ async function refresh() {
 document.addEventListener("visibilitychange", () => (content.dataset.refresh && !document.hidden ? refresh() : plan()));
 
 document.addEventListener("input", ({ target }) => {
-  const form = target instanceof Element && target.closest("form[data-instant]");
+  // It was of other answers.
+  document.querySelector("#preview")?.remove();
+const form = target instanceof Element && target.closest("form[data-instant]");
   if (!(form instanceof HTMLFormElement)) return;
   const fields = [...new FormData(form)].map(([name, value]) => [name, String(value)]);
   history.replaceState(null, "", `?${new URLSearchParams(fields)}`);

@@ -9,7 +9,7 @@ use crate::model::run::Run;
 use crate::service::Service;
 use crate::service::access::{Caller, Role};
 use crate::web::parts::frame::Frame;
-use crate::web::parts::{link, notice, text};
+use crate::web::parts::{link, notice, once, text};
 use crate::web::session::Visitor;
 
 pub async fn revert(State(service): State<Service>, Visitor(caller): Visitor, Path(id): Path<i64>) -> Result<Markup> {
@@ -73,7 +73,7 @@ fn page(caller: &Caller, run: &Run, question: &str, consequences: Markup, answer
     Frame { caller, title: question, section: "/runs", refresh: None }.around(html! {
         form.narrow.card.padded.stack method="post" {
             h1 { (question) }
-            (consequences)
+            (consequences) (once::field())
             .buttons { button.danger { (answer) } a.button href=(link::run(run.id)) { "Leave it" } }
         }
     })

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::model::answers::Version;
 use crate::service::Service;
 use crate::service::access::Role;
-use crate::spec::Moment;
+use crate::spec::{Job, Moment, Rows};
 use crate::web::parts::charts::Axis;
 use crate::web::parts::{job, link, notice, text, values};
 use crate::web::session::Visitor;
@@ -25,6 +25,7 @@ pub async fn show(
 ) -> Result<Markup> {
     let pulse = service.pulse(&caller, &name).await?;
     let columns = &pulse.job.definition.target.key;
+    let last = pairs.iter().find(|(name, _)| name == "last").and_then(|(_, number)| number.parse().ok());
     let key = pairs.into_iter().filter(|(name, _)| name == "key").map(|(_, value)| value).collect_vec();
     let card = |title, advice| html! { section.card { (notice::empty(title, advice)) } };
     let form = html! {
@@ -46,15 +47,23 @@ pub async fn show(
             @match service.history(&caller, &name, &key).await {
                 Err(error) => (notice::error(&error)),
                 Ok(versions) if versions.is_empty() => (card("No such key", "The target has no row with this key.")),
-                Ok(versions) => (story(&versions)),
+                Ok(versions) => (story(&pulse.job.definition, &versions, &key, last)),
             }
         },
     };
     Ok(job::page(&caller, &pulse, "/history", content))
 }
 
-fn story(versions: &[Version]) -> Markup {
-    let numbered = (1..).zip(versions).skip(versions.len().saturating_sub(MAX_VERSIONS)).collect_vec();
+/// `last` is the number of the newest version to show.
+fn story(job: &Job, versions: &[Version], key: &[String], last: Option<usize>) -> Markup {
+    let last = last.unwrap_or(usize::MAX).clamp(1, versions.len());
+    let skipped = last.saturating_sub(MAX_VERSIONS);
+    let numbered = (1..=last).zip(versions).skip(skipped).collect_vec();
+    let address = |last: usize| {
+        let fields = key.iter().map(|value| ("key", value.clone())).chain([("last", last.to_string())]);
+        format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish())
+    };
+    let run = |id: Option<i64>| html! { td.number { @if let Some(id) = id { a href=(link::run(id)) { (id) } } } };
     let columns = versions.iter().flat_map(|version| version.row.keys()).unique().collect_vec();
     let is_dated = versions.iter().any(|version| version.valid_from.is_some());
     html! {
@@ -62,9 +71,7 @@ fn story(versions: &[Version]) -> Markup {
             header {
                 h2 { (text::counted(versions.len() as i64, "version")) }
                 span.quiet {
-                    @if numbered.len() < versions.len() {
-                        "The newest " (MAX_VERSIONS) " are shown. "
-                    }
+                    @if numbered.len() < versions.len() { "Numbers " (skipped + 1) " to " (last) " are shown. " }
                     "Changed values are marked."
                 }
             }
@@ -73,10 +80,10 @@ fn story(versions: &[Version]) -> Markup {
                 thead { tr {
                     th { "No." } @if is_dated { th { "From" } th { "To" } }
                     @for column in &columns { th { code { (column) } } }
-                    th.number { "Surrogate key" } th.number { "Run" }
+                    th.number { "Surrogate key" } th.number { "Made by run" } th.number { "Last written by" }
                 } }
                 tbody { @for (number, version) in &numbered { tr {
-                    td { (number) " " (state(version)) }
+                    td { (number) " " (state(version, versions.get(*number))) }
                     @if is_dated {
                         td { (time(version.valid_from.as_deref())) } td { (time(version.valid_to.as_deref())) }
                     }
@@ -86,18 +93,36 @@ fn story(versions: &[Version]) -> Markup {
                         td { @if changed { mark { (shown) } } @else { (shown) } }
                     }
                     td.number { @if let Some(key) = version.key { (key) } }
-                    td.number { @if let Some(id) = version.run_id { a href=(link::run(id)) { (id) } } }
+                    (run(maker(job, &versions[..*number]))) (run(version.run_id))
                 } } }
             } }
+            @if numbered.len() < versions.len() {
+                footer {
+                    span {}
+                    @if skipped > 0 { a.button href=(address(skipped)) { "Older" } }
+                    @if last < versions.len() { a.button href=(address(last + MAX_VERSIONS)) { "Newer" } }
+                }
+            }
         }
     }
 }
 
-fn state(version: &Version) -> Markup {
+/// The run that made the last of `versions`. A row names only its last writer, which for a closed one made the next.
+fn maker(job: &Job, versions: &[Version]) -> Option<i64> {
+    match versions {
+        // These write closed versions again.
+        _ if !job.target.overwrite.is_empty() || job.source.rows == Rows::Events => None,
+        [.., before, version] if before.valid_to.is_some() && before.valid_to == version.valid_from => before.run_id,
+        _ => None,
+    }
+}
+
+fn state(version: &Version, next: Option<&Version>) -> Markup {
+    let was_deleted = version.valid_to.is_some() && next.is_none_or(|next| next.valid_from != version.valid_to);
     html! {
         @if version.deleted { span.badge.failed { "deleted" } } @else if version.current {
             span.badge.healthy { "current" }
-        }
+        } @else if was_deleted { span.badge.failed { "then deleted" } }
     }
 }
 

@@ -8,15 +8,18 @@ use maud::{Markup, html};
 use crate::api::extract::{Path, Query};
 use crate::error::{Code, Result};
 use crate::model::answers::Reject;
+use crate::model::erasure::Erased;
+use crate::model::files::FileRead;
 use crate::model::report::Phase;
 use crate::model::run::{Origin, Run, Status};
+use crate::model::task::Mode;
 use crate::service::Service;
 use crate::service::access::Role;
 use crate::service::page::{Page, Paging};
 use crate::web::parts::frame::Frame;
 use crate::web::parts::text::fact;
 use crate::web::parts::values::Labelled;
-use crate::web::parts::{code, link, notice, run, text, values};
+use crate::web::parts::{code, link, notice, once, run, text, values};
 use crate::web::session::Visitor;
 
 const PHASES: [Phase; 4] = [Phase::Preparing, Phase::Reading, Phase::Comparing, Phase::Writing];
@@ -29,7 +32,8 @@ pub async fn show(
     Query(Paging { cursor, .. }): Query<Paging>,
 ) -> Result<Markup> {
     let run = service.run(&caller, id).await?;
-    let statements = service.run_sql(&caller, id).await?.statements;
+    let script = service.run_sql(&caller, id).await?;
+    let reverted_by = if run.wrote() { service.revert_of(&caller, id).await? } else { None };
     let rejected = match run.rows.rejected > 0 && caller.sees_values() {
         true => service.rejects(&caller, id, &Paging { limit: Some(REJECTS_A_PAGE), cursor }).await?,
         false => Page::whole(Vec::new()),
@@ -41,7 +45,10 @@ pub async fn show(
                 h1 { (title) " " (run::badge(run.status)) }
                 p.quiet { (run.kind()) " of " a href=(link::job(&run.job)) { (run.job) } }
             }
-            @if caller.is(Role::Operator) { (buttons(&run)) }
+            @if caller.is(Role::Operator) { (buttons(&run, reverted_by.is_some())) }
+        }
+        @if let Some(revert) = reverted_by {
+            p.notice.warn #reverted { span { "Reverted by " a href=(link::run(revert)) { "run " (revert) } "." } }
         }
         @if !run.status.is_final() { (progress(&run)) }
         @if let Some(error) = &run.error { (notice::fault(error.code, &error.message, error.hint.as_deref())) }
@@ -56,15 +63,21 @@ pub async fn show(
         (attempts(&run))
         (values::samples(&run.samples))
         (rejects(&rejected))
-        @if !statements.is_empty() {
-            section.card #statements { header { h2 { "Statements" } } (code::statements(&statements, false)) }
+        (files(&run.files))
+        (erased(&run.erased))
+        @if !script.statements.is_empty() {
+            section.card #statements {
+                header { h2 { "Statements" } (code::copy_all(&script.text())) }
+                (code::statements(&script.statements, false))
+            }
         }
     }))
 }
 
-fn buttons(run: &Run) -> Markup {
+fn buttons(run: &Run, is_reverted: bool) -> Markup {
     let home = link::run(run.id);
-    let can_revert = run.wrote() && run.mode.reads() && run.rows.changed() > 0;
+    let can_revert = run.wrote() && run.mode.reads() && run.rows.changed() > 0 && !is_reverted;
+    let is_stopped = run.error.as_ref().is_some_and(|error| error.code == Code::GuardTripped);
     html! {
         .buttons {
             @if !run.status.is_final() {
@@ -73,7 +86,10 @@ fn buttons(run: &Run) -> Markup {
                 }
             }
             @if can_revert { a.button href={ (home) "/revert" } { "Revert…" } }
-            @if run.error.as_ref().is_some_and(|error| error.code == Code::GuardTripped) {
+            @if run.status.is_final() && run.mode.reads() {
+                form method="post" action={ (home) "/again" } { (once::field()) button { "Run again" } }
+            }
+            @if is_stopped && !run.force && run.mode != Mode::Verify {
                 a.button.danger href={ (home) "/force" } { "Force past the guard…" }
             }
         }
@@ -131,6 +147,41 @@ fn attempts(run: &Run) -> Markup {
                     td { (it.attempt) } td { (text::relative(it.failed_at)) } td { code { (it.error.code) } }
                     td.name { (notice::prose(&it.error.message)) }
                 } } } } }
+            }
+        }
+    }
+}
+
+fn files(files: &[FileRead]) -> Markup {
+    html! {
+        @if !files.is_empty() {
+            section.card #files {
+                header { h2 { (text::counted(files.len() as i64, "file")) } }
+                .scroll tabindex="0" { table {
+                    thead { tr { th { "File" } th { "Dated" } th.number { "Rows" } th.number { "Bytes" } } }
+                    tbody { @for file in files { tr {
+                        td.name { (file.name) } td { (file.dated.map(text::exact).unwrap_or_default()) }
+                        td.number { (text::number(file.rows)) } td.number { (text::number(file.bytes)) }
+                    } } }
+                } }
+            }
+        }
+    }
+}
+
+fn erased(places: &[Erased]) -> Markup {
+    html! {
+        @if !places.is_empty() {
+            section.card #erased {
+                header { h2 { "Where the values were" } }
+                .scroll tabindex="0" { table {
+                    thead { tr { th { "Job" } th { "Store" } th { "Columns" } th.number { "Rows" } } }
+                    tbody { @for place in places { tr {
+                        td.name { (place.job) } td { code { (place.store) } }
+                        td { @if place.columns.is_empty() { span.quiet { "whole rows" } } @else { (place.columns.join(", ")) } }
+                        td.number { (text::number(place.rows)) }
+                    } } }
+                } }
             }
         }
     }

@@ -26,6 +26,7 @@ pub struct Choice {
 
 pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choice: Query<Choice>) -> Result<Markup> {
     let Query(Choice { job, status, cursor }) = choice;
+    let is_newest = cursor.is_none();
     let runs = service.runs(&caller, job.as_deref(), status, &Paging { limit: Some(RUNS_A_PAGE), cursor }).await?;
     let address = |status: Option<Status>, cursor: &str| {
         link::with(
@@ -47,8 +48,12 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
             @if runs.items.is_empty() {
                 (notice::empty("No runs", "A schedule starts them, as does the Run button on a job's page."))
             } @else { (run::table(&runs.items)) }
-            @if let Some(cursor) = &runs.next_cursor {
-                footer { span {} a.button href=(address(status, cursor)) { "Older" } }
+            @if runs.next_cursor.is_some() || !is_newest {
+                footer {
+                    span {}
+                    @if !is_newest { a.button href=(address(status, "")) { "Newest" } }
+                    @if let Some(cursor) = &runs.next_cursor { a.button href=(address(status, cursor)) { "Older" } }
+                }
             }
         }
     }))

@@ -35,7 +35,7 @@ pub async fn show(
                                 @if explain { "Hide plans" } @else { "Show plans" }
                             }
                         }
-                        div { button.copy type="button" { "Copy all" } pre hidden { (script.text()) } }
+                        (code::copy_all(&script.text()))
                     }
                 }
                 (code::statements(&script.statements, true))

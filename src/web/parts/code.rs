@@ -75,3 +75,7 @@ pub fn statements(statements: &[Statement], unfolded: bool) -> Markup {
         }
     }
 }
+
+pub fn copy_all(script: &str) -> Markup {
+    html! { div { button.copy type="button" { "Copy all" } pre hidden { (script) } } }
+}

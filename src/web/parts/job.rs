@@ -4,7 +4,7 @@ use chrono::Utc;
 use maud::{Markup, html};
 
 use super::frame::{Frame, current};
-use super::{link, run, text};
+use super::{link, once, run, text};
 use crate::service::access::{Caller, Role};
 use crate::service::standing::Pulse;
 use crate::spec::{Job, MethodName};
@@ -49,29 +49,31 @@ pub fn next_run(pulse: &Pulse) -> Markup {
 fn buttons(pulse: &Pulse, home: &str) -> Markup {
     let extract = &pulse.job.definition.extract;
     html! {
-        .buttons {
-            form.buttons method="post" action={ (home) "/runs" } {
-                button.primary { "Run" }
-                button name="dry_run" value="true" title="Count what would change, and change nothing" { "Dry run" }
-                button name="mode" value="verify" title="Compare the target with its source" { "Verify" }
-                @if extract.method != MethodName::Full {
-                    button name="mode" value="full" title="Read and compare everything" { "Full load" }
-                }
-            }
-            @if extract.method == MethodName::Window {
-                button type="button" popovertarget="backfill" { "Backfill…" }
-                form #backfill .card.padded popover method="post" action={ (home) "/runs" } {
-                    .stack {
-                        h2 { "Load a range again" }
-                        p.quiet { "Times are in " (extract.zone()) ". The checkpoint stays where it is." }
-                        label.field { "From" input name="from" required placeholder="2024-03-01"; }
-                        label.field { "Up to, but without" input name="to" required placeholder="2024-03-08 12:00"; }
-                        button.primary { "Backfill" }
+            .buttons {
+                form.buttons method="post" action={ (home) "/runs" } {
+                    (once::field())
+    button.primary { "Run" }
+                    button name="dry_run" value="true" title="Count what would change, and change nothing" { "Dry run" }
+                    button name="mode" value="verify" title="Compare the target with its source" { "Verify" }
+                    @if extract.method != MethodName::Full {
+                        button name="mode" value="full" title="Read and compare everything" { "Full load" }
                     }
                 }
+                @if extract.method == MethodName::Window {
+                    button type="button" popovertarget="backfill" { "Backfill…" }
+                    form #backfill .card.padded popover method="post" action={ (home) "/runs" } {
+                        .stack {
+                            h2 { "Load a range again" }
+                            p.quiet { "Times are in " (extract.zone()) ". The checkpoint stays where it is." }
+                            label.field { "From" input name="from" required placeholder="2024-03-01"; }
+                            label.field { "Up to, but without" input name="to" required placeholder="2024-03-08 12:00"; }
+                            (once::field())
+    button.primary { "Backfill" }
+                        }
+                    }
+                }
+                @let (label, path) = if pulse.job.paused { ("Resume", "/resume") } else { ("Pause", "/pause") };
+                form method="post" action={ (home) (path) } { button { (label) } }
             }
-            @let (label, path) = if pulse.job.paused { ("Resume", "/resume") } else { ("Pause", "/pause") };
-            form method="post" action={ (home) (path) } { button { (label) } }
         }
-    }
 }

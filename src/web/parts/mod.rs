@@ -7,6 +7,7 @@ pub mod graph;
 pub mod job;
 pub mod link;
 pub mod notice;
+pub mod once;
 pub mod run;
 pub mod text;
 pub mod values;

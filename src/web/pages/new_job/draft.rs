@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::service::jobs::job_name;
-use crate::spec::{Job, MethodName, Period, Step, Strategy};
+use crate::spec::{Job, MethodName, OnDelete, Period, Step, Strategy};
 use crate::sql::TableName;
 
 const NIGHTLY: &str = "0 3 * * *";
@@ -22,7 +22,8 @@ impl Answers {
     }
 
     pub fn table(&self, field: &str) -> Result<TableName> {
-        TableName::try_from(self.one(field).to_owned()).map_err(|cause| Error::invalid_job(field, cause))
+        TableName::try_from(if field == "target" { self.one(field).trim() } else { self.one(field) }.to_owned())
+            .map_err(|cause| Error::invalid_job(field, cause))
     }
 
     /// Adds the answers that describe `job`.
@@ -38,14 +39,14 @@ impl Answers {
         for column in columns {
             if target.key.iter().any(|key| key == loaded_as(job, column)) {
                 add("key", column.clone());
-            } else if job.extract.column.as_ref() != Some(column) {
+            } else {
                 add("track", column.clone());
             }
         }
     }
 
     /// `suggested` knows what the form does not ask, such as the bookkeeping of a table that exists.
-    pub fn job(&self, suggested: &Job, columns: &[String]) -> Value {
+    pub fn job(&self, suggested: &Job, columns: &[String]) -> Result<Value> {
         let (strategy, method) = (self.one("strategy"), self.one("method"));
         let is_suggested = strategy == suggested.target.strategy.to_string();
         let mut job = json!(suggested);
@@ -59,12 +60,21 @@ impl Answers {
         let watermark = Some(self.one("watermark")).filter(|_| method == MethodName::Watermark.to_string());
         job["extract"] = json!({"method": method, "column": watermark.filter(|column| !column.is_empty())});
         if strategy.starts_with("scd") {
-            let track: Vec<_> = self.all("track").filter(|column| !key.contains(column)).collect();
-            let usual = columns.iter().filter(|it| !key.contains(&it.as_str()) && watermark != Some(it));
+            // A row that is only stamped again has not changed.
+            let is_compared = |column: &str| !key.contains(&column) && watermark != Some(column);
+            let track: Vec<_> = self.all("track").filter(|column| is_compared(column)).collect();
+            let usual = columns.iter().filter(|column| is_compared(column));
+            if track.is_empty() && usual.clone().next().is_some() {
+                return Err(Error::invalid_job("track", "no column is compared, so no change would be found")
+                    .hint("Tick a column, or keep new rows only."));
+            }
             // Left unsaid, `track` takes in the columns that the source gains later.
             job["target"]["track"] = if usual.eq(&track) { Value::Null } else { names(&track) };
             job["target"]["on_delete"] = match (self.one("deletes"), strategy) {
-                ("follow", _) if is_suggested => json!(suggested.target.on_delete),
+                // A table that exists may have its own way to end a row.
+                ("follow", _) if is_suggested && suggested.target.on_delete != OnDelete::Ignore => {
+                    json!(suggested.target.on_delete)
+                }
                 ("follow", "scd2") => json!("close"),
                 ("follow", _) => json!("delete"),
                 (other, _) => json!(other),
@@ -78,7 +88,7 @@ impl Answers {
             every if Period::try_from(every.to_owned()).is_ok() => json!({"every": every}),
             cron => json!({"cron": cron}),
         };
-        job
+        Ok(job)
     }
 }
 

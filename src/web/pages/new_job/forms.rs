@@ -28,7 +28,8 @@ const DELETES: [Choice; 3] = [
     ("ignore", "Ignore it", "The row stays current."),
 ];
 
-pub fn connections(connections: &[ConnectionView]) -> Markup {
+/// `name` and `fault` are those of a new one that was refused.
+pub fn connections(connections: &[ConnectionView], name: &str, fault: Markup) -> Markup {
     html! {
         .pair {
             section.card {
@@ -43,7 +44,8 @@ pub fn connections(connections: &[ConnectionView]) -> Markup {
             form.card method="post" action="/connections" {
                 header { h2 { "Or add a connection" } }
                 .padded.stack {
-                    label.field { "Name" input name="name" required placeholder="shop"; }
+                    (fault)
+                    label.field { "Name" input name="name" value=(name) required placeholder="shop"; }
                     label.field {
                         "URL, or a variable of the daemon that holds it"
                         input name="url" required autocomplete="off" placeholder="postgres://reader:password@host/shop";

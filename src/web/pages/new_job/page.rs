@@ -29,7 +29,7 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, fiel
 async fn next_question(service: &Service, caller: &Caller, answers: &mut Answers) -> Result<Markup> {
     let connection = answers.one("connection").to_owned();
     if connection.is_empty() {
-        return Ok(forms::connections(&service.connections(caller).await?));
+        return Ok(forms::connections(&service.connections(caller).await?, "", html! {}));
     }
     if answers.one("table").is_empty() {
         return Ok(forms::tables(&connection, &service.tables(caller, &connection).await?, answers.one("q")));
@@ -49,8 +49,9 @@ pub async fn submit(State(service): State<Service>, Visitor(caller): Visitor, fo
         spec::check_name(name, Code::InvalidJob)?;
         refuse_taken(service.pulse(&caller, name).await, "job", name)?;
         let suggested = service.suggest(&caller, connection, &table, Some(&answers.table("target")?)).await?;
-        let job = answers.job(&suggested, &columns);
+        let job = answers.job(&suggested, &columns)?;
         if answers.one("do") == "save" {
+            service.preview(&caller, name, &job).await?;
             return service.save_job(&caller, name, &job).await.map(|_| None);
         }
         preview(&service, &caller, name, &job).await.map(Some)
@@ -67,20 +68,31 @@ pub async fn add_connection(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     Form(fields): Form<Fields>,
-) -> Result<Redirect> {
+) -> Result<Response> {
     caller.require(Role::Admin)?;
     let answers = Answers(fields);
-    let (name, url) = (answers.one("name").trim(), answers.one("url").trim());
+    let name = answers.one("name").trim();
+    Ok(match save_if_it_works(&service, &caller, name, answers.one("url").trim()).await {
+        Ok(()) => Redirect::to(&link::with("/new", [("connection", name.to_owned())])).into_response(),
+        // The URL is not sent back, since it may hold a password.
+        Err(error) => {
+            let form = forms::connections(&service.connections(&caller).await?, name, notice::error(&error));
+            page(&caller, &answers, form).into_response()
+        }
+    })
+}
+
+async fn save_if_it_works(service: &Service, caller: &Caller, name: &str, url: &str) -> Result<()> {
     spec::check_name(name, Code::InvalidConnection)?;
-    refuse_taken(service.connection(&caller, name).await, "connection", name)?;
+    refuse_taken(service.connection(caller, name).await, "connection", name)?;
     let field = if url.contains(':') { "url" } else { "url_env" };
-    service.save_connection(&caller, name, &json!({field: url})).await?;
+    service.save_connection(caller, name, &json!({field: url})).await?;
     // A mistyped password should not keep the name from a second try.
-    if let Err(error) = service.test_connection(&caller, name).await {
-        service.delete_connection(&caller, name).await?;
+    if let Err(error) = service.test_connection(caller, name).await {
+        service.delete_connection(caller, name).await?;
         return Err(error);
     }
-    Ok(Redirect::to(&link::with("/new", [("connection", name.to_owned())])))
+    Ok(())
 }
 
 /// Saving would replace what is there, which someone who is making a new thing does not mean.
@@ -119,7 +131,7 @@ fn job_form(answers: &Answers, columns: &[String], outcome: Markup) -> Markup {
                 button.primary name="do" value="preview" { "Preview and dry run" }
                 button name="do" value="save" { "Save the job" }
             }
-            (outcome)
+            .stack #preview { (outcome) }
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::service::standing::Span;
 /// A daemon reacts to a run's end within this.
 const REACTION: TimeDelta = TimeDelta::seconds(2);
 
-/// First run first. `after` gives each job's upstream jobs.
-pub fn longest<'a>(spans: &'a [Span], after: &HashMap<&str, &[String]>, now: DateTime<Utc>) -> Vec<&'a Span> {
+/// First run first. `needs` gives each job's upstream jobs.
+pub fn longest<'a>(spans: &'a [Span], needs: &HashMap<&str, Vec<&str>>, now: DateTime<Utc>) -> Vec<&'a Span> {
     let end = |span: &Span| span.finished_at.unwrap_or(now);
     let runs = &spans.iter().sorted_by_key(|span| end(span)).collect_vec();
     // For each run: the one that it waited for, and when the first of its chain was queued.
@@ -20,9 +20,11 @@ pub fn longest<'a>(spans: &'a [Span], after: &HashMap<&str, &[String]>, now: Dat
         let start = run.started_at.unwrap_or(end(run));
         let ended_by = |time| runs[..place].partition_point(|other| end(other) <= time);
         let just_before = |time| (0..ended_by(time)).rev().take_while(move |at| time - end(runs[*at]) <= REACTION);
-        let is_upstream = |at: &usize| after.get(&*run.job).is_some_and(|jobs| jobs.contains(&runs[*at].job));
-        let made_room = just_before(start).next().filter(|at| end(runs[*at]) > run.queued_at);
-        let cause = made_room.or_else(|| just_before(run.queued_at).find(is_upstream));
+        let is_upstream = |at: &usize| needs.get(&*run.job).is_some_and(|jobs| jobs.contains(&&*runs[*at].job));
+        let upstream = just_before(run.queued_at).chain(just_before(start)).find(is_upstream);
+        // Some run always ends about when another starts. Only one that was kept waiting can have needed its worker.
+        let made_room = just_before(start).next().filter(|at| end(runs[*at]) - run.queued_at > REACTION);
+        let cause = upstream.into_iter().chain(made_room).min_by_key(|at| links[*at].1);
         links.push((cause, cause.map_or(run.queued_at, |at| links[at].1.min(run.queued_at))));
     }
     let last = (0..runs.len()).max_by_key(|at| end(runs[*at]) - links[*at].1);
@@ -43,7 +45,8 @@ mod tests {
             ("quick_dimension", [0, 0, 5]),
             ("slow_dimension", [0, 0, 40]),
             ("bystander", [10, 10, 40]),
-            ("facts", [40, 40, 60]),
+            ("poller", [39, 39, 41]),
+            ("facts", [40, 41, 60]),
             ("crowded_out", [50, 60, 70]),
             ("later", [90, 90, 120]),
         ];
@@ -55,8 +58,7 @@ mod tests {
             started_at: Some(at(started)),
             finished_at: Some(at(finished)),
         });
-        let dimensions = ["quick_dimension".to_owned(), "slow_dimension".to_owned()];
-        let chain = longest(&spans, &HashMap::from([("facts", &dimensions[..])]), at(200));
+        let chain = longest(&spans, &HashMap::from([("facts", vec!["quick_dimension", "slow_dimension"])]), at(200));
         assert_eq!(chain.iter().map(|span| &span.job).collect_vec(), ["slow_dimension", "facts", "crowded_out"]);
     }
 }

@@ -8,16 +8,17 @@ use serde::Deserialize;
 
 use super::chain;
 use crate::api::extract::Query;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::service::Service;
 use crate::service::standing::Span;
+use crate::spec::{Moment, Roster};
+use crate::sql::Zone;
 use crate::web::parts::charts::{self, Axis};
 use crate::web::parts::frame::{self, Frame};
 use crate::web::parts::{link, notice, text};
 use crate::web::session::Visitor;
 
-const PERIODS: [(u16, &str); 5] =
-    [(1, "Last hour"), (6, "Last 6 hours"), (12, "Last 12 hours"), (24, "Last 24 hours"), (168, "Last week")];
+const PERIODS: [(u16, &str); 5] = [(1, "1 hour"), (6, "6 hours"), (12, "12 hours"), (24, "24 hours"), (168, "1 week")];
 const MAX_RUNS: i64 = 2000;
 const MAX_LANES: usize = 60;
 const MAX_LINKS: usize = 8;
@@ -27,16 +28,23 @@ pub struct Choice {
     #[serde(default)]
     q: String,
     hours: Option<u16>,
+    /// The period's end, in UTC. Empty for now.
+    #[serde(default)]
+    until: String,
 }
 
 pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choice: Query<Choice>) -> Result<Markup> {
-    let (Query(Choice { q, hours }), now) = (choice, Utc::now());
+    let (Query(Choice { q, hours, until }), now) = (choice, Utc::now());
+    let end = Some(until.replace('T', " ")).filter(|until| !until.is_empty()).map(Moment::try_from).transpose();
+    let end = end.map_err(|cause| Error::new(Code::InvalidRequest, cause).at("until"))?;
+    let end = end.map_or(now, |end| end.in_zone(Zone::UTC));
     let hours = hours.unwrap_or(24);
-    let since = now - TimeDelta::hours(hours.into());
-    let spans = service.longest_spans(&caller, since, q.trim(), MAX_RUNS).await?;
+    let since = end - TimeDelta::hours(hours.into());
+    let spans = service.longest_spans(&caller, &(since..end), q.trim(), MAX_RUNS).await?;
     let jobs = service.pulses(&caller).await?;
-    let after = jobs.iter().map(|pulse| (&*pulse.job.name, &pulse.job.definition.after[..])).collect();
-    let chain = chain::longest(&spans, &after, now);
+    let roster = Roster::new(jobs.iter().map(|pulse| (&*pulse.job.name, &pulse.job.definition)));
+    let needs = |job| roster.needs(job).into_iter().map(|(name, _)| name).collect();
+    let chain = chain::longest(&spans, &roster.all().iter().map(|(name, job)| (*name, needs(job))).collect(), now);
     Ok(Frame { caller: &caller, title: "Timeline", section: "/timeline", refresh: Some(10) }.around(html! {
         header.title {
             div { h1 { "Timeline" } p.quiet { "When runs waited and worked, in UTC." } }
@@ -44,7 +52,8 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
                 select name="hours" aria-label="Period" {
                     @for (value, label) in PERIODS { option value=(value) selected[value == hours] { (label) } }
                 }
-                (frame::search("Search jobs", &q))
+                input type="datetime-local" name="until" value=(until) aria-label="Up to, in UTC" title="Up to, in UTC";
+(frame::search("Search jobs", &q))
                 noscript { button { "Show" } }
             }
         }
