@@ -3,7 +3,6 @@
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use super::erasure;
 use super::masks::{self, Resolved};
 use crate::catalog::{self, journal::Head, targets::TargetState};
 use crate::error::{Code, Error, Result};
@@ -165,7 +164,7 @@ pub async fn prepare(
         is_new_to_target,
     };
     masks::check(conn, name, &design, &found, &newly_masked).await?;
-    erasure::loads::uphold(&mut design)?;
+    plan::erasure::edits::uphold(&mut design)?;
     let deletes_log = design.job.extract.cleanup == Some(Cleanup::Delete);
     let warehouse_uptime = if deletes_log { Some(survey::uptime(conn).await?) } else { None };
     Ok(Prepared {

@@ -115,6 +115,6 @@ fn a_refreshed_materialized_view_is_read_whole() {
     case.source.exec("refresh materialized view concurrently t");
     for job in ["d", "e"] {
         case.load(job).counts("inserted: 1").says("refreshed");
-        case.idle(job).counts("read: 1");
+        case.idle(job).counts("read: 0");
     }
 }

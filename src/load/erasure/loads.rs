@@ -9,12 +9,9 @@ use crate::error::{Code, Error, Result};
 use crate::load::loader::Loader;
 use crate::load::prepare::Prepared;
 use crate::model::batch::Batch;
-use crate::model::erasure::{ErasedKey, Erasure, Remembered};
+use crate::model::erasure::ErasedKey;
 use crate::model::report::{Progress, Warning};
 use crate::model::task::Task;
-use crate::plan::Design;
-use crate::plan::erasure::filter::ERASE_AGAIN;
-use crate::plan::masking::derived_from;
 
 /// An error that arises before erased rows are left out may quote one, and nothing tells whether it does.
 pub fn withhold(error: Error) -> Error {
@@ -33,44 +30,6 @@ pub fn withhold(error: Error) -> Error {
 /// Nor does anything tell whose values a warning quotes.
 pub fn unquote(progress: &Progress) {
     progress.update(|report| report.warnings.iter_mut().for_each(|said| *said = Warning::Plain(said.text(false))));
-}
-
-/// Holds a job that may have been edited to its erasures.
-pub fn uphold(design: &mut Design) -> Result<()> {
-    let mut erasures = design.fit.table.erasures.clone();
-    for Erasure { extent, .. } in erasures.iter_mut().filter(|erasure| erasure.is_own) {
-        let (layout, fields) = (&design.fit.layout, &design.fit.table.fields);
-        for (at, form) in
-            extent.key.iter().zip(&extent.forms).filter_map(|(key, form)| Some((key.place(layout)?, form)))
-        {
-            let (known, ty) = (&layout.columns[at], &fields[at].column.ty);
-            // Text has many spellings of a value of another type, and only one of them was remembered.
-            let change = match () {
-                () if form.ty.is_text() && !ty.is_text() && !ty.is("citext") => format!("is now {ty}"),
-                () if form.is_copy.is_some_and(|was| was != known.is_copy(&design.job)) => {
-                    "is now worked out in another way".to_owned()
-                }
-                () => continue,
-            };
-            let message = format!("keys were erased by `{}`, which {change}", known.name);
-            return Err(Error::invalid_job("target.key", message).hint(ERASE_AGAIN));
-        }
-        // What a later step makes of an erased column is erased with it.
-        let Some(places) = extent.places(layout).filter(|_| !design.job.transform.is_empty()) else { continue };
-        let erased = places.iter().flat_map(|at| layout.columns[*at].source_names.last());
-        let erased =
-            erased.chain(extent.columns.iter().flatten().flat_map(|column| &column.origin)).cloned().collect_vec();
-        let is_new = |at: &usize| {
-            !places.contains(at)
-                && !extent.spared.iter().chain(&extent.key).any(|column| column.place(layout) == Some(*at))
-        };
-        let derived = derived_from(design, &erased)?.into_iter().filter(is_new);
-        let derived = derived.filter(|at| !design.fit.table.key.contains(&fields[*at].column));
-        let derived = derived.map(|at| Remembered::new(&layout.columns[at].name, Some(layout))).collect_vec();
-        extent.columns.iter_mut().for_each(|columns| columns.extend(derived.clone()));
-    }
-    design.fit.table.erasures = erasures;
-    Ok(())
 }
 
 /// Once the checkpoint is saved: scrubs the changes that were captured of erased keys, by the id of their erasure.
