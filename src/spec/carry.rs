@@ -63,7 +63,12 @@ impl Job {
         let is_checked = |last: String| self.checks.iter().any(|check| mentions(&check.sql, &last));
         let uses = |(at, step): (usize, &Step)| {
             let name = self.transform[..at].iter().try_fold(name.to_owned(), |name, step| step.carries(&name));
-            !matches!(step, Step::Defaults(_)) && name.is_some_and(|name| step.uses(&name))
+            name.is_some_and(|name| match step {
+                Step::Defaults(_) => false,
+                // Any of the rows that tie will do.
+                Step::Latest(latest) => latest.by.iter().chain(&latest.order_by).any(|text| mentions(text, &name)),
+                _ => step.uses(&name),
+            })
         };
         self.source_sql().any(|(_, sql)| mentions(sql, name))
             || self.transform.iter().enumerate().any(uses)

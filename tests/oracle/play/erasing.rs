@@ -31,9 +31,10 @@ impl Play<'_> {
         if self.table.versions().next().is_none() {
             self.revertible.clear();
         }
-        // A change may still be on its way to the inbox, and one whose key a step makes shows that only as it is loaded.
-        let is_computed =
-            matches!(self.recipe.key, Key::Lowered | Key::Cast) || self.recipe.steps.grouping == Grouping::Aggregate;
+        // A change may still be on its way to the inbox, and one that a step must see whole stays until it is loaded.
+        let is_computed = matches!(self.recipe.key, Key::Lowered | Key::Cast)
+            || self.recipe.steps.grouping == Grouping::Aggregate
+            || self.recipe.steps.per_row_sql;
         if self.recipe.method == Method::Replication || self.recipe.replays() && is_computed {
             Ok(())
         } else {
