@@ -1,4 +1,4 @@
-//! The values that the records of runs quote: in samples, warnings and errors.
+//! The values that the records of runs quote: in samples, warnings and errors, and as a checkpoint's digest.
 
 use serde_json::Value;
 use sqlx::PgConnection;
@@ -7,9 +7,11 @@ use sqlx::types::Json;
 use super::codec::json;
 use crate::error::Result;
 use crate::model::report::Warning;
+use crate::sql::built;
 
 /// Nothing says whose values they are, so all go. Returns how many of the jobs' runs had any.
 pub async fn forget(conn: &mut PgConnection, jobs: &[String]) -> Result<i64> {
+    forget_digests(conn, jobs).await?;
     let query = sqlx::query_as(
         r#"SELECT id, warnings, error, failed_attempts FROM siltline.runs
             WHERE job = ANY ($1) AND (samples::text <> '[]' OR concat(warnings, error, to_json(failed_attempts)) ~ '"values" *: *"')
@@ -34,4 +36,17 @@ pub async fn forget(conn: &mut PgConnection, jobs: &[String]) -> Result<i64> {
         query.execute(&mut *conn).await?;
     }
     Ok(count)
+}
+
+/// Edited as text, which keeps the order of the other fields.
+async fn forget_digests(conn: &mut PgConnection, jobs: &[String]) -> Result<()> {
+    const DIGEST: &str = "(checkpoint #> '{source,position,watermark,digest}')";
+    for table in ["targets", "undo"] {
+        let sql = format!(
+            r#"UPDATE siltline.{table} SET checkpoint = replace(checkpoint::text, '"digest":' || {DIGEST}::text, '"digest":null')::json
+                WHERE job = ANY ($1) AND json_typeof({DIGEST}) = 'string'"#
+        );
+        sqlx::query(built(sql)).bind(jobs).execute(&mut *conn).await?;
+    }
+    Ok(())
 }

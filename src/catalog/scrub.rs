@@ -88,6 +88,19 @@ pub async fn scrub(conn: &mut PgConnection, scrub: &Scrub<'_>) -> Result<i64> {
     Ok(images)
 }
 
+/// Deletes the images that no job reads any more, as of a table that was dropped, without waiting for them to be pruned.
+pub async fn discard_unread(conn: &mut PgConnection) -> Result<()> {
+    let query = sqlx::query_as(
+        "SELECT id, (SELECT max(position) + 1 FROM siltline.inbox WHERE capture_id = id)
+           FROM siltline.captures WHERE id NOT IN (SELECT capture_id FROM siltline.capture_readers)",
+    );
+    let unread: Vec<(i32, Option<i64>)> = query.fetch_all(&mut *conn).await?;
+    for (capture_id, end) in unread {
+        discard(conn, capture_id, end.unwrap_or(0)).await?;
+    }
+    Ok(())
+}
+
 /// Deletes the images before `position`. A revert that goes back further finds the gap.
 pub async fn discard(conn: &mut PgConnection, capture_id: i32, position: i64) -> Result<i64> {
     let query = sqlx::query(

@@ -119,7 +119,7 @@ impl Resolved {
 /// Refuses what masking the columns `new`, or taking a mask off, would lose track of.
 pub async fn check(conn: &mut PgConnection, name: &str, design: &Design, found: &Found, new: &[String]) -> Result<()> {
     let (fit, table) = (&design.fit, &design.fit.table);
-    if table.erasures.iter().any(|erasure| erasure.is_own) {
+    if table.has_erasures() {
         let last = catalog::masking::last_layout(conn, name).await?.or_else(|| found.layout.clone());
         if last.is_some_and(|last| last.masked_key() != fit.layout.masked_key()) {
             let message = "keys have been erased, and would not be known again with their mask changed";

@@ -208,6 +208,7 @@ impl<'a> Resumption<'a> {
             target_key: &self.key,
             sorted: design.may_sift(),
             may_probe: design.short_cuts.allowed() && self.news.members.is_empty(),
+            may_digest: design.short_cuts.allowed() && design.masks.is_empty() && !design.fit.table.has_erasures(),
             short_cuts: design.short_cuts.allowed(),
             warehouse_version: self.warehouse_version,
             own_transaction: self.own_transaction,

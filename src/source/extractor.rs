@@ -123,6 +123,8 @@ pub struct Request<'a> {
     pub sorted: bool,
     /// If the source has nothing new, the run has no use for a stage.
     pub may_probe: bool,
+    /// A digest of some rows may be stored. It would let a guess at a masked or erased value be tested.
+    pub may_digest: bool,
     /// Without short cuts, captured states are never netted in the source.
     pub short_cuts: bool,
     /// As `server_version_num` gives it. An older server cannot hold every value of a newer one.

@@ -106,8 +106,9 @@ impl<'a> Eraser<'a> {
             }
             Store::RowIndex | Store::Ledger => Vec::new(),
             Store::Runs => return catalog::quotes::forget(self.conn, names).await,
-            // These hold the source's rows, which `captured` sees to.
-            Store::Inbox | Store::ChangeTable => Vec::new(),
+            // These hold the source's rows. `captured` sees to those that a job reads.
+            Store::Inbox => return catalog::scrub::discard_unread(self.conn).await.map(|()| 0),
+            Store::ChangeTable => Vec::new(),
         };
         self.execute(actions).await
     }

@@ -46,6 +46,10 @@ pub async fn settle(
     if !ids.is_empty() && (design.is_new_to_target || table.own_erasures().any(|erasure| erasure.slice.is_none())) {
         catalog::erasures::bind(conn, &ids, &task.job_name, found.id).await?;
     }
+    if !ids.is_empty() && batch.complete {
+        // The source's table may be a new one.
+        catalog::scrub::discard_unread(conn).await?;
+    }
     let since = state.checkpoint.as_ref().map(|last| &last.source.position);
     let captures =
         Captures { loader, name: &task.job_name, job: &design.job, layout: &design.fit.layout, since, is_load: true };

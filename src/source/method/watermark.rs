@@ -44,7 +44,7 @@ pub async fn extract(
     let horizon =
         snapshot.horizon.filter(|_| matches!(request.shape.kind, Kind::Table | Kind::Partitioned | Kind::Inherited));
     let fence = probe.advance(earlier.map_or_else(|| rising.blank(), |(fence, _)| fence.clone()), context.progress);
-    let [digest_before, digest] = match horizon.is_none() && context.runs && request.short_cuts {
+    let [digest_before, digest] = match horizon.is_none() && context.runs && request.may_digest {
         true => {
             let before = earlier.filter(|(_, (_, digest))| digest.is_some() && !request.everything);
             digests(session, context, &rising, [before.map(|(fence, _)| fence), Some(&fence)]).await?

@@ -57,7 +57,7 @@ async function refresh() {
   const { signal } = (pending = new AbortController());
   // A daemon that hangs never answers, and never refuses either.
   const overdue = setTimeout(() => signal.aborted || (required(document, "#offline").hidden = false), PATIENCE_MS);
-let failed = false;
+  let failed = false;
   try {
     const reply = await fetch(location.href, { headers: { accept: "text/html" }, signal });
     // Signed out, or what the page shows is gone.
@@ -79,7 +79,7 @@ document.addEventListener("visibilitychange", () => (content.dataset.refresh && 
 document.addEventListener("input", ({ target }) => {
   // It was of other answers.
   document.querySelector("#preview")?.remove();
-const form = target instanceof Element && target.closest("form[data-instant]");
+  const form = target instanceof Element && target.closest("form[data-instant]");
   if (!(form instanceof HTMLFormElement)) return;
   const fields = [...new FormData(form)].map(([name, value]) => [name, String(value)]);
   history.replaceState(null, "", `?${new URLSearchParams(fields)}`);

@@ -203,3 +203,36 @@ fn captured_changes_lose_no_state_and_keep_no_value_whatever_reads_them() {
         [&case.source, &case.warehouse].iter().for_each(|db| assert_nowhere(db, "anj1"));
     }
 }
+
+#[test]
+fn what_was_captured_of_a_table_that_has_been_replaced_keeps_no_erased_value() {
+    let anew = PEOPLE.replace("anj1", "new1");
+    for method in ["replication", "trigger"] {
+        for erases_first in [true, false] {
+            let case = replication::case(PEOPLE);
+            case.start("d", &format!("extract: {{method: {method}}}, {SCD2}"));
+            case.change("d", "update t set email = 'anj2@x' where id = 1");
+            let erasure = || erase(&case, "d", json!({"keys": [[1]]})).succeeded();
+            erases_first.then(erasure);
+            case.source.exec("update t set email = 'anj3@x' where id = 1");
+            case.change("d", &format!("drop table t; {anew}"));
+            (!erases_first).then(erasure);
+            assert_nowhere(&case.warehouse, "anj");
+            assert_nowhere(&case.source, "anj");
+        }
+    }
+}
+
+#[test]
+fn no_digest_of_an_erased_row_is_kept() {
+    let case = Case::new(&format!("{PEOPLE} create view shown as table t"));
+    case.start("d", &format!("source: {{table: shown}}, extract: {{method: watermark, column: id}}, {SCD2}"));
+    case.change("d", "update t set city = 'Lima' where id = 2");
+    let digests = "select count(checkpoint #>> '{source,position,watermark,digest}')
+                     from (select checkpoint from siltline.targets union all select checkpoint from siltline.undo) as kept";
+    case.warehouse.expect(digests, &["2"]);
+    erase(&case, "d", json!({"keys": [[2]], "columns": ["city"]})).succeeded();
+    case.warehouse.expect(digests, &["0"]);
+    case.idle("d");
+    case.warehouse.expect(digests, &["0"]);
+}

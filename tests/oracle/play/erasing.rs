@@ -38,12 +38,13 @@ impl Play<'_> {
         if self.recipe.method == Method::Replication || self.recipe.replays() && is_computed {
             Ok(())
         } else {
-            self.leaves_no_trace()
+            // The source may have written an earlier erasure's values again, which stay until the next load.
+            self.leave_no_trace(&self.erasures[self.erasures.len() - 1..])
         }
     }
 
-    pub(super) fn leaves_no_trace(&self) -> Verdict {
-        self.erasures.iter().try_for_each(|Erasure { marker, .. }| {
+    pub(super) fn leave_no_trace(&self, erasures: &[Erasure]) -> Verdict {
+        erasures.iter().try_for_each(|Erasure { marker, .. }| {
             let traces = self.desk.traces(marker);
             require(traces.is_empty(), "an erased value is left", || format!("{marker} in {traces:?}"))
         })

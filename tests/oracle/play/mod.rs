@@ -146,7 +146,7 @@ impl<'a> Play<'a> {
         }
         if let Some(expected) = self.load(round)? {
             self.probe(round.probes, &expected)?;
-            self.leaves_no_trace()?;
+            self.leave_no_trace(&self.erasures)?;
         }
         if self.recipe.target.neighbour == Neighbour::Never {
             return Ok(());

@@ -85,6 +85,13 @@ impl Capture for Postgres {
         if writes && state.survey.needs_attention(state.retained.is_some()) {
             self.finish().await?;
             upkeep::attend(&mut self.link, scan, trigger, (&state.survey, snapshot.read_at), progress).await?;
+            let changes = state.survey.installation.changes(table);
+            // Nothing can read those of a table that was replaced, and they may hold values that have been erased.
+            if let Some(Position::Capture(mark)) = scan.request.previous.map(|previous| &previous.position)
+                && let Some((former, _)) = Installed::of(mark).filter(|(former, _)| former.changes != changes)
+            {
+                removal::prune_former(&mut self.link, &former.changes).await?;
+            }
             (snapshot, state) = self.look(scan, trigger).await?;
             if state.retained.is_none() || !state.survey.serves() {
                 return Err(passing(format!(

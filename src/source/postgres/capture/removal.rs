@@ -39,6 +39,12 @@ pub async fn sweep(link: &mut Link) -> Result<()> {
     outcome
 }
 
+/// Prunes the change table of this name, if it is still there.
+pub async fn prune_former(link: &mut Link, name: &str) -> Result<()> {
+    let is_there = captures(link).await?.iter().any(|row| row[0].as_deref() == Some(name) && is_true(row, 2));
+    if is_there { prune(link, name, "").await } else { Ok(()) }
+}
+
 struct Removal(String);
 
 impl Exclusively for Removal {
