@@ -6,6 +6,8 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 
+use super::advice;
+
 /// The first version with `MERGE`.
 const OLDEST: u32 = 15;
 
@@ -33,9 +35,13 @@ pub fn find(chosen: Option<&Path>, data: &Path) -> Result<PathBuf> {
         None => format!("PostgreSQL {OLDEST} or later"),
     };
     let place = chosen.map_or("on this machine".to_owned(), |folder| format!("in {}", folder.display()));
+    let how = advice::install_command(needed)
+        .map_or("Install them with your system's package manager.".to_owned(), |command| {
+            format!("Install them with:\n\n    {command}\n")
+        });
     bail!(
-        "found no server programs {place} for {wanted}. Install them (apt install postgresql, \
-         dnf install postgresql-server or brew install postgresql), or set PG_BIN to the folder that holds initdb"
+        "found no server programs {place} for {wanted}. {how}\n\
+         If they are installed already, set PG_BIN to the folder that holds initdb."
     )
 }
 

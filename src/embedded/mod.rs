@@ -3,6 +3,7 @@
 //! It listens only on a Unix socket, in a folder that its owner alone may enter.
 
 mod account;
+mod advice;
 mod binaries;
 mod server;
 

@@ -50,9 +50,21 @@ fn missing_programs_and_a_bad_database_url_are_named() {
     let empty = folder();
     let path = empty.path().to_str().unwrap();
     let refusal = Launch::command("serve").args(&["--data-dir", path, "--pg-bin", path]).refused();
-    assert!(refusal.contains("found no server programs") && refusal.contains("apt install"), "{refusal}");
+    assert!(refusal.contains("found no server programs") && refusal.contains(path), "{refusal}");
     assert!(Launch::serve("").refused().contains("DATABASE_URL: it is empty"));
     assert!(Launch::serve("mysql://localhost/dw").refused().contains("must be PostgreSQL"));
+}
+
+#[test]
+fn a_demo_without_postgres_says_what_to_install_and_leaves_nothing_behind() {
+    let empty = folder();
+    let mut demo = siltline();
+    demo.args(["demo", "--once"]).env("PG_BIN", empty.path()).env("TMPDIR", empty.path());
+    let refusal = execute(demo, "").failed().says("PostgreSQL 15 or later").says("set PG_BIN");
+    if fs::exists("/etc/debian_version").unwrap() {
+        refusal.says("Install them with:\n\n    sudo apt install postgresql");
+    }
+    assert_eq!(fs::read_dir(&empty).unwrap().count(), 0);
 }
 
 #[test]
