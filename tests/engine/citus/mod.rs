@@ -1,6 +1,7 @@
 //! Scenarios of the other modules, played again with their targets on Citus.
 
 mod cluster;
+mod masks;
 mod shards;
 
 use std::cell::RefCell;
@@ -8,6 +9,7 @@ use std::cell::RefCell;
 use serde_json::Value;
 
 use self::cluster::Nodes;
+use super::erasure::{dependants, loads, stores};
 use super::files::{late, series};
 use super::replication::{columns, states, values as logged_values};
 use super::star::{assertions, joins, keys, reverts, upstream};
@@ -67,13 +69,13 @@ macro_rules! on_citus {
             use super::{Placement, play};
 
             #[test]
-            #[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+            #[ignore = "needs Citus: scripts/test-citus"]
             fn distributed() {
                 play(Placement::Distributed, super::$module::$scenario);
             }
 
             #[test]
-            #[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+            #[ignore = "needs Citus: scripts/test-citus"]
             fn reference() {
                 play(Placement::Reference, super::$module::$scenario);
             }
@@ -82,6 +84,25 @@ macro_rules! on_citus {
 }
 
 on_citus! {
+    stores::a_column_leaves_every_version_and_store_and_other_keys_revert_exactly,
+    stores::whole_rows_stay_gone_under_every_strategy_through_reverts_and_rebuilds,
+    stores::scd3_forgets_the_previous_value_too,
+    stores::events_keep_their_versions_and_a_late_one_brings_nothing_back,
+    stores::the_inbox_loses_the_values_once_every_job_that_reads_it_has,
+    stores::a_computed_key_is_left_out_after_the_steps_and_its_captured_changes_are_not_kept,
+    stores::an_erased_row_still_says_that_its_group_was_read,
+    stores::a_slice_is_erased_alone,
+    loads::a_key_is_known_in_any_spelling_and_before_its_first_load,
+    loads::unerase_lets_the_next_run_bring_what_the_source_has,
+    loads::no_later_error_or_early_reject_quotes_an_erased_value,
+    dependants::a_column_leaves_what_was_joined_taken_and_read_and_their_undo,
+    dependants::facts_of_an_erased_member_get_the_unknown_one_whatever_a_missing_one_means,
+    dependants::without_an_unknown_member_a_facts_key_becomes_null_or_nothing_is_erased,
+    dependants::a_value_is_found_by_itself_where_the_key_was_dropped,
+    dependants::re_pointing_takes_no_erased_value_again,
+    masks::every_method_loads_hashes_and_a_revert_brings_hashes_back,
+    masks::a_masked_key_places_its_rows_and_is_erased_by_its_clear_value,
+    masks::a_loaded_column_is_not_rewritten_and_a_new_table_takes_its_mask,
     series::dumps_become_history_in_one_run_which_is_rehearsed_and_reverted_whole,
     series::a_row_that_a_run_updates_and_then_deletes_comes_back_with_its_revert,
     series::columns_come_and_go_within_a_run,

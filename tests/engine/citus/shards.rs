@@ -16,7 +16,7 @@ fn loaded() -> (Case, Nodes) {
 }
 
 #[test]
-#[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+#[ignore = "needs Citus: scripts/test-citus"]
 fn the_comparison_and_the_merge_run_on_the_shards() {
     let (case, _nodes) = loaded();
     let script = case.get("/v1/jobs/d/sql?explain=true").ok();
@@ -29,7 +29,7 @@ fn the_comparison_and_the_merge_run_on_the_shards() {
 }
 
 #[test]
-#[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+#[ignore = "needs Citus: scripts/test-citus"]
 fn a_worker_that_is_lost_in_mid_merge_loses_and_doubles_nothing() {
     let (case, nodes) = loaded();
     case.source.exec("update t set port = 'b' where id % 2 = 0; insert into t values (0, 'c')");
@@ -54,7 +54,7 @@ fn a_worker_that_is_lost_in_mid_merge_loses_and_doubles_nothing() {
 }
 
 #[test]
-#[ignore = "needs SILTLINE_TEST_CITUS_URL"]
+#[ignore = "needs Citus: scripts/test-citus"]
 fn partitions_are_added_to_a_distributed_table() {
     let (case, _nodes) = loaded();
     case.source.exec("alter table t add day date default '2024-01-31'");
