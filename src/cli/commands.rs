@@ -7,7 +7,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::client::{Client, Remote};
 use super::output::{self, Reported};
-use super::{apply, connections, demo, erase, history, init, jobs, project, run, runs, serve, tokens, warehouse};
+use super::{apply, connections, demo, erase, history, init, jobs, man, project, run, runs, serve, tokens, warehouse};
 
 /// Loads a PostgreSQL warehouse: slowly changing dimensions as SQL you can read
 #[derive(Parser)]
@@ -63,6 +63,8 @@ enum Command {
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a folder
+    Man(man::Man),
 }
 
 /// A command that asks a daemon.
@@ -132,6 +134,7 @@ fn execute(command: Command) -> Result<()> {
                 clap_complete::generate(shell, &mut Cli::command(), "siltline", &mut script);
                 output::print(&String::from_utf8(script)?)
             }
+            Command::Man(options) => man::write(options, Cli::command()),
         }
     })
 }

@@ -9,6 +9,7 @@ mod erase;
 mod history;
 mod init;
 mod jobs;
+mod man;
 mod output;
 mod project;
 mod run;
