@@ -1,8 +1,4 @@
-# The daemon and a warehouse. The daemon listens beyond loopback only once a token exists, so make one first:
-#
-#   export WAREHOUSE_PASSWORD=$(openssl rand -hex 16)
-#   export SILTLINE_TOKEN=$(docker compose run --rm -T siltline token create first --role admin)
-#   docker compose up -d
+# The daemon and a warehouse. The daemon needs a token before its first start: docs/install.md has the commands.
 services:
   siltline:
     build: .

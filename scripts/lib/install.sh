@@ -60,23 +60,51 @@ need_mysql() {
   [ -n "${MYSQL_BIN:-}" ] || need mariadb-install-db mariadb-server mariadb-server mariadb
 }
 
+# conda_install FOLDER PACKAGE: from conda-forge. Fails if there is nothing to install it with.
+conda_install() {
+  local conda
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  echo "Installing $2" >&2
+  "$conda" create --quiet --yes --prefix "$1" --channel conda-forge "$2" >&2
+}
+
+# need_from_conda COMMAND PACKAGE: puts it on the PATH, installing it under target/ if it is missing.
+need_from_conda() {
+  local own=$PWD/target/$2
+  PATH=$PATH:$own/bin
+  command -v "$1" >/dev/null || conda_install "$own" "$2"
+}
+
 # Sets WEED, unless it is set, to SeaweedFS's program, which serves S3 to the tests. Debian and Fedora lack it.
 need_seaweedfs() {
-  local own=$PWD/target/seaweedfs conda
+  local own=$PWD/target/seaweedfs
   WEED=${WEED:-$(command -v weed || echo "$own/bin/weed")}
   export WEED
   [ ! -x "$WEED" ] || return 0
-  conda=$(command -v micromamba || command -v mamba || command -v conda || true)
-  if [ -n "$conda" ]; then
-    echo "Installing SeaweedFS" >&2
-    "$conda" create --quiet --yes --prefix "$own" --channel conda-forge seaweedfs >&2
+  if conda_install "$own" seaweedfs; then
+    return 0
   elif command -v brew >/dev/null; then
     brew install seaweedfs >&2
     WEED=$(command -v weed)
   else
-    echo "Found no micromamba, conda or brew to install SeaweedFS with, so the test of S3 is left out." >&2
+    echo "SeaweedFS could not be installed with micromamba, conda or brew, so the test of S3 is left out." >&2
     return 1
   fi
+}
+
+# Puts promtool on the PATH. Debian's package is only unpacked, under target/, since installing it would start a server.
+need_promtool() {
+  local own=$PWD/target/prometheus package=prometheus
+  PATH=$PATH:$own/usr/bin
+  if ! command -v promtool >/dev/null && command -v apt-get >/dev/null; then
+    echo "Installing promtool" >&2
+    as_root apt-get update -qq
+    # From Debian 13 on, it has a package of its own.
+    [ -z "$(apt-cache search --names-only '^promtool$')" ] || package=promtool
+    mkdir -p "$own"
+    (cd "$own" && apt-get download -qq -o APT::Sandbox::User=root $package && dpkg-deb --extract ./*.deb . && rm ./*.deb)
+  fi
+  need promtool prometheus golang-github-prometheus prometheus
 }
 
 # The dashboard's tests drive Chromium through the chromedriver on the PATH, or the one in CHROMEDRIVER.
