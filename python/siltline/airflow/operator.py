@@ -28,7 +28,7 @@ class SiltlineOperator(BaseOperator):
     runs the jobs that did not succeed. Killing the task cancels the batch.
 
     :param select: Names of jobs, patterns such as `dim_*`, `tag:NAME`, `+job` or `job+`.
-    :param conn_id: An HTTP connection, whose password is a token with the role `operator`.
+    :param conn_id: A connection to the daemon, whose password is a token with the role `operator`.
     :param force: Pass the delete guard.
     :param window: The range that `window` jobs load, as `{"from": …, "to": …}`.
     :param deferrable: Wait in the triggerer, rather than in a worker.
