@@ -8,6 +8,7 @@ mod erasure;
 mod facts;
 mod files;
 mod mysql;
+mod pages;
 mod polling;
 mod profile;
 mod project;
@@ -114,8 +115,10 @@ enum Case {
     Jobs,
     /// `init` on 200 tables and their first batch; idle batches of 200 and 2,000 jobs
     Project,
-    /// Run status for 100 pollers during a load, and the dashboard, with as many past runs as rows
+    /// Run status for 100 pollers during a load, with as many past runs as rows
     Polling,
+    /// The dashboard's pages, with 500 jobs and 100,000 runs, against a tenth of those
+    Pages,
     /// How soon a cancel stops its query, and a dead daemon's run is taken over
     Recovery,
     /// A first load, trigger runs and their cost, from MariaDB or the MySQL in MYSQL_BIN
@@ -168,6 +171,7 @@ fn main() {
             Case::Project => project::many_tables(&bench),
             Case::Recovery => recovery::delays(&bench),
             Case::Polling => polling::status_under_load(&bench),
+            Case::Pages => pages::tenfold(&bench),
             Case::Mysql => mysql::loads(&bench),
         }
     }

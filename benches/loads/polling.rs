@@ -50,10 +50,6 @@ pub fn status_under_load(bench: &Bench) {
     let case = format!("{POLLERS} pollers at 10/s each, during a load");
     report::figure(&format!("{case}: median"), &milliseconds(median));
     report::figure(&format!("{case}: p99"), &milliseconds(p99));
-    for page in ["/", "/timeline", "/jobs/job_7"] {
-        let time = bench.median(|_| report::seconds(|| assert_eq!(accounts.get(page).status, 200)));
-        report::figure(&format!("dashboard with {JOBS} jobs: {page}"), &milliseconds(time));
-    }
 }
 
 /// Times count from when each request was due, so that a stall is charged to all that it held up.

@@ -57,7 +57,7 @@ async fn erase(
     Document(body): Document<16>,
 ) -> Result<Response> {
     let patience = wait.patience()?;
-    let id = service.erase(&caller, &name, Mode::Erase, &request(&body, &trial)?).await?;
+    let id = service.erase(&caller, &name, (Mode::Erase, &request(&body, &trial)?), None).await?;
     service.wait_for(&caller, id, patience).await.map(reply::accepted)
 }
 
@@ -77,6 +77,6 @@ async fn unerase(
     Document(body): Document<16>,
 ) -> Result<Response> {
     let patience = wait.patience()?;
-    let id = service.erase(&caller, &name, Mode::Unerase, &request(&body, &trial)?).await?;
+    let id = service.erase(&caller, &name, (Mode::Unerase, &request(&body, &trial)?), None).await?;
     service.wait_for(&caller, id, patience).await.map(reply::accepted)
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
+use itertools::Itertools;
 use sqlx::{FromRow, PgExecutor};
 
 use super::jobs::Record;
@@ -30,6 +31,28 @@ pub struct Span {
     pub queued_at: DateTime<Utc>,
     pub started_at: Option<DateTime<Utc>>,
     pub finished_at: Option<DateTime<Utc>>,
+    /// When it went back to the queue, and started again, by turns.
+    pub pauses: Vec<DateTime<Utc>>,
+}
+
+impl Span {
+    pub fn end(&self, now: DateTime<Utc>) -> DateTime<Utc> {
+        self.finished_at.unwrap_or(now)
+    }
+
+    /// The times of its attempts.
+    pub fn work(&self, now: DateTime<Utc>) -> impl Iterator<Item = (DateTime<Utc>, DateTime<Utc>)> {
+        self.started_at.into_iter().chain(self.pauses.iter().copied()).chain([self.end(now)]).tuples()
+    }
+
+    pub fn worked(&self, now: DateTime<Utc>) -> TimeDelta {
+        self.work(now).map(|(from, to)| (to - from).max(TimeDelta::zero())).sum()
+    }
+
+    /// For a worker, or for its next attempt.
+    pub fn waited(&self, now: DateTime<Utc>) -> TimeDelta {
+        (self.end(now) - self.queued_at - self.worked(now)).max(TimeDelta::zero())
+    }
 }
 
 impl TryFrom<String> for Status {
@@ -59,11 +82,16 @@ pub async fn pulses(db: impl PgExecutor<'_>, names: Option<&[&str]>) -> Result<V
     Ok(query.bind(names).fetch_all(db).await?)
 }
 
+pub async fn span(db: impl PgExecutor<'_>, id: i64) -> Result<Span> {
+    let query = "SELECT id, job, status, queued_at, started_at, finished_at, pauses FROM siltline.runs WHERE id = $1";
+    Ok(sqlx::query_as(query).bind(id).fetch_one(db).await?)
+}
+
 /// Each job's newest `count` runs, oldest first.
 pub async fn recent(db: impl PgExecutor<'_>, jobs: &[&str], count: i64) -> Result<Vec<Span>> {
     let query = sqlx::query_as(
         "SELECT run.* FROM unnest($1::text[]) AS name, LATERAL (
-             SELECT id, job, status, queued_at, started_at, finished_at FROM siltline.runs
+             SELECT id, job, status, queued_at, started_at, finished_at, pauses FROM siltline.runs
               WHERE job = ANY (ARRAY[name]) ORDER BY job DESC, id DESC LIMIT $2) AS run
           ORDER BY id",
     );
@@ -78,7 +106,7 @@ pub async fn longest(
     limit: i64,
 ) -> Result<Vec<Span>> {
     let query = sqlx::query_as(
-        "SELECT id, job, status, queued_at, started_at, finished_at FROM siltline.runs
+        "SELECT id, job, status, queued_at, started_at, finished_at, pauses FROM siltline.runs
           WHERE (finished_at > $1 OR status = 'running' OR status = 'queued') AND queued_at <= $4
             AND strpos(lower(job), lower($2)) > 0
           ORDER BY coalesce(finished_at, now()) - queued_at DESC LIMIT $3",

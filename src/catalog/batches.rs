@@ -17,6 +17,12 @@ const RUN: &str = "json_build_object(
     'because_of', (SELECT job FROM siltline.batch_jobs WHERE (batch_id, place) = (member.batch_id, member.because_of)),
     'status', coalesce(outcome, (SELECT status FROM siltline.runs WHERE id = run_id), 'waiting'))";
 
+const STATUS: &str = "CASE
+    WHEN batch.finished_at IS NULL THEN 'running'
+    WHEN (SELECT true FROM siltline.batch_jobs WHERE batch_id = batch.id AND outcome <> 'succeeded' LIMIT 1) IS NULL
+    THEN 'succeeded'
+    WHEN is_cancelled THEN 'cancelled' ELSE 'failed' END";
+
 #[derive(Clone, Debug, FromRow, Serialize, Deserialize, ToSchema)]
 pub struct Batch {
     pub id: i64,
@@ -106,15 +112,20 @@ pub async fn has_ended(db: impl PgExecutor<'_>, id: i64) -> Result<Option<bool>>
 /// The newest of those up to the id `last`.
 pub async fn list(db: impl PgExecutor<'_>, last: i64, limit: i64) -> Result<Vec<Batch>> {
     let query = sqlx::query_as(built(format!(
-        "SELECT batch.*, coalesce(members.runs, '[]') AS runs,
-                CASE WHEN batch.finished_at IS NULL THEN 'running'
-                     WHEN members.have_succeeded IS NOT FALSE THEN 'succeeded'
-                     WHEN is_cancelled THEN 'cancelled' ELSE 'failed' END AS status
-           FROM siltline.batches AS batch,
-                LATERAL (SELECT bool_and(outcome = 'succeeded') AS have_succeeded, json_agg({RUN} ORDER BY place) AS runs
-                           FROM siltline.batch_jobs AS member WHERE batch_id = batch.id) AS members
+        "SELECT batch.*, {STATUS} AS status,
+                (SELECT coalesce(json_agg({RUN} ORDER BY place), '[]')
+                   FROM siltline.batch_jobs AS member WHERE batch_id = batch.id) AS runs
+           FROM siltline.batches AS batch
           WHERE batch.id <= $1
           ORDER BY batch.id DESC LIMIT $2",
+    )));
+    Ok(query.bind(last).bind(limit).fetch_all(db).await?)
+}
+
+/// The same without their `runs`, at a cost that does not grow with those.
+pub async fn summaries(db: impl PgExecutor<'_>, last: i64, limit: i64) -> Result<Vec<Batch>> {
+    let query = sqlx::query_as(built(format!(
+        "SELECT *, json '[]' AS runs, {STATUS} AS status FROM siltline.batches AS batch WHERE id <= $1 ORDER BY id DESC LIMIT $2"
     )));
     Ok(query.bind(last).bind(limit).fetch_all(db).await?)
 }

@@ -7,7 +7,7 @@ use sqlx::{PgConnection, PgExecutor};
 use crate::error::Result;
 use crate::model::answers::Reject;
 use crate::model::batch::BAD_VALUE;
-use crate::model::row::{ShownRow, clipped_row};
+use crate::model::row::clipped_row;
 use crate::sql::built;
 
 pub async fn list(db: impl PgExecutor<'_>, run_id: i64, after_id: Option<i64>, limit: i64) -> Result<Vec<Reject>> {
@@ -17,7 +17,7 @@ pub async fn list(db: impl PgExecutor<'_>, run_id: i64, after_id: Option<i64>, l
         clipped_row("content")
     )));
     let rows = query.bind(run_id).bind(after_id.unwrap_or(0)).bind(limit).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(id, check, Json(ShownRow(row)))| Reject { id, check, row }).collect())
+    Ok(rows.into_iter().map(|(id, check, Json(row))| Reject { id, check, row }).collect())
 }
 
 /// How many rows each check has set aside, most first.

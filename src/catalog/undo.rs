@@ -66,6 +66,15 @@ pub async fn recipes(conn: &mut PgConnection, target_id: i64) -> Result<Vec<(i64
         .collect())
 }
 
+/// Of the target's runs that have changed rows, oldest first.
+pub async fn of_writers(conn: &mut PgConnection, target_id: i64) -> Result<Vec<(i64, Option<Recipe>)>> {
+    let query = sqlx::query_as(
+        "SELECT run_id, recipe FROM siltline.undo WHERE target_id = $1 AND NOT is_quiet ORDER BY run_id",
+    );
+    let runs: Vec<(i64, Option<Json<Recipe>>)> = query.bind(target_id).fetch_all(conn).await?;
+    Ok(runs.into_iter().map(|(run_id, recipe)| (run_id, recipe.map(|Json(recipe)| recipe))).collect())
+}
+
 pub async fn exists(conn: &mut PgConnection, run_id: i64) -> Result<bool> {
     let query = sqlx::query_scalar("SELECT EXISTS (SELECT FROM siltline.undo WHERE run_id = $1)");
     Ok(query.bind(run_id).fetch_one(conn).await?)

@@ -292,7 +292,7 @@ impl<'a> Executor<'a> {
                     let columns: Option<Vec<String>> = row.try_get(2)?;
                     sqlx::Result::Ok(Sample {
                         change: row.try_get(0)?,
-                        row: row.try_get::<Json<ShownRow>, _>(1)?.0.0,
+                        row: row.try_get::<Json<ShownRow>, _>(1)?.0,
                         columns: columns.unwrap_or_default(),
                     })
                 };

@@ -1,6 +1,7 @@
 //! Loads, and the questions that need the same look at a job's source and target.
 
 mod blame;
+mod changes;
 mod copy;
 mod course;
 mod erasure;

@@ -51,9 +51,18 @@ impl Loader {
         Ok(shape)
     }
 
-    /// A table's column names, in order.
-    pub async fn columns(&self, connection: &str, table: &TableName) -> Result<Vec<String>> {
-        Ok(self.describe(connection, table).await?.columns.into_iter().map(|column| column.name).collect())
+    /// Refuses a job whose login may not install its triggers, or publish its table.
+    pub async fn check_installer(&self, job: &Job) -> Result<()> {
+        let Some(table) = &job.source.table else { return Ok(()) };
+        let shape = self.describe(&job.source.connection, table).await?;
+        let mut source = self.database(&job.source.connection).await?;
+        let is_allowed = source.may_capture(&shape, job.extract.method).await?;
+        source.close().await;
+        if is_allowed {
+            return Ok(());
+        }
+        Err(Error::invalid_job("extract.method", format!("the login may not set up the capture of {}", shape.title()))
+            .hint("Choose another method, or use the table's owner. With `install: manual`, a DBA can run a script."))
     }
 
     /// Reads only the catalog.

@@ -27,7 +27,8 @@ use crate::{plan, warehouse};
 const REHEARSAL: i64 = 0;
 
 impl Loader {
-    /// Performs a run. `Ok` means that `catalog::runs::succeed` was committed with it; on `Err` nothing was.
+    /// Performs a run. `Ok` means that `catalog::runs::succeed` was committed with it; on `Err` nothing was, but
+    /// for the rejects that it failed on.
     /// Dropping the future stops the query in the source.
     pub async fn run(&self, conn: &mut PgConnection, task: &Task, progress: &Progress) -> Result<()> {
         if let Some(run_id) = task.reverts {
@@ -132,8 +133,16 @@ impl Attempt<'_> {
                 loads::unquote(progress);
             }
             if let Err(halt) = loaded {
-                if !matches!(halt, Halt::Failed(_)) {
-                    progress.update(|report| report.warnings.truncate(warned));
+                let rejected = progress.update(|report| report.rows.rejected);
+                match &halt {
+                    Halt::Failed(error)
+                        if verdict::is_for_rejects(&task.job, error, rejected) && task.run_id != REHEARSAL =>
+                    {
+                        self.keep_only_rejects(target_id).await?;
+                        warehouse::execute(self.conn, "COMMIT").await?;
+                    }
+                    Halt::Failed(_) => {}
+                    _ => progress.update(|report| report.warnings.truncate(warned)),
                 }
                 return Err(halt);
             }
@@ -222,21 +231,26 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// Of a trial, only the record and the rejects stay. `target_id` is the one from before the run.
+    /// Of a trial, only the record and the rejects stay.
     async fn end(&mut self, course: &Course, target_id: i64) -> Result<()> {
-        let (conn, task) = (&mut *self.conn, self.task);
-        if task.run_id == REHEARSAL {
-            return Ok(warehouse::execute(conn, "ROLLBACK").await.map(drop)?);
+        if self.task.run_id == REHEARSAL {
+            return Ok(warehouse::execute(self.conn, "ROLLBACK").await.map(drop)?);
         }
         if course.is_trial() {
-            let rejects = catalog::rejects::take_out(conn, task.run_id).await?;
-            warehouse::execute(conn, "ROLLBACK").await?;
-            warehouse::begin(conn, task.job.extract.zone(), &application(task)).await?;
-            if let Some(rejects) = rejects {
-                catalog::rejects::put_back(conn, task.run_id, target_id, &rejects).await?;
-            }
+            self.keep_only_rejects(target_id).await?;
         }
-        commit(conn, task, self.progress).await
+        commit(self.conn, self.task, self.progress).await
+    }
+
+    /// Leaves a transaction that has written nothing else. `target_id` is the one from before the run.
+    async fn keep_only_rejects(&mut self, target_id: i64) -> Result<()> {
+        let (conn, task) = (&mut *self.conn, self.task);
+        let rejects = catalog::rejects::take_out(conn, task.run_id).await?;
+        lock::restart_quoting(conn, &task.job.target.table, (task.job.extract.zone(), &application(task))).await?;
+        if let Some(rejects) = rejects {
+            catalog::rejects::put_back(conn, task.run_id, target_id, &rejects).await?;
+        }
+        Ok(())
     }
 }
 

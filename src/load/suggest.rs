@@ -34,6 +34,15 @@ impl Loader {
         Owners::read(&mut *self.pool.acquire().await?).await
     }
 
+    /// The column names of a table, or of a family of files, in order.
+    pub async fn columns(&self, connection: &str, table: &TableName) -> Result<Vec<String>> {
+        let shape = match self.folder(connection).await? {
+            Some((folder, _turn)) => files::job(connection, folder, table).await?.1,
+            None => self.describe(connection, table).await?,
+        };
+        Ok(shape.columns.into_iter().map(|column| column.name).collect())
+    }
+
     /// A job that loads every column of `table` unchanged, and its name. `owners` then has those too.
     pub async fn suggest(
         &self,

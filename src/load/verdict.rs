@@ -72,7 +72,8 @@ pub fn guard(design: &Design, run: &Run, tally: &Tally, counts: Counts, live: i6
 pub fn drift(table: &Table, report: &Report) -> Option<Error> {
     let Counts { inserted, updated, deleted, .. } = report.rows;
     let describe = |sample: &Sample| {
-        let key = table.key.iter().map(|column| format!("{} = {}", column.name, sample.row[&column.name])).join(", ");
+        let key =
+            table.key.iter().map(|column| format!("{} = {}", column.name, sample.row.json(&column.name))).join(", ");
         let row = if table.key.is_empty() { sample.row.to_string().chars().take(200).collect() } else { key };
         match &sample.columns[..] {
             [] => format!("{row} ({})", sample.change),
@@ -99,6 +100,11 @@ pub fn too_many_rejects(job: &Job, by_check: &[(String, i64)]) -> Error {
         format!("more rows than `max_rejects` ({}) were rejected, by {checks}", job.max_rejects()),
     )
     .hint("Mend the rows or the check, or raise `max_rejects`.")
+}
+
+/// Whether `error`, of a run that has `rejected` so many rows, is the one above.
+pub fn is_for_rejects(job: &Job, error: &Error, rejected: i64) -> bool {
+    error.code == Code::CheckFailed && rejected > i64::from(job.max_rejects())
 }
 
 pub fn too_many_partitions(partitions: &Partitions, needed: usize) -> Error {

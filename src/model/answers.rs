@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::row::ShownRow;
 use crate::sql::TableName;
 
 /// The server that answered a connection test.
@@ -77,7 +78,7 @@ pub struct Reject {
     pub id: i64,
     pub check: String,
     #[schema(value_type = Object)]
-    pub row: Value,
+    pub row: ShownRow,
 }
 
 /// One version of a business key, oldest first.

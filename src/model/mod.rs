@@ -2,6 +2,7 @@
 
 pub mod answers;
 pub mod batch;
+pub mod changes;
 pub mod checkpoint;
 pub mod erasure;
 pub mod files;

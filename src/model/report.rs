@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::erasure::Erased;
 use super::files::FileRead;
+use super::row::ShownRow;
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
@@ -127,12 +127,12 @@ pub struct Statement {
 }
 
 /// A row that a run would change.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Sample {
     /// `new`, `changed`, `corrected`, `completed`, `returning` or `deleted`.
     pub change: String,
     #[schema(value_type = Object)]
-    pub row: Value,
+    pub row: ShownRow,
     /// The columns that differ from the target's.
     pub columns: Vec<String>,
 }

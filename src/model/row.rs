@@ -1,9 +1,11 @@
 //! A table's row as JSON, for people to look at.
 
+use std::fmt;
+
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 /// As many digits as any float holds exactly.
 const FLOAT_DIGITS: usize = 15;
@@ -29,32 +31,57 @@ pub fn clipped_row(row: &str) -> String {
     )
 }
 
-/// A value that would not survive being parsed, such as a long decimal, is given as a string.
-pub struct ShownRow(pub Value);
+/// Each value as it was written, so that a decimal keeps its scale. One that would not survive being parsed, such as
+/// a long decimal, is given as a string.
+#[derive(Clone, Debug, Serialize)]
+pub struct ShownRow(IndexMap<String, Box<RawValue>>);
+
+impl ShownRow {
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn json(&self, column: &str) -> &str {
+        self.0.get(column).map_or("null", |value| value.get())
+    }
+
+    /// The value as text, with `None` inside for NULL.
+    pub fn text(&self, column: &str) -> Option<Option<String>> {
+        let json = self.0.get(column)?.get();
+        Some(serde_json::from_str(json).unwrap_or_else(|_| Some(json.to_owned())))
+    }
+}
+
+impl fmt::Display for ShownRow {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
 
 impl<'de> Deserialize<'de> for ShownRow {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let fields = IndexMap::<String, Box<RawValue>>::deserialize(deserializer)?;
-        Ok(Self(fields.into_iter().map(|(name, raw)| (name, exact(raw.get()))).collect()))
+        Ok(Self(fields.into_iter().map(|(name, raw)| (name, exact(raw))).collect()))
     }
 }
 
-fn exact(json: &str) -> Value {
+fn exact(raw: Box<RawValue>) -> Box<RawValue> {
+    let json = raw.get();
     let is_rounded = |value: &Value| value.is_f64() && json.bytes().filter(u8::is_ascii_digit).count() > FLOAT_DIGITS;
-    serde_json::from_str(json).ok().filter(|value| !is_rounded(value)).unwrap_or_else(|| json.into())
+    match serde_json::from_str(json) {
+        Ok(value) if !is_rounded(&value) => raw,
+        _ => to_raw_value(json).expect("any string is JSON"),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     #[test]
     fn no_digit_is_lost() {
-        let row = r#"{"id": 9007199254740993, "fee": 24.5, "total": 12345678901234567.89, "mass": 1e999}"#;
-        let super::ShownRow(shown) = serde_json::from_str(row).unwrap();
+        let row = r#"{"id": 9007199254740993, "fee": 24.50, "total": 12345678901234567.89, "mass": 1e999}"#;
         assert_eq!(
-            shown,
-            json!({"id": 9_007_199_254_740_993_i64, "fee": 24.5, "total": "12345678901234567.89", "mass": "1e999"})
+            serde_json::from_str::<super::ShownRow>(row).unwrap().to_string(),
+            r#"{"id":9007199254740993,"fee":24.50,"total":"12345678901234567.89","mass":"1e999"}"#
         );
     }
 }

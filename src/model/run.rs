@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::erasure::Erased;
 use super::files::FileRead;
 use super::report::{Counts, Phase, Sample};
-use super::task::{Mode, TimeRange};
+use super::task::{Mode, RunRequest, TimeRange};
 use crate::error::{Code, Error};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -59,15 +59,17 @@ impl Run {
         self.status == Status::Succeeded && !self.dry_run && self.mode != Mode::Verify
     }
 
-    /// What was asked for, in a word or two.
+    /// Whether it is a load that has changed rows of the target.
+    pub fn changed_rows(&self) -> bool {
+        self.wrote() && self.mode.reads() && self.rows.changed() > 0
+    }
+
+    pub fn request(&self) -> RunRequest {
+        RunRequest { mode: self.mode, dry_run: self.dry_run, force: self.force, window: self.window }
+    }
+
     pub fn kind(&self) -> String {
-        match self.mode {
-            mode if mode.is_erasure() && self.dry_run => format!("dry {mode}"),
-            _ if self.dry_run => "dry run".into(),
-            _ if self.window.is_some() => "backfill".into(),
-            Mode::Full => "full load".into(),
-            mode => mode.to_string(),
-        }
+        self.request().kind()
     }
 
     /// From the first start to the end, or to `now`.

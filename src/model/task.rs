@@ -88,6 +88,17 @@ impl RunRequest {
         }
     }
 
+    /// In a word or two.
+    pub fn kind(&self) -> String {
+        match self.mode {
+            mode if mode.is_erasure() && self.dry_run => format!("dry {mode}"),
+            _ if self.dry_run => "dry run".into(),
+            _ if self.window.is_some() => "backfill".into(),
+            Mode::Full => "full load".into(),
+            mode => mode.to_string(),
+        }
+    }
+
     /// Whether the run may change the target, the checkpoint or the source.
     pub fn writes(&self) -> bool {
         !self.dry_run && self.mode != Mode::Verify

@@ -66,7 +66,7 @@ pub fn judge(load: &Load) -> Vec<Action> {
     }
     let (target, shown) = (format!("SELECT * FROM {}", table.whole), "left((dw_found.*)::text, 200)");
     let judge = |(at, assertion): (usize, &Assertion)| {
-        let (name, purpose) = (&assertion.name, format!("Judge the assertion `{}`.", assertion.name));
+        let (name, purpose) = (&assertion.name, format!("Judge {}.", assertion.title()));
         let unfilled = table.self_filled().find(|column| fragment::mentions(&assertion.sql, &column.name));
         if let Some(column) = unfilled.filter(|_| is_dry_run(load.run)) {
             return skip(
@@ -76,7 +76,7 @@ pub fn judge(load: &Load) -> Vec<Action> {
         }
         let action = match assertion.on_fail {
             Severity::Fail => {
-                let error = Error::new(Code::CheckFailed, format!("{} fails the assertion `{name}`", table.name))
+                let error = Error::new(Code::CheckFailed, format!("{} fails {}", table.name, assertion.title()))
                     .hint("Mend the source's rows or the assertion, or set its `on_fail` to `warn`.");
                 Action::refuse(
                     "assert",
@@ -87,7 +87,7 @@ pub fn judge(load: &Load) -> Vec<Action> {
             }
             Severity::Warn => {
                 Action::new("assert", &purpose, over(assertion, &target, &format!("count(*), min({shown})")))
-                    .with(Effect::Warn { noun: "row", fault: format!("failed the assertion `{name}`") })
+                    .with(Effect::Warn { noun: "row", fault: format!("failed {}", assertion.title()) })
             }
         };
         action.blaming(format!("assertions[{at}]"))

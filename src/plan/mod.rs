@@ -8,6 +8,7 @@ pub mod assertions;
 pub mod audit;
 mod build;
 mod change_set;
+pub mod changes;
 mod columns;
 mod design;
 pub mod erasure;

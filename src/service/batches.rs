@@ -14,6 +14,7 @@ use super::runs::{CANCEL_PATIENCE, LOOK_AGAIN};
 use super::state::Service;
 use crate::catalog::batches::{self, Member, Submission};
 pub use crate::catalog::batches::{Batch, BatchRun};
+use crate::catalog::jobs::Record;
 use crate::catalog::{self, queue};
 use crate::error::{Code, Error, Result};
 use crate::model::task::{Mode, RunRequest, TimeRange};
@@ -72,15 +73,19 @@ impl Service {
         self.submit_batch(&Submission { selectors, request, retries: Some(id), requested_by, idempotency_key }).await
     }
 
+    /// The jobs that a batch would run, each after those that it needs.
+    pub async fn selection(&self, _: &Caller, selectors: &[String]) -> Result<Vec<String>> {
+        let records = catalog::jobs::list(&self.pool, None, None).await?;
+        Ok(Roster::new(select(&records, selectors)?).sorted().into_iter().map(|(name, _)| name.to_owned()).collect())
+    }
+
     async fn submit_batch(&self, submission: &Submission<'_>) -> Result<i64> {
         // A repeat is answered even if its selectors would pick nothing by now.
         if let Some(id) = self.repeated(submission).await? {
             return Ok(id);
         }
         let records = catalog::jobs::list(&self.pool, None, None).await?;
-        let paused: HashSet<_> = records.iter().filter(|record| record.paused).map(|record| &*record.name).collect();
-        let all = Roster::new(records.iter().map(|record| (&*record.name, &record.definition)));
-        let jobs = all.select(submission.selectors, |name| paused.contains(name))?;
+        let jobs = select(&records, submission.selectors)?;
         for (name, job) in &jobs {
             let blame = |error: Error| Error { message: format!("job `{name}`: {}", error.message), ..error };
             submission.request.validate(job).map_err(blame)?;
@@ -144,8 +149,13 @@ impl Service {
 
     /// Newest first.
     pub async fn batches(&self, _: &Caller, paging: &Paging) -> Result<Page<Batch>> {
-        let last = paging.number()?.map_or(i64::MAX, |before| before.saturating_sub(1));
-        let found = batches::list(&self.pool, last, paging.fetch()?).await?;
+        let found = batches::list(&self.pool, last_of(paging)?, paging.fetch()?).await?;
+        Ok(Page::cut(found, paging.fetch()?, |batch| batch.id.to_string()))
+    }
+
+    /// The same, without their runs.
+    pub async fn batch_summaries(&self, _: &Caller, paging: &Paging) -> Result<Page<Batch>> {
+        let found = batches::summaries(&self.pool, last_of(paging)?, paging.fetch()?).await?;
         Ok(Page::cut(found, paging.fetch()?, |batch| batch.id.to_string()))
     }
 
@@ -164,6 +174,16 @@ impl Service {
         tracing::info!(batch_id = id, by = caller.name, "cancel requested");
         Ok(batch)
     }
+}
+
+fn select<'a>(records: &'a [Record], selectors: &[String]) -> Result<Vec<Named<'a>>> {
+    let paused: HashSet<_> = records.iter().filter(|record| record.paused).map(|record| &*record.name).collect();
+    let all = Roster::new(records.iter().map(|record| (&*record.name, &record.definition)));
+    all.select(selectors, |name| paused.contains(name))
+}
+
+fn last_of(paging: &Paging) -> Result<i64> {
+    Ok(paging.number()?.map_or(i64::MAX, |before| before.saturating_sub(1)))
 }
 
 fn no_such_batch(id: i64) -> Error {

@@ -10,7 +10,14 @@ use crate::model::task::{Mode, RunRequest};
 
 impl Service {
     /// Returns the run's id. `mode` is `Erase` or `Unerase`.
-    pub async fn erase(&self, caller: &Caller, job: &str, mode: Mode, asked: &ErasureRequest) -> Result<i64> {
+    /// A repeated `idempotency_key` gives the run that it first made.
+    pub async fn erase(
+        &self,
+        caller: &Caller,
+        job: &str,
+        (mode, asked): (Mode, &ErasureRequest),
+        idempotency_key: Option<&str>,
+    ) -> Result<i64> {
         caller.require(Role::Admin)?;
         if asked.all && mode == Mode::Erase {
             return Err(Error::new(Code::InvalidRequest, "is only for `unerase`").at("all"));
@@ -19,10 +26,12 @@ impl Service {
         let keys = self.loader.stored_keys(job, &definition, asked.checked_keys(&definition.target.key)?).await?;
         let request = &RunRequest { mode, dry_run: asked.dry_run, ..RunRequest::default() };
         let submission =
-            Submission { job, request, reverts: None, requested_by: caller.name.as_deref(), idempotency_key: None };
+            Submission { job, request, reverts: None, requested_by: caller.name.as_deref(), idempotency_key };
         let mut tx = catalog::begin(&self.pool).await?;
-        let id =
-            queue::submit(&mut *tx, &submission).await?.ok_or_else(|| super::outcome::not_found("job", job, []))?;
+        let Some(id) = queue::submit(&mut *tx, &submission).await? else {
+            let first = queue::submitted(&mut *tx, job, idempotency_key).await?;
+            return first.map(|(id, _)| id).ok_or_else(|| super::outcome::not_found("job", job, []));
+        };
         catalog::erasures::request(&mut tx, id, &keys, asked.columns.as_deref()).await?;
         tx.commit().await?;
         Ok(id)

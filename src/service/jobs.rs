@@ -102,6 +102,17 @@ impl Service {
         Ok(Page::cut(revisions, paging.fetch()?, |saved| saved.revision.to_string()))
     }
 
+    /// The definition that a run went by, unless its job has been deleted.
+    pub async fn definition_of(&self, caller: &Caller, run: &Run) -> Result<Option<Job>> {
+        let Some(revision) = run.revision else { return Ok(None) };
+        let found = catalog::jobs::revisions(&self.pool, &run.job, Some(i64::from(revision) + 1), 1).await?.pop();
+        let is_its_own =
+            |saved: &Revision| saved.revision == revision && run.finished_at.is_none_or(|end| saved.saved_at <= end);
+        let mut job = found.filter(is_its_own).map(|saved| saved.definition);
+        job.iter_mut().for_each(|job| caller.censor_job(job));
+        Ok(job)
+    }
+
     pub async fn save_job(&self, caller: &Caller, name: &str, body: &Value) -> Result<(Saved, JobView)> {
         caller.require(Role::Admin)?;
         let job = self.read_job(name, body)?;

@@ -8,6 +8,7 @@ pub mod crew;
 mod edits;
 mod erasures;
 pub mod jobs;
+pub mod links;
 pub mod metrics;
 pub mod notify;
 mod outcome;

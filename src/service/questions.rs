@@ -10,7 +10,9 @@ use super::jobs;
 use super::state::Service;
 use crate::error::{Code, Error, Result};
 use crate::model::answers::Version;
+use crate::model::changes::Changes;
 use crate::model::report::{Progress, Report, Statement};
+use crate::model::run::Run;
 use crate::spec::Job;
 use crate::sql;
 
@@ -75,6 +77,29 @@ impl Service {
             }
             _ => self.loader.in_turn(None, self.loader.history(name, &job, key)).await,
         }
+    }
+
+    /// The run that made each of a key's `versions`, where that is known.
+    pub async fn makers(&self, caller: &Caller, name: &str, versions: &[Version]) -> Result<Vec<Option<i64>>> {
+        caller.require(Role::Operator)?;
+        let job = self.job_record(name).await?.definition;
+        self.loader.in_turn(None, self.loader.makers(name, &job, versions)).await
+    }
+
+    /// What a run did to `limit` keys, past the first `skip`.
+    pub async fn changes(&self, caller: &Caller, run: &Run, skip: usize, limit: usize) -> Result<Changes> {
+        caller.require(Role::Operator)?;
+        let job = self.job_record(&run.job).await?.definition;
+        self.loader.in_turn(None, self.loader.changes(&run.job, &job, run.id, skip, limit)).await
+    }
+
+    /// `preview`, for a job that is to run as it is: its login must be able to set up what it needs in the source.
+    pub async fn check_new(&self, caller: &Caller, name: &str, body: &Value) -> Result<Script> {
+        let (script, job) = (self.preview(caller, name, body).await?, self.read_job(name, body)?);
+        if script.statements.iter().any(|statement| statement.name == "install_capture") {
+            self.loader.check_installer(&job).await?;
+        }
+        Ok(script)
     }
 
     async fn statements(&self, name: &str, job: &Job, explain: bool) -> Result<Vec<Statement>> {

@@ -1,14 +1,17 @@
 //! How jobs are doing: which are failing, late or at work.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::access::Caller;
+use super::links::Links;
 use super::state::Service;
-use crate::catalog::activity;
 pub use crate::catalog::activity::{Pulse, Span};
+use crate::catalog::{self, activity};
 use crate::error::Result;
 
 /// How long a load may be due, and not under way, before its job counts as late.
@@ -58,19 +61,36 @@ impl Pulse {
 }
 
 impl Service {
-    /// Of every job, in order of name.
-    pub async fn pulses(&self, caller: &Caller) -> Result<Vec<Pulse>> {
-        let mut pulses = activity::pulses(&self.pool, None).await?;
+    pub async fn links(&self, _: &Caller) -> Result<Arc<Links>> {
+        self.lookups.links.current(&self.pool).await
+    }
+
+    /// Those of `jobs` that need a job which has changed rows since their last load.
+    pub async fn stale(&self, _: &Caller, jobs: &[&Pulse]) -> Result<HashSet<String>> {
+        let jobs: Vec<_> = jobs.iter().map(|Pulse { job, .. }| (&*job.name, &job.definition)).collect();
+        let needs = catalog::journal::needs(&self.pool, &jobs).await?;
+        Ok(needs.into_iter().filter(|needs| needs.stale).map(|needs| needs.job).collect())
+    }
+
+    /// In seconds, of those of `jobs` that replicate or are continuous.
+    pub async fn lags(&self, _: &Caller, jobs: &[&str]) -> Result<HashMap<String, f64>> {
+        catalog::looks::lags(&self.pool, jobs).await
+    }
+
+    pub async fn span(&self, _: &Caller, run_id: i64) -> Result<Span> {
+        activity::span(&self.pool, run_id).await
+    }
+
+    /// Of the jobs in `names`, or of all, in order of name.
+    pub async fn pulses(&self, caller: &Caller, names: Option<&[&str]>) -> Result<Vec<Pulse>> {
+        let mut pulses = activity::pulses(&self.pool, names).await?;
         pulses.iter_mut().for_each(|pulse| caller.censor_job(&mut pulse.job.definition));
         Ok(pulses)
     }
 
     pub async fn pulse(&self, caller: &Caller, name: &str) -> Result<Pulse> {
-        match activity::pulses(&self.pool, Some(&[name])).await?.pop() {
-            Some(mut pulse) => {
-                caller.censor_job(&mut pulse.job.definition);
-                Ok(pulse)
-            }
+        match self.pulses(caller, Some(&[name])).await?.pop() {
+            Some(pulse) => Ok(pulse),
             None => Err(super::jobs::no_such_job(&mut *self.pool.acquire().await?, name).await),
         }
     }

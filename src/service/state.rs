@@ -7,6 +7,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 
+use super::links::KnownLinks;
 use super::pooling::Batcher;
 use super::{crew, metrics, notify, signals};
 use crate::catalog;
@@ -31,6 +32,7 @@ pub struct Service {
 pub struct Lookups {
     pub(super) tokens: Batcher<(), HashMap<Vec<u8>, Option<catalog::tokens::Token>>>,
     pub(super) runs: Batcher<i64, HashMap<i64, catalog::runs::Record>>,
+    pub(super) links: KnownLinks,
 }
 
 impl Lookups {
@@ -46,6 +48,7 @@ impl Lookups {
                 let pool = for_runs.clone();
                 async move { catalog::runs::find_all(&pool, &ids).await }
             }),
+            links: KnownLinks::default(),
         }
     }
 }

@@ -63,6 +63,9 @@ pub trait Capture {
         keep: Option<Keep<'_>>,
     ) -> Result<()>;
 
+    /// False if the login surely cannot install triggers on the table. It changes nothing, and locks nothing.
+    async fn may_install(&mut self, table: &Shape) -> Result<bool>;
+
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>>;
 
     /// All or nothing. A table that is not captured has nothing to scrub.

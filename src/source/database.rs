@@ -24,7 +24,7 @@ use crate::model::position::{Position, SourceMark};
 use crate::model::report::{Progress, Statement};
 use crate::model::shape::{Column, Kind, Shape};
 use crate::model::unit::UnitKind;
-use crate::spec::{CaptureSettings, Method, Relation};
+use crate::spec::{CaptureSettings, Method, MethodName, Relation};
 use crate::sql::{TableName, Zone, comment};
 
 pub struct Database {
@@ -116,6 +116,14 @@ impl Database {
         let is_plain =
             survey.computed.is_empty() && !table.columns.iter().any(|column| column.ty.element().is("money"));
         Ok(is_covered && is_plain && (survey.script.is_none() || survey.may_publish))
+    }
+
+    /// Whether the login has what it takes to set up the capture of the table by `method`.
+    pub async fn may_capture(&mut self, table: &Shape, method: MethodName) -> Result<bool> {
+        match method {
+            MethodName::Replication => Ok(self.session.survey(&self.feed.site().await?, table).await?.may_publish),
+            _ => self.session.may_install(table).await,
+        }
     }
 
     /// Opens the stream of the source's log, which outlasts this.

@@ -218,6 +218,13 @@ pub struct Assertion {
     pub on_fail: Severity,
 }
 
+impl Assertion {
+    /// What errors and warnings call it.
+    pub fn title(&self) -> String {
+        format!("the assertion `{}`", self.name)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {

@@ -248,6 +248,13 @@ pub struct Lookup {
     pub missing: Option<Missing>,
 }
 
+impl Lookup {
+    /// What a row is rejected by if it finds no member.
+    pub fn verdict(&self) -> String {
+        format!("lookup_missing:{}", self.output)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Missing {

@@ -4,9 +4,10 @@ use itertools::Itertools;
 use sqlx::PgConnection;
 
 use crate::error::Result;
-use crate::sql::{TableName, literal};
+use crate::sql::{TableName, Zone, literal};
 
 const WRITER: &str = "siltline target";
+const VALUES: &str = "siltline values";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Intent {
@@ -26,13 +27,27 @@ pub async fn take(conn: &mut PgConnection, wanted: &[(&TableName, Intent)]) -> R
             Intent::Write => (WRITER, ""),
             Intent::TakeKeys => ("siltline keys", "_shared"),
             Intent::RemoveKeys => ("siltline keys", ""),
-            Intent::Quote => ("siltline values", "_shared"),
-            Intent::Erase => ("siltline values", ""),
+            Intent::Quote => (VALUES, "_shared"),
+            Intent::Erase => (VALUES, ""),
         };
         format!("SELECT pg_advisory_xact_lock{mode}(hashtext('{class}'), hashtext({}))", literal(&table))
     };
     let sql = wanted.iter().map(|(table, intent)| (table.folded(), *intent)).sorted().dedup().map(statement).join("; ");
     super::session::execute(conn, &sql).await?;
+    Ok(())
+}
+
+/// Rolls back, and begins a transaction that holds `Intent::Quote`. No erasure can come in between.
+pub async fn restart_quoting(
+    conn: &mut PgConnection,
+    table: &TableName,
+    (zone, application): (Zone, &str),
+) -> Result<()> {
+    let lock = format!("hashtext('{VALUES}'), hashtext({})", literal(&table.folded()));
+    super::session::execute(conn, &format!("SELECT pg_advisory_lock_shared({lock}); ROLLBACK")).await?;
+    super::session::begin(conn, zone, application).await?;
+    let handover = format!("SELECT pg_advisory_xact_lock_shared({lock}); SELECT pg_advisory_unlock_shared({lock})");
+    super::session::execute(conn, &handover).await?;
     Ok(())
 }
 

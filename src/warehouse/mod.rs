@@ -8,4 +8,4 @@ mod session;
 pub mod slices;
 pub mod survey;
 
-pub use session::{analyze, attempt, begin, connect, end, execute, fetch, glance, number};
+pub use session::{analyze, attempt, begin, begin_snapshot, connect, end, execute, fetch, glance, number};

@@ -42,9 +42,18 @@ pub async fn connect(warehouse: &Endpoint) -> Result<PgConnection> {
 
 /// Starts a load's transaction, and returns its virtual id.
 pub async fn begin(conn: &mut PgConnection, zone: Zone, application: &str) -> Result<String> {
+    begin_at(conn, "READ COMMITTED", zone, application).await
+}
+
+/// The same, for questions whose answers must be of one moment.
+pub async fn begin_snapshot(conn: &mut PgConnection, zone: Zone, application: &str) -> Result<String> {
+    begin_at(conn, "REPEATABLE READ", zone, application).await
+}
+
+async fn begin_at(conn: &mut PgConnection, level: &str, zone: Zone, application: &str) -> Result<String> {
     let pinned = format!("{PINNED}; SET LOCAL TimeZone = {}", literal(zone.name()));
     let sql = format!(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; {pinned}; {TUNED}; SET LOCAL application_name = {};
+        "BEGIN ISOLATION LEVEL {level}; {pinned}; {TUNED}; SET LOCAL application_name = {};
          SELECT virtualtransaction, EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
            FROM pg_locks WHERE pid = pg_backend_pid() LIMIT 1",
         literal(application),

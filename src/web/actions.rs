@@ -2,43 +2,31 @@
 
 use axum::extract::State;
 use axum::response::Redirect;
-use serde::Deserialize;
 
 use super::pages::confirm;
-use super::parts::{link, once};
+use super::parts::form::Answers;
+use super::parts::link;
 use super::session::Visitor;
 use crate::api::extract::{Form, Path};
 use crate::error::{Code, Result};
 use crate::model::run::Run;
-use crate::model::task::{Mode, RunRequest, TimeRange};
+use crate::model::task::{Mode, RunRequest};
 use crate::service::Service;
 use crate::service::access::Caller;
-use crate::spec::Moment;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Start {
-    mode: Mode,
-    dry_run: bool,
-    from: Option<Moment>,
-    to: Option<Moment>,
-    once: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub struct Confirmation {
-    once: Option<String>,
-}
 
 pub async fn start(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     Path(job): Path<String>,
-    Form(Start { mode, dry_run, from, to, once }): Form<Start>,
+    Form(answers): Form<Answers>,
 ) -> Result<Redirect> {
-    let window = from.zip(to).map(|(from, to)| TimeRange { from, to });
-    let key = once::key(once.as_deref(), &format!("{mode} {dry_run}"));
-    service.start(&caller, &job, &RunRequest { mode, dry_run, window, force: false }, key.as_deref()).await.map(to_run)
+    let mode = [Mode::Full, Mode::Verify].into_iter().find(|mode| answers.one("mode") == mode.to_string());
+    let request = RunRequest {
+        mode: mode.unwrap_or_default(),
+        dry_run: answers.one("dry_run") == "true",
+        ..RunRequest::default()
+    };
+    service.start(&caller, &job, &request, answers.key(&request.kind()).as_deref()).await.map(to_run)
 }
 
 pub async fn pause(State(service): State<Service>, Visitor(caller): Visitor, job: Path<String>) -> Result<Redirect> {
@@ -61,9 +49,9 @@ pub async fn revert(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     id: Path<i64>,
-    form: Form<Confirmation>,
+    form: Form<Answers>,
 ) -> Result<Redirect> {
-    match service.revert(&caller, id.0, once::key(form.0.once.as_deref(), "revert").as_deref()).await {
+    match service.revert(&caller, id.0, form.0.key("revert").as_deref()).await {
         Err(error) if error.code == Code::Conflict => service.revert_of(&caller, id.0).await?.map(to_run).ok_or(error),
         started => started.map(to_run),
     }
@@ -74,7 +62,7 @@ pub async fn force(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     id: Path<i64>,
-    form: Form<Confirmation>,
+    form: Form<Answers>,
 ) -> Result<Redirect> {
     let run = confirm::stopped_by_guard(&service, &caller, id.0).await?;
     repeat(&service, &caller, &run, true, form.0).await
@@ -84,14 +72,14 @@ pub async fn again(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     id: Path<i64>,
-    form: Form<Confirmation>,
+    form: Form<Answers>,
 ) -> Result<Redirect> {
     repeat(&service, &caller, &service.run(&caller, id.0).await?, false, form.0).await
 }
 
-async fn repeat(service: &Service, caller: &Caller, run: &Run, force: bool, form: Confirmation) -> Result<Redirect> {
-    let request = RunRequest { mode: run.mode, dry_run: run.dry_run, window: run.window, force };
-    service.start(caller, &run.job, &request, once::key(form.once.as_deref(), "again").as_deref()).await.map(to_run)
+async fn repeat(service: &Service, caller: &Caller, run: &Run, force: bool, form: Answers) -> Result<Redirect> {
+    let request = RunRequest { force, ..run.request() };
+    service.start(caller, &run.job, &request, form.key("again").as_deref()).await.map(to_run)
 }
 
 fn to_run(id: i64) -> Redirect {

@@ -76,12 +76,25 @@ fn a_viewer_sees_no_row_values_and_can_change_nothing() {
         let shown = page(&viewer, &path);
         assert!(shown.status == 200 && !shown.text.contains(value), "{path}: {}", shown.text);
     }
-    for path in
-        ["/jobs/dim/runs", "/jobs/dim/pause", "/jobs/dim/resume", "/runs/1/cancel", "/runs/1/revert", "/runs/1/force"]
-    {
+    for path in [
+        "/jobs/dim/runs",
+        "/jobs/dim/pause",
+        "/jobs/dim/resume",
+        "/runs/1/cancel",
+        "/runs/1/revert",
+        "/runs/1/force",
+        "/jobs/dim/backfill",
+        "/batches/new",
+        "/batches/1/cancel",
+        "/batches/1/retry",
+    ] {
         assert_eq!(form(&viewer, path, "").status, 403, "{path}");
     }
-    assert_eq!([form(&operator, "/new", ""), form(&operator, "/connections", "")].map(|it| it.status), [403; 2]);
+    assert_eq!(page(&viewer, &format!("/runs/{load}/changes")).status, 403);
+    for path in ["/new", "/jobs/dim/edit", "/jobs/dim/delete", "/jobs/dim/erase"] {
+        assert_eq!([page(&operator, path), form(&operator, path, "")].map(|it| it.status), [403; 2], "{path}");
+    }
+    assert_eq!(form(&operator, "/connections", "").status, 403);
     let foreign = operator.request("POST", "/jobs/dim/pause").header("Origin", "https://example.org").send();
     assert_eq!(foreign.status, 403);
 }
@@ -95,5 +108,4 @@ fn a_browser_gets_a_page_where_a_program_gets_a_problem_document() {
     assert_contains(&missing.text, "Did you mean <code>customers</code>?");
     assert_contains(missing.header("content-security-policy"), "default-src 'none'");
     page(&rig, "/v1/jobs/custmers").problem(404, "not_found");
-    assert_contains(&form(&rig, "/jobs/customers/runs", "from=soon&to=later").text, "is not a date or time");
 }

@@ -1,8 +1,9 @@
-//! Headless Chromium, driven over WebDriver.
+//! Headless Chromium, driven over WebDriver. With `GECKODRIVER` set to that program, it is Firefox.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -19,6 +20,7 @@ pub struct Browser {
     janitor: Child,
     session: Api,
     site: Api,
+    pub is_chromium: bool,
     _folder: TempDir,
 }
 
@@ -26,19 +28,22 @@ impl Browser {
     pub fn on(site: &Api) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let log = folder.path().join("log");
+        let gecko = std::env::var_os("GECKODRIVER");
+        let is_chromium = gecko.is_none();
         let janitor = Command::new("sh")
-            .args(["-c", r#"("$0" --port=0 || echo "no chromedriver") 2>&1 & read -r _; kill -KILL 0"#])
-            .arg(std::env::var_os("CHROMEDRIVER").unwrap_or("chromedriver".into()))
+            .args(["-c", r#"("$0" --port=0 || echo "no driver") 2>&1 & read -r _; kill -KILL 0"#])
+            .arg(gecko.or(std::env::var_os("CHROMEDRIVER")).unwrap_or("chromedriver".into()))
             .env("TMPDIR", folder.path())
             .stdin(Stdio::piped())
             .stdout(File::create(&log).unwrap())
             .process_group(0)
             .spawn()
             .unwrap();
-        let driver = wait_for("chromedriver to start", || {
+        let driver = wait_for("the driver to start", || {
             let output = fs::read_to_string(&log).unwrap();
-            assert!(!output.contains("no chromedriver"), "run scripts/test, or set CHROMEDRIVER: {output}");
-            let port = output.split_once("started successfully on port ")?.1.split_once('.')?.0;
+            assert!(!output.contains("no driver"), "run scripts/test, or set CHROMEDRIVER: {output}");
+            let announcement = if is_chromium { "started successfully on port " } else { "Listening on 127.0.0.1:" };
+            let port = output.split_once(announcement)?.1.split_once(['.', '\n'])?.0;
             Some(format!("http://127.0.0.1:{port}/session"))
         });
         // Chromium refuses to start its sandbox as root.
@@ -46,10 +51,11 @@ impl Browser {
         let wanted = json!({
             "goog:chromeOptions": {"args": flags.collect::<Vec<_>>()},
             "goog:loggingPrefs": {"browser": "SEVERE"},
+            "moz:firefoxOptions": {"args": ["-headless", "-width=1280", "-height=900"], "prefs": {"network.dns.disabled": true}},
         });
         let started = Api::at(&driver).post("", &json!({"capabilities": {"alwaysMatch": wanted}})).ok();
         let session = Api::at(&format!("{driver}/{}", started["value"]["sessionId"].as_str().unwrap()));
-        Self { janitor, session, site: site.clone(), _folder: folder }
+        Self { janitor, session, site: site.clone(), is_chromium, _folder: folder }
     }
 
     #[track_caller]
@@ -116,10 +122,35 @@ impl Browser {
         self
     }
 
-    /// No script error, breach of the content security policy or failed request.
+    /// Firefox's window is never narrower than 500 pixels.
+    pub fn resize(&self, width: u32) -> &Self {
+        if self.is_chromium {
+            let metrics = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+            return self.devtools("Emulation.setDeviceMetricsOverride", metrics);
+        }
+        self.session.post("/window/rect", &json!({"width": width, "height": 800})).ok();
+        self
+    }
+
+    /// What axe-core finds fault with. `AXE` names its script.
+    pub fn violations(&self) -> Value {
+        static AXE: LazyLock<String> =
+            LazyLock::new(|| fs::read_to_string(std::env::var("AXE").expect("run scripts/test, or set AXE")).unwrap());
+        if self.evaluate("'axe' in window") == false {
+            self.script(&AXE, json!([])).ok();
+        }
+        self.evaluate(
+            "window.axe.run().then(({violations}) => violations.flatMap(({id, nodes}) =>
+                 nodes.map((node) => `${id}: ${node.html.slice(0, 200)}: ${node.failureSummary}`)))",
+        )
+    }
+
+    /// No script error, breach of the content security policy or failed request. Only Chromium tells.
     #[track_caller]
     pub fn assert_no_complaints(&self) {
-        assert_eq!(self.session.post("/se/log", &json!({"type": "browser"})).ok()["value"], json!([]));
+        if self.is_chromium {
+            assert_eq!(self.session.post("/se/log", &json!({"type": "browser"})).ok()["value"], json!([]));
+        }
     }
 
     fn script(&self, script: &str, arguments: Value) -> Reply {

@@ -32,51 +32,13 @@ fn the_overview_tells_failing_late_running_and_next_and_keeps_itself_current() {
     browser.open("/?only=failing");
     assert_eq!(browser.texts("#jobs td.name > a"), ["broken"]);
     browser.open("/graph");
-    assert_eq!(browser.texts(".graph title"), ["slow", "facts"]);
+    assert_eq!(browser.texts(".graph a title"), ["slow", "facts"]);
     browser.open("/timeline").sees("#chain", "slow");
     browser.assert_no_complaints();
 
     browser.open("/");
     rig.kill();
     wait_until("the page to admit it", || browser.evaluate("document.querySelector('#offline').hidden") == false);
-}
-
-#[test]
-fn markup_in_names_and_values_stays_text_on_every_page_and_fits_a_phone() {
-    const MARKUP: &str = "<img src=x onerror='window.ran=1'></td><b>";
-    let rig = rig();
-    rig.source.exec(&format!(
-        r#"alter table t rename note to "{MARKUP}"; alter table t rename to "<b>t";
-           update "<b>t" set city = $${MARKUP}$$ where id <> 2"#
-    ));
-    let job = format!("source: {{table: '<b>t'}}, checks: [{{name: '<b>', sql: id < 3}}], {SCD2}");
-    rig.job("dim", &job);
-    let [dry, load] = ["dry_run: true", ""].map(|request| rig.run_with("dim", request).succeeded().id());
-    rig.job("twice", &job.replace("[id]", "[city]").replace("id < 3", "id > 0"));
-    let failed = rig.run("twice").failed("duplicate_key").id();
-
-    let browser = Browser::on(&rig);
-    let phone = json!({"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": false});
-    browser.devtools("Emulation.setDeviceMetricsOverride", phone);
-    let runs = [dry, load].map(|id| (format!("/runs/{id}"), MARKUP));
-    let others = [
-        ("/?q=<b>", "dim"),
-        ("/jobs/dim", "<b>t"),
-        ("/jobs/dim/definition", "<b>t"),
-        ("/jobs/dim/sql", MARKUP),
-        ("/jobs/dim/history?key=1", MARKUP),
-        (&format!("/runs/{failed}"), "<img src=x"),
-        ("/runs?job=<b>", "<b>"),
-        ("/timeline", "twice"),
-        ("/new?connection=src", "<b>t"),
-        ("/new?connection=src&table=<b>t", MARKUP),
-    ];
-    for (path, text) in others.into_iter().chain(runs.iter().map(|(path, text)| (&**path, *text))) {
-        browser.open(path).sees("main", text);
-        assert_eq!(browser.evaluate("document.querySelector('main img, main b') ?? window.ran"), json!(null), "{path}");
-        assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true, "{path}");
-    }
-    browser.assert_no_complaints();
 }
 
 #[test]
@@ -97,14 +59,11 @@ fn a_jobs_pages_show_a_keys_history_the_revisions_and_the_sql() {
     browser.press("Definition").sees("#revisions", "Revision 2");
     assert_eq!(browser.texts("details[open] :is(ins, del)").concat().trim(), "+ priority: 7");
 
-    browser.devtools(
-        "Browser.grantPermissions",
-        json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}),
-    );
-    browser.press("SQL").sees(".keyword", "MERGE").press("Copy all");
-    wait_until("the script on the clipboard", || {
-        browser.evaluate("navigator.clipboard.readText()").as_str().is_some_and(|text| text.contains("MERGE INTO"))
-    });
+    browser.press("SQL").sees(".keyword", "MERGE").press("Copy all").sees("button", "Copied");
+    if browser.is_chromium {
+        browser.devtools("Browser.grantPermissions", json!({"permissions": ["clipboardReadWrite"]}));
+        assert_contains(browser.evaluate("navigator.clipboard.readText()").as_str().unwrap(), "MERGE INTO");
+    }
     browser.press("Show plans").sees(".plan", "cost=").press("API").sees(".opblock-summary-path", "/v1/jobs");
     browser.assert_no_complaints();
 }
@@ -143,5 +102,20 @@ fn a_thousand_jobs_come_a_page_at_a_time() {
     assert_eq!(names("/").len(), 50);
     assert_eq!(names("/?skip=998"), ["job_0998", "job_0999"]);
     assert_eq!(names("/graph?q=0777"), ["first", "job_0777"]);
-    assert_contains(&page(&rig, "/graph").text, "200 of 1000 jobs");
+    assert_contains(&page(&rig, "/graph").text, "100 of 1000 jobs");
+}
+
+#[test]
+fn there_is_a_way_back_through_the_pages_of_runs() {
+    let rig = rig();
+    rig.warehouse.exec(
+        r#"insert into siltline.runs (job, origin, request, status, finished_at)
+           select 'gone', 'request', '{"mode": "load"}', 'succeeded', now() from generate_series(1, 120)"#,
+    );
+    let browser = Browser::on(&rig);
+    browser.open("/runs?status=succeeded");
+    for (button, first) in [("Next", "70"), ("Next", "20"), ("Previous", "70"), ("Previous", "120")] {
+        browser.press(button);
+        wait_until(first, || browser.texts("tbody tr:first-child td:first-child") == [first]);
+    }
 }

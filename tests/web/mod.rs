@@ -2,16 +2,28 @@
 
 mod access;
 mod browser;
+mod changes;
+mod editing;
+mod everywhere;
 mod looking;
 mod making;
+mod nights;
 mod operating;
 
-use crate::support::{Api, Reply, Rig};
+use crate::support::{Api, Cluster, Reply, Rig};
 
 const SCD2: &str = "target: {strategy: scd2, key: [id], on_delete: close}";
 
 fn rig() -> Rig {
-    let rig = Rig::new();
+    with_table(Rig::new())
+}
+
+/// Its source can be replicated.
+fn logging_rig() -> Rig {
+    with_table(Rig::on(Cluster::shared_logical().database(), Cluster::shared().database(), |launch| launch))
+}
+
+fn with_table(rig: Rig) -> Rig {
     rig.source.exec("create table t (id int primary key, city text, note text)");
     rig.source.exec("insert into t values (1, 'Oslo', ''), (2, 'Lima', null), (3, 'Pune', 'x')");
     rig

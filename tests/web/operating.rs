@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 
 use super::browser::Browser;
 use super::{SCD2, form, page, rig};
-use crate::support::{Gate, assert_contains, wait_until};
+use crate::support::{Cluster, Gate, Rig, assert_contains, wait_until};
 
 #[test]
 fn a_run_is_followed_live_then_cancelled_rehearsed_verified_and_paused() {
@@ -70,7 +70,7 @@ fn a_form_that_is_sent_twice_makes_one_run() {
 }
 
 #[test]
-fn a_job_is_still_failing_after_a_revert_or_an_erasure() {
+fn a_job_is_still_failing_after_a_revert_an_erasure_or_a_pause() {
     let rig = rig();
     rig.job("dim", SCD2);
     let load = rig.run("dim").succeeded();
@@ -79,7 +79,8 @@ fn a_job_is_still_failing_after_a_revert_or_an_erasure() {
     let erasure = rig.erase("dim", "erase", &serde_json::json!({"keys": [[1]]})).succeeded();
     assert_contains(&page(&rig, &format!("/runs/{}", erasure.id())).text, "whole rows");
     rig.revert(load.id());
-    assert_contains(&page(&rig, "/jobs/dim").text, "badge failing");
+    form(&rig, "/jobs/dim/pause", "");
+    assert_eq!(Browser::on(&rig).open("/").texts("#job-dim .badge"), ["failing", "paused"]);
 }
 
 #[test]
@@ -95,12 +96,30 @@ fn a_page_says_when_its_daemon_has_stopped_answering() {
 }
 
 #[test]
-fn a_window_job_is_backfilled() {
+fn a_backfill_keeps_its_form_after_a_bad_date_and_leaves_a_failing_job_failing() {
     let rig = rig();
     rig.source.exec("alter table t add day date; update t set day = date '2024-03-01' + id");
-    rig.job("facts", "extract: {method: window, column: day, every: 1d}, target: {strategy: replace}");
+    let check = "checks: [{name: early, sql: id < 3, on_fail: fail}]";
+    rig.job(
+        "facts",
+        &format!("extract: {{method: window, column: day, every: 1d}}, {check}, target: {{strategy: replace}}"),
+    );
+    rig.run("facts").failed("check_failed");
     let browser = Browser::on(&rig);
-    browser.open("/jobs/facts").press("Backfill…").fill("from", "2024-03-03").fill("to", "2024-03-04");
-    browser.press("Backfill").sees("h1", "succeeded");
+    browser.open("/jobs/facts").press("Backfill…").fill("from", "2024-03-03").fill("to", "later");
+    browser.press("Backfill").sees("[role=alert]", "is not a date or time");
+    browser.fill("to", "2024-03-04").press("Backfill").sees("h1", "succeeded");
     rig.warehouse.expect("select city from facts", &["Lima"]);
+    browser.press("facts").sees("h1", "failing");
+}
+
+#[test]
+fn the_page_of_a_warehouse_that_is_away_recovers_by_itself() {
+    let server = Cluster::new();
+    let rig = Rig::on(Cluster::shared().database(), server.database(), |launch| launch);
+    let browser = Browser::on(&rig);
+    server.stop();
+    browser.open("/").sees("[role=alert]", "warehouse_unavailable");
+    server.start();
+    browser.sees("h1", "No jobs yet");
 }

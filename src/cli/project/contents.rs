@@ -11,14 +11,13 @@ use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use serde_saphyr::budget::BudgetBreach;
 
-use super::outline::Outline;
 use super::variables::{Use, Variables};
 use super::{defaults, files};
 use crate::cli::output::{hide_passwords, one_line};
 use crate::error::{Code, Error};
 use crate::service::project::{self, EntryKind};
+use crate::service::yaml::{self, Outline};
 use crate::spec::{self, Connection, Job};
 
 #[derive(Default)]
@@ -103,11 +102,11 @@ impl Project {
     }
 
     pub fn add(&mut self, file: &str, text: &str) {
-        let outlines = files::documents::<Outline>(text);
+        let outlines = yaml::documents::<Outline>(text);
         if let Some(quoted) = outlines.as_ref().ok().and_then(|outlines| Outline::quote_nulls(outlines, text)) {
             return self.add(file, &quoted);
         }
-        let read = files::documents::<Value>(text).and_then(|values| Ok((values, outlines?)));
+        let read = yaml::documents::<Value>(text).and_then(|values| Ok((values, outlines?)));
         let (documents, outlines) = match read {
             Ok(read) => read,
             Err(fault) => return self.mistakes.push(bad_yaml(file, &fault)),
@@ -213,11 +212,7 @@ fn unreadable(fault: impl fmt::Display) -> Error {
 }
 
 fn bad_yaml(file: &str, fault: &serde_saphyr::Error) -> Mistake {
-    let error = match fault.budget_breach() {
-        Some(BudgetBreach::Depth { .. }) => unreadable(format!("nested more than {} levels deep", files::MAX_DEPTH)),
-        _ => unreadable(fault.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
-    };
-    Place::file(file, fault.location().map(|location| location.line())).blame(error)
+    Place::file(file, fault.location().map(|location| location.line())).blame(yaml::fault(fault))
 }
 
 impl Place {

@@ -1,4 +1,4 @@
-//! Finding project files, and reading and writing YAML.
+//! Finding and reading project files.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use serde::de::DeserializeOwned;
 
 const MAX_FILE_MEGABYTES: u64 = 8;
-pub const MAX_DEPTH: usize = 32;
 
 /// `path`, or the YAML and JSON files in and below it, in order of name. Hidden ones and linked folders are left out.
 pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
@@ -39,15 +37,4 @@ pub fn read(path: &Path) -> Result<String> {
     file.take(limit + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= limit, "the file is larger than {MAX_FILE_MEGABYTES} MB; split it into several");
     String::from_utf8(bytes).ok().context("the file is not UTF-8; save it in that encoding")
-}
-
-pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
-    let options = serde_saphyr::options! {
-        // Columns may well be named `y`, `n` or `on`.
-        strict_booleans: true,
-        // A quoted line might hold a password.
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, enforce_alias_anchor_ratio: false },
-    };
-    serde_saphyr::from_str_multiple_with_options(text, options)
 }

@@ -3,7 +3,6 @@
 mod contents;
 pub mod defaults;
 mod files;
-mod outline;
 pub mod schema;
 mod variables;
 

@@ -49,7 +49,7 @@ pub fn lookup(chain: &mut Chain, lookup: &Lookup) -> Result<()> {
 
     let mut verdicts = Vec::new();
     if finder.missing() != Missing::Unknown && chain.run().is_some() {
-        let verdict = format!("lookup_missing:{}", lookup.output);
+        let verdict = lookup.verdict();
         let is_missing = all![finder.is_missing(), !finder.is_erased()];
         verdicts.push((if finder.infers() { finder.has_null() } else { is_missing }, verdict.clone()));
         chain.may_reject |= finder.missing() == Missing::Reject;

@@ -89,7 +89,7 @@ document.addEventListener("input", ({ target }) => {
 
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  const isTyping = event.target instanceof Element && event.target.matches("input, select");
+  const isTyping = event.target instanceof Element && event.target.matches("input, select, textarea");
   if (event.key !== "/" || isTyping || !(search instanceof HTMLInputElement)) return;
   event.preventDefault();
   search.select();

@@ -9,7 +9,7 @@ use crate::model::run::Run;
 use crate::service::Service;
 use crate::service::access::{Caller, Role};
 use crate::web::parts::frame::Frame;
-use crate::web::parts::{link, notice, once, text};
+use crate::web::parts::{form, job, link, notice, text};
 use crate::web::session::Visitor;
 
 pub async fn revert(State(service): State<Service>, Visitor(caller): Visitor, Path(id): Path<i64>) -> Result<Markup> {
@@ -18,6 +18,7 @@ pub async fn revert(State(service): State<Service>, Visitor(caller): Visitor, Pa
         found => found?,
     };
     let table = service.pulse(&caller, &run.job).await?.job.definition.target.table;
+    let links = service.links(&caller).await?;
     let consequences = html! {
         p { "This puts " code { (table) } " back as it was before the run:" }
         ul {
@@ -30,6 +31,7 @@ pub async fn revert(State(service): State<Service>, Visitor(caller): Visitor, Pa
             }
             li { "The checkpoint goes back too, so the next load reads the same changes again." }
         }
+        (job::downstream(&links.downstream(&run.job), "These need it, and keep what they took until they run again"))
         p {
             "If the source is still wrong, pause " a href=(link::job(&run.job)) {
                 (run.job)
@@ -73,7 +75,7 @@ fn page(caller: &Caller, run: &Run, question: &str, consequences: Markup, answer
     Frame { caller, title: question, section: "/runs", refresh: None }.around(html! {
         form.narrow.card.padded.stack method="post" {
             h1 { (question) }
-            (consequences) (once::field())
+            (consequences) (form::once())
             .buttons { button.danger { (answer) } a.button href=(link::run(run.id)) { "Leave it" } }
         }
     })

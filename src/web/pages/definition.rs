@@ -9,8 +9,8 @@ use crate::api::extract::{Path, Query};
 use crate::error::Result;
 use crate::service::Service;
 use crate::service::jobs::Revision;
-use crate::service::page::Paging;
 use crate::service::yaml::to_yaml;
+use crate::web::parts::pager::Trail;
 use crate::web::parts::{code, job, link, text};
 use crate::web::session::Visitor;
 
@@ -21,11 +21,11 @@ pub async fn show(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     Path(name): Path<String>,
-    Query(Paging { cursor, .. }): Query<Paging>,
+    Query(trail): Query<Trail>,
 ) -> Result<Markup> {
     let pulse = service.pulse(&caller, &name).await?;
     // One more than is shown, to compare the last with.
-    let paging = Paging { limit: Some(REVISIONS_A_PAGE as u32 + 1), cursor };
+    let paging = trail.paging(REVISIONS_A_PAGE as u32 + 1);
     let revisions = service.revisions(&caller, &name, &paging).await?.items;
     let content = html! {
         .pair {
@@ -48,10 +48,8 @@ pub async fn show(
                         (difference(revisions.get(index + 1), saved))
                     }
                 }
-                @if let Some(unshown) = revisions.get(REVISIONS_A_PAGE) {
-                    @let older = link::with("", [("cursor", (unshown.revision + 1).to_string())]);
-                    footer { span {} a.button href=(older) { "Older" } }
-                }
+                @let next = revisions.get(REVISIONS_A_PAGE).map(|unshown| (unshown.revision + 1).to_string());
+                (trail.footer(&format!("{}/definition", link::job(&name)), next.as_deref()))
             }
         }
     };

@@ -1,5 +1,7 @@
 //! One business key's versions, on a time axis and side by side.
 
+use std::collections::HashSet;
+
 use axum::extract::State;
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
@@ -10,7 +12,7 @@ use crate::error::Result;
 use crate::model::answers::Version;
 use crate::service::Service;
 use crate::service::access::Role;
-use crate::spec::{Job, Moment, Rows};
+use crate::spec::Moment;
 use crate::web::parts::charts::Axis;
 use crate::web::parts::{job, link, notice, text, values};
 use crate::web::session::Visitor;
@@ -47,7 +49,7 @@ pub async fn show(
             @match service.history(&caller, &name, &key).await {
                 Err(error) => (notice::error(&error)),
                 Ok(versions) if versions.is_empty() => (card("No such key", "The target has no row with this key.")),
-                Ok(versions) => (story(&pulse.job.definition, &versions, &key, last)),
+                Ok(versions) => (story(&versions, &service.makers(&caller, &name, &versions).await?, &key, last)),
             }
         },
     };
@@ -55,7 +57,7 @@ pub async fn show(
 }
 
 /// `last` is the number of the newest version to show.
-fn story(job: &Job, versions: &[Version], key: &[String], last: Option<usize>) -> Markup {
+fn story(versions: &[Version], makers: &[Option<i64>], key: &[String], last: Option<usize>) -> Markup {
     let last = last.unwrap_or(usize::MAX).clamp(1, versions.len());
     let skipped = last.saturating_sub(MAX_VERSIONS);
     let numbered = (1..=last).zip(versions).skip(skipped).collect_vec();
@@ -64,7 +66,9 @@ fn story(job: &Job, versions: &[Version], key: &[String], last: Option<usize>) -
         format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish())
     };
     let run = |id: Option<i64>| html! { td.number { @if let Some(id) = id { a href=(link::run(id)) { (id) } } } };
-    let columns = versions.iter().flat_map(|version| version.row.keys()).unique().collect_vec();
+    let changed: HashSet<_> = numbered.iter().flat_map(|(_, it)| &it.changes).map(|change| &change.column).collect();
+    // A change in a wide table's last column would be out of sight.
+    let columns = versions[0].row.keys().sorted_by_key(|column| !changed.contains(column)).collect_vec();
     let is_dated = versions.iter().any(|version| version.valid_from.is_some());
     html! {
         section.card #versions {
@@ -72,28 +76,29 @@ fn story(job: &Job, versions: &[Version], key: &[String], last: Option<usize>) -
                 h2 { (text::counted(versions.len() as i64, "version")) }
                 span.quiet {
                     @if numbered.len() < versions.len() { "Numbers " (skipped + 1) " to " (last) " are shown. " }
-                    "Changed values are marked."
+                    "Changed values are marked, and their columns come first."
                 }
             }
             (lanes(&numbered))
             .scroll tabindex="0" { table.data {
                 thead { tr {
-                    th { "No." } @if is_dated { th { "From" } th { "To" } }
+                    th { "No." } th.number { "Made by run" } @if is_dated { th { "From" } th { "To" } }
                     @for column in &columns { th { code { (column) } } }
-                    th.number { "Surrogate key" } th.number { "Made by run" } th.number { "Last written by" }
+                    th.number { "Surrogate key" } th.number { "Last written by" }
                 } }
                 tbody { @for (number, version) in &numbered { tr {
                     td { (number) " " (state(version, versions.get(*number))) }
+                    (run(makers[number - 1]))
                     @if is_dated {
                         td { (time(version.valid_from.as_deref())) } td { (time(version.valid_to.as_deref())) }
                     }
                     @for column in &columns {
-                        @let shown = version.row.get(*column).map(values::value).unwrap_or_default();
-                        @let changed = version.changes.iter().any(|change| change.column == **column);
-                        td { @if changed { mark { (shown) } } @else { (shown) } }
+                        @let now = version.row[*column].as_str();
+                        @let change = version.changes.iter().find(|change| change.column == **column);
+                        td { (values::changed(change.map_or(now, |change| change.from.as_deref()), now)) }
                     }
                     td.number { @if let Some(key) = version.key { (key) } }
-                    (run(maker(job, &versions[..*number]))) (run(version.run_id))
+                    (run(version.run_id))
                 } } }
             } }
             @if numbered.len() < versions.len() {
@@ -104,16 +109,6 @@ fn story(job: &Job, versions: &[Version], key: &[String], last: Option<usize>) -
                 }
             }
         }
-    }
-}
-
-/// The run that made the last of `versions`. A row names only its last writer, which for a closed one made the next.
-fn maker(job: &Job, versions: &[Version]) -> Option<i64> {
-    match versions {
-        // These write closed versions again.
-        _ if !job.target.overwrite.is_empty() || job.source.rows == Rows::Events => None,
-        [.., before, version] if before.valid_to.is_some() && before.valid_to == version.valid_from => before.run_id,
-        _ => None,
     }
 }
 

@@ -9,12 +9,13 @@ use crate::api::extract::Path;
 use crate::error::Result;
 use crate::model::run::Run;
 use crate::service::Service;
+use crate::service::access::Caller;
 use crate::service::jobs::JobView;
 use crate::service::page::Paging;
 use crate::service::standing::Pulse;
-use crate::spec::{HistoryFidelity, Schedule, Strategy};
+use crate::spec::{HistoryFidelity, MethodName, Schedule, Strategy};
 use crate::web::parts::text::fact;
-use crate::web::parts::{charts, graph, job, link, notice, run, text};
+use crate::web::parts::{assertions, charts, graph, job, link, notice, run, text};
 use crate::web::session::Visitor;
 
 const RUNS_CHARTED: u32 = 60;
@@ -30,8 +31,19 @@ pub async fn show(
     let pulse = service.pulse(&caller, &name).await?;
     let view = service.job(&caller, &name).await?;
     let runs = service.runs(&caller, Some(&name), None, &Paging::first(RUNS_CHARTED)).await?.items;
-    let all = service.pulses(&caller).await?;
-    let neighbours = graph::around(&all, |other| other.job.name == name);
+    let links = service.links(&caller).await?;
+    let neighbours = links.around(&[&name]);
+    let drawing = match neighbours.len() > 1 {
+        true => Some(graph::draw(&service, &caller, &links, &neighbours, MAX_NEIGHBOURS).await?),
+        false => None,
+    };
+    let retained = match view.definition.extract.method {
+        MethodName::Replication => {
+            service.connection(&caller, &view.definition.source.connection).await?.retained_bytes
+        }
+        _ => None,
+    };
+    let assertions = last_verdicts(&service, &caller, &view, &runs).await?;
     let failure = match pulse.failed_run {
         Some(id) => service.run(&caller, id).await?.error.map(|error| (id, error)),
         None => None,
@@ -52,7 +64,8 @@ pub async fn show(
                 p { (notice::prose(&fault.error.message)) }
             }
         }
-        dl.card.padded.facts { (facts(&pulse, &view)) }
+        dl.card.padded.facts { (facts(&pulse, &view, retained)) }
+        (assertions)
         @if runs.is_empty() {
             section.card { (notice::empty("No runs yet", "A dry run shows what the first load would write.")) }
         } @else {
@@ -62,17 +75,27 @@ pub async fn show(
                 (run::table(&runs[..runs.len().min(RUNS_LISTED)]))
             }
         }
-        @if !neighbours.is_empty() {
+        @if let Some(drawing) = drawing {
             section.card #neighbours {
                 header { h2 { "Dependencies" } a href=(link::with("/graph", [("q", name.clone())])) { "In the graph" } }
-                (graph::draw(&neighbours[..neighbours.len().min(MAX_NEIGHBOURS)]))
+                (drawing)
             }
         }
     };
     Ok(job::page(&caller, &pulse, "", content))
 }
 
-fn facts(pulse: &Pulse, view: &JobView) -> Markup {
+async fn last_verdicts(service: &Service, caller: &Caller, view: &JobView, runs: &[Run]) -> Result<Markup> {
+    let all = &view.definition.assertions;
+    let is_load = |run: &&Run| run.status.is_final() && run.mode.reads() && run.request().writes();
+    let Some(run) = runs.iter().find(is_load).filter(|run| run.revision == Some(view.revision) && !all.is_empty())
+    else {
+        return Ok(assertions::card(all, None));
+    };
+    Ok(assertions::card(all, Some((run, &service.run_sql(caller, run.id).await?.statements))))
+}
+
+fn facts(pulse: &Pulse, view: &JobView, retained: Option<i64>) -> Markup {
     let (target, extract) = (&view.definition.target, &view.definition.extract);
     html! {
         (fact("Strategy", html! {
@@ -94,7 +117,8 @@ fn facts(pulse: &Pulse, view: &JobView) -> Markup {
                 @if *continuous { "continuous" }
             }))
         }
-        @if let Some(lag) = view.lag_seconds { (fact("Lag", format!("{lag:.1} s"))) }
+        @if let Some(lag) = view.lag_seconds { (fact("Lag", text::lag(lag))) }
+        @if let Some(bytes) = retained { (fact("Log that the source retains", text::bytes(bytes))) }
         (fact("Loaded", html! {
             (text::relative_or(view.last_success_at, "never"))
             @if view.stale { ", stale: a job that it needs has changed rows since" }

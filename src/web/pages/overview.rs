@@ -1,5 +1,7 @@
 //! What is failing, late, running and next, and every job with its recent runs.
 
+use std::collections::{HashMap, HashSet};
+
 use axum::extract::State;
 use chrono::Utc;
 use itertools::Itertools;
@@ -12,7 +14,7 @@ use crate::service::Service;
 use crate::service::access::{Caller, Role};
 use crate::service::standing::{Pulse, Span, Standing};
 use crate::web::parts::frame::{self, Frame, current};
-use crate::web::parts::{job, link, notice, run, text};
+use crate::web::parts::{job, link, notice, pager, run, text};
 use crate::web::session::Visitor;
 
 const JOBS_A_PAGE: usize = 50;
@@ -28,16 +30,15 @@ pub struct Choice {
 }
 
 impl Choice {
-    fn link(&self, only: Option<Standing>, skip: usize) -> String {
-        let skip = Some(skip).filter(|skip| *skip > 0);
-        link::with("/", [("q", self.q.clone()), ("only", only.iter().join("")), ("skip", skip.iter().join(""))])
+    fn link(&self, only: Option<Standing>) -> String {
+        link::with("/", [("q", self.q.clone()), ("only", only.iter().join(""))])
     }
 }
 
 pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choice: Query<Choice>) -> Result<Markup> {
     let (Query(choice), now) = (choice, Utc::now());
     let frame = Frame { caller: &caller, title: "Overview", section: "/", refresh: Some(2) };
-    let all = service.pulses(&caller).await?;
+    let all = service.pulses(&caller, None).await?;
     if all.is_empty() {
         return Ok(frame.around(welcome(&caller)));
     }
@@ -51,6 +52,8 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
     let shown = &chosen[skip..chosen.len().min(skip + JOBS_A_PAGE)];
     let names = shown.iter().map(|pulse| &*pulse.job.name).collect_vec();
     let spans = service.recent_spans(&caller, &names, RUNS_A_STRIP).await?;
+    let (stale, lags) = (service.stale(&caller, shown).await?, service.lags(&caller, &names).await?);
+    let (list, selects) = (choice.link(choice.only), caller.is(Role::Operator));
     let panels = panels(&service, &caller, &all).await?;
 
     Ok(frame.around(html! {
@@ -60,9 +63,9 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
             header {
                 h2 { "Jobs " span.quiet { (text::number(chosen.len() as i64)) } }
                 nav.pills aria-label="Which jobs" {
-                    a href=(choice.link(None, 0)) aria-current=[current(choice.only.is_none())] { "all" }
+                    a href=(choice.link(None)) aria-current=[current(choice.only.is_none())] { "all" }
                     @for it in [Standing::Failing, Standing::Late, Standing::Running, Standing::Queued, Standing::Paused] {
-                        a href=(choice.link(Some(it), 0)) aria-current=[current(choice.only == Some(it))] { (it) }
+                        a href=(choice.link(Some(it))) aria-current=[current(choice.only == Some(it))] { (it) }
                     }
                 }
                 form role="search" data-instant {
@@ -72,18 +75,14 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
             }
             @if shown.is_empty() {
                 (notice::empty("No job matches", html! { a href="/" { "Show all jobs" } }))
-            } @else { (table(shown, &spans)) }
-            @if shown.len() < chosen.len() {
-                footer {
-                    span.quiet { (skip + 1) "–" (skip + shown.len()) " of " (text::number(chosen.len() as i64)) }
-                    @if skip > 0 {
-                        a.button href=(choice.link(choice.only, skip.saturating_sub(JOBS_A_PAGE))) { "Previous" }
-                    }
-                    @if skip + JOBS_A_PAGE < chosen.len() {
-                        a.button href=(choice.link(choice.only, skip + JOBS_A_PAGE)) { "Next" }
-                    }
+            } @else {
+                form action="/batches/new" {
+                    (Listing { spans: &spans, stale: &stale, lags: &lags, selects }.table(shown))
+                    @if selects { .selection { button { "Run the ticked jobs…" } } }
                 }
             }
+            @let (end, total) = (skip + shown.len(), html! { "of " (text::number(chosen.len() as i64)) });
+            (pager::by_place(&list, skip..end, JOBS_A_PAGE, end < chosen.len(), total))
         }
     }))
 }
@@ -152,28 +151,44 @@ fn line(address: &str, job: &str, remark: Markup) -> Markup {
     html! { li { a.plain href=(address) title=(job) { (job) } span.quiet { (remark) } } }
 }
 
-fn table(jobs: &[&Pulse], spans: &[Span]) -> Markup {
-    html! {
-        .scroll { table {
-            thead { tr {
-                th { "Job" } th { "State" } th.optional { "Kind" } th.optional { "Recent runs" }
-                th { "Loaded" } th.optional { "Next" }
+/// What is known of the listed jobs besides their pulse.
+struct Listing<'a> {
+    spans: &'a [Span],
+    stale: &'a HashSet<String>,
+    lags: &'a HashMap<String, f64>,
+    selects: bool,
+}
+
+impl Listing<'_> {
+    fn table(&self, jobs: &[&Pulse]) -> Markup {
+        html! {
+            .scroll { table {
+                thead { tr {
+                    @if self.selects { th.tick { span.unseen { "Run" } } }
+                    th { "Job" } th { "State" } th.optional { "Kind" } th.optional { "Recent runs" }
+                    th { "Loaded" } th.optional { "Next" }
+                } }
+                tbody { @for pulse in jobs { (self.row(pulse)) } }
             } }
-            tbody {
-                @for pulse in jobs {
-                    @let (name, definition) = (&pulse.job.name, &pulse.job.definition);
-                    tr {
-                        td.name { a href=(link::job(name)) { (name) } small.optional { (job::route(definition)) } }
-                        td { (run::badge(pulse.standing(Utc::now()))) }
-                        td.optional {
-                            span.tag { (definition.target.strategy) } " " span.tag { (definition.extract.method) }
-                        }
-                        td.optional { (run::strip(spans.iter().filter(|span| span.job == *name))) }
-                        td { (text::relative_or(pulse.job.last_success_at, "never")) }
-                        td.optional { (job::next_run(pulse)) }
-                    }
+        }
+    }
+
+    /// With an id, a tick cannot pass to another job when the list changes under it.
+    fn row(&self, pulse: &Pulse) -> Markup {
+        let (name, definition) = (&pulse.job.name, &pulse.job.definition);
+        html! {
+            tr id={ "job-" (name) } {
+                @if self.selects { td.tick { input type="checkbox" name="select" value=(name) aria-label={ "Run " (name) }; } }
+                td.name { a href=(link::job(name)) { (name) } small.optional { (job::route(definition)) } }
+                td.states { (job::badges(pulse)) @if self.stale.contains(name) { " " (run::badge("stale")) } }
+                td.optional { span.tag { (definition.target.strategy) } " " span.tag { (definition.extract.method) } }
+                td.optional { (run::strip(self.spans.iter().filter(|span| span.job == *name))) }
+                td {
+                    (text::relative_or(pulse.job.last_success_at, "never"))
+                    @if let Some(lag) = self.lags.get(name) { small { "lag: " (text::lag(*lag)) } }
                 }
+                td.optional { (job::next_run(pulse)) }
             }
-        } }
+        }
     }
 }

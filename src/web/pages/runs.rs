@@ -9,8 +9,8 @@ use crate::api::extract::Query;
 use crate::error::Result;
 use crate::model::run::Status;
 use crate::service::Service;
-use crate::service::page::Paging;
 use crate::web::parts::frame::{Frame, current};
+use crate::web::parts::pager::Trail;
 use crate::web::parts::{link, notice, run};
 use crate::web::session::Visitor;
 
@@ -21,26 +21,23 @@ const STATUSES: [Status; 5] = [Status::Queued, Status::Running, Status::Succeede
 pub struct Choice {
     job: Option<String>,
     status: Option<Status>,
-    cursor: Option<String>,
+    #[serde(flatten)]
+    trail: Trail,
 }
 
 pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choice: Query<Choice>) -> Result<Markup> {
-    let Query(Choice { job, status, cursor }) = choice;
-    let is_newest = cursor.is_none();
-    let runs = service.runs(&caller, job.as_deref(), status, &Paging { limit: Some(RUNS_A_PAGE), cursor }).await?;
-    let address = |status: Option<Status>, cursor: &str| {
-        link::with(
-            "/runs",
-            [("job", job.iter().join("")), ("status", status.iter().join("")), ("cursor", cursor.into())],
-        )
+    let Query(Choice { job, status, trail }) = choice;
+    let runs = service.runs(&caller, job.as_deref(), status, &trail.paging(RUNS_A_PAGE)).await?;
+    let address = |status: Option<Status>| {
+        link::with("/runs", [("job", job.iter().join("")), ("status", status.iter().join(""))])
     };
     Ok(Frame { caller: &caller, title: "Runs", section: "/runs", refresh: Some(3) }.around(html! {
         header.title {
             h1 { "Runs" @if let Some(job) = &job { " of " (job) } }
             nav.pills aria-label="Which runs" {
-                a href=(address(None, "")) aria-current=[current(status.is_none())] { "all" }
+                a href=(address(None)) aria-current=[current(status.is_none())] { "all" }
                 @for it in STATUSES {
-                    a href=(address(Some(it), "")) aria-current=[current(status == Some(it))] { (it) }
+                    a href=(address(Some(it))) aria-current=[current(status == Some(it))] { (it) }
                 }
             }
         }
@@ -48,13 +45,7 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
             @if runs.items.is_empty() {
                 (notice::empty("No runs", "A schedule starts them, as does the Run button on a job's page."))
             } @else { (run::table(&runs.items)) }
-            @if runs.next_cursor.is_some() || !is_newest {
-                footer {
-                    span {}
-                    @if !is_newest { a.button href=(address(status, "")) { "Newest" } }
-                    @if let Some(cursor) = &runs.next_cursor { a.button href=(address(status, cursor)) { "Older" } }
-                }
-            }
+            (trail.footer(&address(status), runs.next_cursor.as_deref()))
         }
     }))
 }

@@ -5,8 +5,13 @@ use maud::{DOCTYPE, Markup, html};
 use crate::service::access::{Caller, Role};
 use crate::web::assets;
 
-const SECTIONS: [(&str, &str); 4] =
-    [("Overview", "/"), ("Dependencies", "/graph"), ("Timeline", "/timeline"), ("Runs", "/runs")];
+const SECTIONS: [(&str, &str); 5] = [
+    ("Overview", "/"),
+    ("Dependencies", "/graph"),
+    ("Timeline", "/timeline"),
+    ("Runs", "/runs"),
+    ("Batches", "/batches"),
+];
 
 pub struct Frame<'a> {
     pub caller: &'a Caller,

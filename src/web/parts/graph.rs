@@ -1,14 +1,17 @@
 //! Jobs drawn from left to right, each after those that it needs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chrono::Utc;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::link;
+use super::{charts, link};
+use crate::error::Result;
+use crate::service::Service;
+use crate::service::access::Caller;
+use crate::service::links::{Links, Reason};
 use crate::service::standing::Pulse;
-use crate::spec::Roster;
 
 const WIDTH: usize = 220;
 const HEIGHT: usize = 50;
@@ -16,25 +19,28 @@ const COLUMN: usize = WIDTH + 72;
 const ROW: usize = HEIGHT + 14;
 const MAX_LABEL: usize = 24;
 
-/// From the job that is needed to the one that needs it, as places in `jobs`.
-pub fn edges(jobs: &[&Pulse]) -> Vec<(usize, usize)> {
+/// The first `most` of `names`, with a legend.
+pub async fn draw(service: &Service, caller: &Caller, links: &Links, names: &[&str], most: usize) -> Result<Markup> {
+    let shown = &names[..names.len().min(most)];
+    let pulses = service.pulses(caller, Some(shown)).await?;
+    let jobs = pulses.iter().sorted_by_cached_key(|pulse| shown.iter().position(|name| *name == pulse.job.name));
+    let jobs = jobs.collect_vec();
+    let stale = service.stale(caller, &jobs).await?;
+    Ok(html! {
+        (figure(&jobs, links, &stale))
+        footer {
+            (charts::legend(&[("solid", "runs after"), ("dashed", "looks up"), ("dotted", "joins or reads")]))
+            @if names.len() > most { span.quiet { (most) " of " (names.len()) " jobs. Search to see the others." } }
+        }
+    })
+}
+
+fn figure(jobs: &[&Pulse], links: &Links, stale: &HashSet<String>) -> Markup {
     let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, pulse)| (&*pulse.job.name, place)).collect();
-    let roster = Roster::new(jobs.iter().map(|pulse| (&*pulse.job.name, &pulse.job.definition)));
-    let needed = |(to, pulse): (usize, &&Pulse)| {
-        roster.needs(&pulse.job.definition).into_iter().map(|(name, _)| (places[name], to)).collect_vec()
-    };
-    jobs.iter().enumerate().flat_map(needed).filter(|(from, to)| from != to).collect()
-}
-
-/// The jobs that `wanted` picks, if they need or are needed by another, with those others.
-pub fn around(jobs: &[Pulse], wanted: impl Fn(&Pulse) -> bool) -> Vec<&Pulse> {
-    let jobs = jobs.iter().collect_vec();
-    let touching = edges(&jobs).into_iter().filter(|(from, to)| wanted(jobs[*from]) || wanted(jobs[*to]));
-    touching.flat_map(|(from, to)| [from, to]).unique().map(|place| jobs[place]).collect()
-}
-
-pub fn draw(jobs: &[&Pulse]) -> Markup {
-    let edges = edges(jobs);
+    let needs =
+        jobs.iter().enumerate().flat_map(|(to, pulse)| links.needs(&pulse.job.name).iter().map(move |it| (to, it)));
+    let (edges, reasons): (Vec<_>, Vec<_>) =
+        needs.filter_map(|(to, (needed, reason))| Some(((*places.get(&**needed)?, to), *reason))).unzip();
     let corners = layout(jobs.len(), &edges).into_iter().map(|(column, row)| (column * COLUMN + 2, row * ROW + 2));
     let corners = corners.collect_vec();
     let (right, bottom) = corners.iter().fold((0, 0), |(right, bottom), (x, y)| (right.max(*x), bottom.max(*y)));
@@ -46,26 +52,35 @@ pub fn draw(jobs: &[&Pulse]) -> Markup {
     html! {
         .scroll.padded {
             svg.graph width=(right + WIDTH + 2) height=(bottom + HEIGHT + 2) aria-label="Dependencies" {
-                @for &(from, to) in &edges {
-                    @let waits = jobs[to].job.definition.after.contains(&jobs[from].job.name);
-                    path.lookup[!waits] d=(curve(from, to)) {}
+                @for (&(from, to), reason) in edges.iter().zip(reasons) {
+                    @let (class, verb) = match reason {
+                        Reason::After => ("solid", "runs after"),
+                        Reason::Lookup => ("dashed", "looks up"),
+                        Reason::Join => ("dotted", "joins"),
+                        Reason::Read => ("dotted", "reads"),
+                    };
+                    path class=(class) d=(curve(from, to)) {
+                        title { (jobs[to].job.name) " " (verb) " " (jobs[from].job.name) }
+                    }
                 }
-                @for (pulse, (x, y)) in jobs.iter().zip(&corners) { (node(pulse, *x, *y)) }
+                @for (pulse, corner) in jobs.iter().zip(&corners) { (node(pulse, *corner, stale.contains(&pulse.job.name))) }
             }
         }
     }
 }
 
-fn node(pulse: &Pulse, x: usize, y: usize) -> Markup {
+fn node(pulse: &Pulse, (x, y): (usize, usize), is_stale: bool) -> Markup {
     let (name, standing) = (&pulse.job.name, pulse.standing(Utc::now()));
     let label: String = name.chars().take(MAX_LABEL).collect();
     html! {
-        a class=(standing) href=(link::job(name)) {
+        a class={ (standing) @if is_stale { " stale" } } href=(link::job(name)) {
             title { (name) }
             rect x=(x) y=(y) width=(WIDTH) height=(HEIGHT) rx="8" {}
             circle cx=(x + 17) cy=(y + 18) r="4" {}
             text x=(x + 30) y=(y + 22) { (label) @if label != *name { "…" } }
-            text.quiet x=(x + 30) y=(y + 39) { (standing) " · " (pulse.job.definition.target.strategy) }
+            text.quiet x=(x + 30) y=(y + 39) {
+                (standing) @if is_stale { ", stale" } " · " (pulse.job.definition.target.strategy)
+            }
         }
     }
 }

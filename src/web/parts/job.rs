@@ -4,13 +4,21 @@ use chrono::Utc;
 use maud::{Markup, html};
 
 use super::frame::{Frame, current};
-use super::{link, once, run, text};
+use super::{form, link, run, text};
 use crate::service::access::{Caller, Role};
-use crate::service::standing::Pulse;
+use crate::service::standing::{Pulse, Standing};
 use crate::spec::{Job, MethodName};
 
-const TABS: [(&str, &str); 4] =
-    [("Activity", ""), ("Definition", "/definition"), ("SQL", "/sql"), ("History", "/history")];
+/// With the role that each takes.
+const TABS: [(&str, &str, Role); 6] = [
+    ("Activity", "", Role::Viewer),
+    ("Definition", "/definition", Role::Viewer),
+    ("SQL", "/sql", Role::Viewer),
+    ("History", "/history", Role::Viewer),
+    ("Edit", "/edit", Role::Admin),
+    ("Erase", "/erase", Role::Admin),
+];
+const MOST_NAMED: usize = 50;
 
 /// `tab` is the end of the page's address. Only the first one changes by itself.
 pub fn page(caller: &Caller, pulse: &Pulse, tab: &str, content: Markup) -> Markup {
@@ -18,16 +26,41 @@ pub fn page(caller: &Caller, pulse: &Pulse, tab: &str, content: Markup) -> Marku
     Frame { caller, title: name, section: "/", refresh: tab.is_empty().then_some(3) }.around(html! {
         header.title {
             div {
-                h1 { (name) " " (run::badge(pulse.standing(Utc::now()))) }
+                h1 { (name) " " (badges(pulse)) }
                 p.quiet { (route(&pulse.job.definition)) }
             }
             @if caller.is(Role::Operator) { (buttons(pulse, &home)) }
         }
         nav.tabs aria-label="This job" {
-            @for (label, path) in TABS { a href={ (home) (path) } aria-current=[current(path == tab)] { (label) } }
+            @for (label, path, _) in TABS.into_iter().filter(|(.., role)| caller.is(*role)) {
+                a href={ (home) (path) } aria-current=[current(path == tab)] { (label) }
+            }
         }
         (content)
     })
+}
+
+/// Neither a pause nor a failure hides the other.
+pub fn badges(pulse: &Pulse) -> Markup {
+    let standing = pulse.standing(Utc::now());
+    html! {
+        (run::badge(standing))
+        @if pulse.job.paused && standing != Standing::Paused { " " (run::badge(Standing::Paused)) }
+    }
+}
+
+pub fn names(jobs: &[impl AsRef<str>]) -> Markup {
+    html! {
+        @for (at, job) in jobs.iter().map(AsRef::as_ref).take(MOST_NAMED).enumerate() {
+            @if at > 0 { ", " } a href=(link::job(job)) { (job) }
+        }
+        @if jobs.len() > MOST_NAMED { " and " (jobs.len() - MOST_NAMED) " more" }
+    }
+}
+
+/// The jobs that need one, and what is to be said of them.
+pub fn downstream(jobs: &[&str], remark: &str) -> Markup {
+    html! { @if !jobs.is_empty() { p #downstream { (remark) ": " (names(jobs)) "." } } }
 }
 
 pub fn route(job: &Job) -> String {
@@ -39,41 +72,30 @@ pub fn route(job: &Job) -> String {
 pub fn next_run(pulse: &Pulse) -> Markup {
     let after = &pulse.job.definition.after;
     match pulse.job.next_tick() {
-        Some(tick) => text::relative(tick),
+        Some(tick) if !pulse.job.definition.is_continuous() => text::relative(tick),
         None if pulse.job.paused => html! { span.quiet { "paused" } },
-        None if after.len() > 1 => html! { span.quiet title=(after.join(", ")) { "after " (after.len()) " jobs" } },
-        None => html! { span.quiet { @match after.first() { Some(job) => { "after " (job) }, None => "on request" } } },
+        _ if pulse.job.definition.is_continuous() => html! { span.quiet { "on each change" } },
+        _ if after.len() > 1 => html! { span.quiet title=(after.join(", ")) { "after " (after.len()) " jobs" } },
+        _ => html! { span.quiet { @match after.first() { Some(job) => { "after " (job) }, None => "on request" } } },
     }
 }
 
 fn buttons(pulse: &Pulse, home: &str) -> Markup {
     let extract = &pulse.job.definition.extract;
     html! {
-            .buttons {
-                form.buttons method="post" action={ (home) "/runs" } {
-                    (once::field())
-    button.primary { "Run" }
-                    button name="dry_run" value="true" title="Count what would change, and change nothing" { "Dry run" }
-                    button name="mode" value="verify" title="Compare the target with its source" { "Verify" }
-                    @if extract.method != MethodName::Full {
-                        button name="mode" value="full" title="Read and compare everything" { "Full load" }
-                    }
+        .buttons {
+            form.buttons method="post" action={ (home) "/runs" } {
+                (form::once())
+                button.primary { "Run" }
+                button name="dry_run" value="true" title="Count what would change, and change nothing" { "Dry run" }
+                button name="mode" value="verify" title="Compare the target with its source" { "Verify" }
+                @if extract.method != MethodName::Full {
+                    button name="mode" value="full" title="Read and compare everything" { "Full load" }
                 }
-                @if extract.method == MethodName::Window {
-                    button type="button" popovertarget="backfill" { "Backfill…" }
-                    form #backfill .card.padded popover method="post" action={ (home) "/runs" } {
-                        .stack {
-                            h2 { "Load a range again" }
-                            p.quiet { "Times are in " (extract.zone()) ". The checkpoint stays where it is." }
-                            label.field { "From" input name="from" required placeholder="2024-03-01"; }
-                            label.field { "Up to, but without" input name="to" required placeholder="2024-03-08 12:00"; }
-                            (once::field())
-    button.primary { "Backfill" }
-                        }
-                    }
-                }
-                @let (label, path) = if pulse.job.paused { ("Resume", "/resume") } else { ("Pause", "/pause") };
-                form method="post" action={ (home) (path) } { button { (label) } }
             }
+            @if extract.method == MethodName::Window { a.button href={ (home) "/backfill" } { "Backfill…" } }
+            @let (label, path) = if pulse.job.paused { ("Resume", "/resume") } else { ("Pause", "/pause") };
+            form method="post" action={ (home) (path) } { button { (label) } }
         }
+    }
 }

@@ -69,3 +69,21 @@ pub fn table(runs: &[Run]) -> Markup {
         }
     }
 }
+
+pub fn erased(Run { erased: places, dry_run, .. }: &Run) -> Markup {
+    html! {
+        @if !places.is_empty() {
+            section.card #erased {
+                header { h2 { "Where the values " @if *dry_run { "are" } @else { "were" } } }
+                .scroll tabindex="0" { table {
+                    thead { tr { th { "Job" } th { "Store" } th { "Columns" } th.number { "Rows" } } }
+                    tbody { @for place in places { tr {
+                        td.name { (place.job) } td { code { (place.store) } }
+                        td { @if place.columns.is_empty() { span.quiet { "whole rows" } } @else { (place.columns.join(", ")) } }
+                        td.number { (text::number(place.rows)) }
+                    } } }
+                } }
+            }
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Numbers and times, for a person to take in at a glance.
 
 use chrono::{DateTime, Utc};
-use indicatif::HumanCount;
+use indicatif::{DecimalBytes, HumanCount};
 use maud::{Markup, html};
 
 pub fn number(count: i64) -> String {
@@ -21,6 +21,14 @@ pub fn duration(seconds: f64) -> String {
         ..3599.5 => format!("{} min {} s", whole / 60, whole % 60),
         _ => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
     }
+}
+
+pub fn lag(seconds: f64) -> String {
+    if seconds > 0.0 { duration(seconds) } else { "none".to_owned() }
+}
+
+pub fn bytes(count: i64) -> String {
+    DecimalBytes(count.unsigned_abs()).to_string()
 }
 
 pub fn exact(instant: DateTime<Utc>) -> String {

@@ -1,5 +1,6 @@
 //! Acts out one scenario: changes the source and the job, has [`load`] judge each load, and tries [`probes`].
 
+mod changes;
 mod desk;
 mod dumps;
 mod erasing;
@@ -145,6 +146,7 @@ impl<'a> Play<'a> {
             self.desk.dump_and_restore();
         }
         if let Some(expected) = self.load(round)? {
+            self.tells_what_changed()?;
             self.probe(round.probes, &expected)?;
             self.leave_no_trace(&self.erasures)?;
         }

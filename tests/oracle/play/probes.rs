@@ -12,7 +12,7 @@ use crate::support::{Bookkeeping, Run};
 
 /// A load that changed rows.
 pub struct Revertible {
-    id: i64,
+    pub(super) id: i64,
     pub(super) before: Table,
     /// The key or the target's columns have changed since, so its revert must be refused.
     is_outdated: bool,
@@ -21,6 +21,13 @@ pub struct Revertible {
     reshapes: bool,
     rekeys: bool,
     records_every_state: bool,
+}
+
+impl Revertible {
+    /// Whether the table has had the same columns and key since before it.
+    pub(super) fn is_plain(&self) -> bool {
+        !(self.is_outdated || self.reshapes || self.rekeys)
+    }
 }
 
 impl Play<'_> {

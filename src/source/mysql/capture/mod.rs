@@ -27,11 +27,11 @@ use self::readers::{Reader, Registration, after};
 use self::triggers::{BEFORE_UPDATE, PARTIAL};
 use self::upkeep::{Survey, Upkeep};
 use super::describe::is_about;
-use super::fault::{MISSING, is_among, refused};
+use super::fault::{DENIED, MISSING, is_among, refused};
 use super::link::Link;
 use super::server::{self, Role};
 use super::session::MySql;
-use super::syntax::MySqlSyntax;
+use super::syntax::{MySqlSyntax, literal};
 use crate::error::{Error, Result};
 use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position};
@@ -161,6 +161,14 @@ impl Capture for MySql {
         objects.unlock(&mut writer).await?;
         self.spare_writer = Some(writer);
         Ok(())
+    }
+
+    /// Grants may come through roles, which the server alone can tell: it checks them as it prepares a statement.
+    async fn may_install(&mut self, table: &Shape) -> Result<bool> {
+        let Some(name) = &table.name else { return Ok(false) };
+        let trial = literal(&format!("CREATE TABLE {} (id int)", Objects::of(name).sql("trial")));
+        let sql = format!("PREPARE dw_trial FROM {trial}; DEALLOCATE PREPARE dw_trial");
+        Ok(!self.writer().await?.try_run(&sql).await.is_err_and(|cause| is_among(&cause, &DENIED)))
     }
 
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>> {

@@ -28,7 +28,7 @@ use self::offers::Offer;
 use self::readers::Registration;
 use self::upkeep::{OUT_OF_DATE, Survey};
 use super::session::Postgres;
-use super::snapshot::Visibility;
+use super::snapshot::{Visibility, is_true};
 use crate::error::{Error, Result, state_of};
 use crate::model::answers::Backlog;
 use crate::model::position::{CaptureMark, Position, SourceMark};
@@ -157,6 +157,17 @@ impl Capture for Postgres {
         let offer = Offer { history: installed.history.clone().unwrap_or_default(), position: read.clone() };
         let keep = keep.map(|keep| (since, keep.duration));
         registration.advance(&mut self.link, &read, &offer.stands(&registration), keep).await
+    }
+
+    async fn may_install(&mut self, table: &Shape) -> Result<bool> {
+        let sql = format!(
+            "SELECT pg_has_role(relowner, 'USAGE')
+                    AND coalesce(has_schema_privilege(to_regnamespace('{SCHEMA}')::oid, 'CREATE'),
+                                 has_database_privilege(current_database(), 'CREATE'))
+               FROM pg_class WHERE oid = {}::oid",
+            literal(&table.storage.id)
+        );
+        Ok(is_true(&only(self.link.run(&sql).await?)?, 0))
     }
 
     async fn backlog(&mut self, read: &CaptureMark) -> Result<Option<Backlog>> {

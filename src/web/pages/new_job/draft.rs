@@ -4,39 +4,35 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::service::jobs::job_name;
-use crate::spec::{Job, MethodName, OnDelete, Period, Step, Strategy};
+use crate::spec::{Extract, Job, MethodName, OnDelete, Period, Step, Strategy};
 use crate::sql::TableName;
+use crate::web::parts::form::Answers;
 
 const NIGHTLY: &str = "0 3 * * *";
 
-/// A form's fields. A name repeats for each ticked box.
-pub struct Answers(pub Vec<(String, String)>);
+/// The method of a job whose every file is a whole dump.
+pub const SNAPSHOTS: &str = "snapshots";
 
 impl Answers {
-    pub fn all(&self, field: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(name, _)| name == field).map(|(_, value)| value.as_str())
-    }
-
-    pub fn one(&self, field: &str) -> &str {
-        self.all(field).next().unwrap_or_default()
-    }
-
-    pub fn table(&self, field: &str) -> Result<TableName> {
+    pub(super) fn table(&self, field: &str) -> Result<TableName> {
         TableName::try_from(if field == "target" { self.one(field).trim() } else { self.one(field) }.to_owned())
             .map_err(|cause| Error::invalid_job(field, cause))
     }
 
     /// Adds the answers that describe `job`.
-    pub fn propose(&mut self, job: &Job, columns: &[String]) {
+    pub(super) fn propose(&mut self, job: &Job, columns: &[String]) {
         let target = &job.target;
-        let mut add = |field: &str, value: String| self.0.push((field.to_owned(), value));
+        let mut add = |field: &str, value: String| self.add(field, value);
+        add("files", job.source.files.clone().unwrap_or_default());
         add("name", job_name(&target.table));
         add("target", target.table.to_string());
         add("strategy", target.strategy.to_string());
-        add("method", job.extract.method.to_string());
+        add("method", job.extract.each.map_or_else(|| job.extract.method.to_string(), |_| SNAPSHOTS.to_owned()));
         add("watermark", job.extract.column.clone().unwrap_or_default());
-        add("deletes", "follow".to_owned());
+        let is_blind = job.extract.method == MethodName::Files && job.extract.each.is_none();
+        add("deletes", if is_blind { "ignore" } else { "follow" }.to_owned());
         for column in columns {
+            add("column", column.clone());
             if target.key.iter().any(|key| key == loaded_as(job, column)) {
                 add("key", column.clone());
             } else {
@@ -46,7 +42,7 @@ impl Answers {
     }
 
     /// `suggested` knows what the form does not ask, such as the bookkeeping of a table that exists.
-    pub fn job(&self, suggested: &Job, columns: &[String]) -> Result<Value> {
+    pub(super) fn job(&self, suggested: &Job, columns: &[String]) -> Result<Value> {
         let (strategy, method) = (self.one("strategy"), self.one("method"));
         let is_suggested = strategy == suggested.target.strategy.to_string();
         let mut job = json!(suggested);
@@ -58,7 +54,16 @@ impl Answers {
         job["target"]["key"] = names(if strategy == Strategy::Replace.to_string() { &[] } else { &key });
 
         let watermark = Some(self.one("watermark")).filter(|_| method == MethodName::Watermark.to_string());
-        job["extract"] = json!({"method": method, "column": watermark.filter(|column| !column.is_empty())});
+        let Extract { column, timezone, dated_by, .. } = &suggested.extract;
+        job["extract"] = match method {
+            SNAPSHOTS => json!({"method": "files", "each": "snapshot", "dated_by": dated_by}),
+            "files" => json!({"method": method, "dated_by": dated_by}),
+            _ => json!({
+                "method": method,
+                "column": watermark.filter(|column| !column.is_empty()),
+                "timezone": timezone.filter(|_| watermark == column.as_deref()),
+            }),
+        };
         if strategy.starts_with("scd") {
             // A row that is only stamped again has not changed.
             let is_compared = |column: &str| !key.contains(&column) && watermark != Some(column);
@@ -85,6 +90,7 @@ impl Answers {
         }
         job["schedule"] = match self.one("schedule").trim() {
             "" => Value::Null,
+            word if word.eq_ignore_ascii_case("continuous") => json!({"continuous": true}),
             every if Period::try_from(every.to_owned()).is_ok() => json!({"every": every}),
             cron => json!({"cron": cron}),
         };

@@ -2,13 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::draft::Answers;
+use super::draft::SNAPSHOTS;
 use crate::model::answers::SourceTable;
 use crate::service::connections::ConnectionView;
+use crate::web::parts::form::{Answers, Choice};
 use crate::web::parts::{link, notice, text};
-
-/// Value, label and explanation.
-type Choice = (&'static str, &'static str, &'static str);
 
 const STRATEGIES: [Choice; 5] = [
     ("scd2", "Every version", "scd2: a change closes the row and adds the next."),
@@ -17,10 +15,16 @@ const STRATEGIES: [Choice; 5] = [
     ("append", "New rows only", "append: for facts, which never change."),
     ("replace", "A fresh copy", "replace: each run swaps all rows. Needs no key."),
 ];
-const METHODS: [Choice; 3] = [
+const FILE_METHODS: [Choice; 3] = [
+    (SNAPSHOTS, "Each file is a whole dump", "Each new file is compared with the table. A missing key is deleted."),
+    ("files", "Each file holds changes", "Each new file is loaded once, and speaks only for its own keys."),
+    ("full", "All files make one table", "Every run reads all of them."),
+];
+const METHODS: [Choice; 4] = [
     ("full", "Compare everything", "Works on any table, and sees deletes."),
     ("watermark", "Follow a column", "Reads rows past the last time or id. A nightly full run finds deletes."),
     ("trigger", "Capture with triggers", "Sees every change. Creates triggers in the source."),
+    ("replication", "Read the database's log", "Sees every change, dated by its commit. The server must allow it."),
 ];
 const DELETES: [Choice; 3] = [
     ("follow", "End it", "Close its version, or with no versions delete the row."),
@@ -28,8 +32,8 @@ const DELETES: [Choice; 3] = [
     ("ignore", "Ignore it", "The row stays current."),
 ];
 
-/// `name` and `fault` are those of a new one that was refused.
-pub fn connections(connections: &[ConnectionView], name: &str, fault: Markup) -> Markup {
+/// `name`, `url` and `fault` are those of a new one that was refused.
+pub fn connections(connections: &[ConnectionView], (name, url): (&str, &str), fault: Markup) -> Markup {
     html! {
         .pair {
             section.card {
@@ -48,7 +52,9 @@ pub fn connections(connections: &[ConnectionView], name: &str, fault: Markup) ->
                     label.field { "Name" input name="name" value=(name) required placeholder="shop"; }
                     label.field {
                         "URL, or a variable of the daemon that holds it"
-                        input name="url" required autocomplete="off" placeholder="postgres://reader:password@host/shop";
+                        input name="url" value=(url) required autocomplete="off"
+                            placeholder="postgres://reader:password@host/shop";
+                        small { "Or mysql://…, file:///folder or s3://bucket/prefix" }
                     }
                     .buttons { button { "Add the connection" } }
                 }
@@ -86,7 +92,9 @@ pub fn tables(connection: &str, tables: &[SourceTable], search: &str) -> Markup 
     }
 }
 
-pub fn job(answers: &Answers, columns: &[String]) -> Markup {
+pub fn job(answers: &Answers) -> Markup {
+    let columns: Vec<_> = answers.all("column").collect();
+    let methods = if answers.one("files").is_empty() { &METHODS[..] } else { &FILE_METHODS };
     let input = |field: &str| html! { input name=(field) value=(answers.one(field)) required; };
     let tick = |field: &str, column: &str, meaning: &str| {
         let ticked = answers.all(field).any(|it| it == column);
@@ -95,31 +103,33 @@ pub fn job(answers: &Answers, columns: &[String]) -> Markup {
         }
     };
     html! {
-        @for field in ["connection", "table"] { input type="hidden" name=(field) value=(answers.one(field)); }
+        @for field in ["connection", "table", "files", "column"] {
+            @for value in answers.all(field) { input type="hidden" name=(field) value=(value); }
+        }
         .card.padded.inline {
             label.field { "Job name" (input("name")) }
             label.field { "Target table" (input("target")) }
             label.field {
                 "Schedule"
-                input name="schedule" value=(answers.one("schedule")) placeholder="15m, or 0 2 * * *; empty for none";
+                input name="schedule" value=(answers.one("schedule")) placeholder="15m, 0 2 * * *, continuous, or none";
             }
         }
         .pair {
             .card.padded.stack {
-                (choices("What does the warehouse keep?", "strategy", &STRATEGIES, answers))
-                (choices("When a source row is deleted", "deletes", &DELETES, answers))
+                (answers.choices("What does the warehouse keep?", "strategy", &STRATEGIES))
+                (answers.choices("When a source row is deleted", "deletes", &DELETES))
             }
             .stack {
                 .card.scroll { table {
                     thead { tr { th { "Column" } th { "Key" } th { "Compared" } } }
-                    tbody { @for column in columns { tr {
+                    tbody { @for column in &columns { tr {
                         td.name { code { (column) } }
                         td { (tick("key", column, "is in the key")) }
                         td { (tick("track", column, "is compared")) }
                     } } }
                 } }
                 .card.padded.stack {
-                    (choices("How are changes found?", "method", &METHODS, answers))
+                    (answers.choices("How are changes found?", "method", methods))
                     label.field.watermark { "Column to follow"
                         select name="watermark" {
                             option value="" { "Choose one" }
@@ -128,20 +138,6 @@ pub fn job(answers: &Answers, columns: &[String]) -> Markup {
                             }
                         }
                     }
-                }
-            }
-        }
-    }
-}
-
-fn choices(question: &str, field: &str, choices: &[Choice], answers: &Answers) -> Markup {
-    html! {
-        fieldset class=(field) {
-            legend { (question) }
-            @for (value, label, explanation) in choices {
-                label.choice {
-                    input type="radio" name=(field) value=(value) checked[answers.one(field) == *value];
-                    span { (label) small { (explanation) } }
                 }
             }
         }

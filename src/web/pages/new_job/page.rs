@@ -5,23 +5,21 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::draft::Answers;
 use super::forms;
 use crate::api::extract::{Form, Query};
 use crate::error::{Code, Error, Result};
 use crate::service::Service;
 use crate::service::access::{Caller, Role};
 use crate::service::yaml::to_yaml;
-use crate::spec::{self, Job};
+use crate::spec::{self, Connection, Job};
+use crate::web::parts::form::Answers;
 use crate::web::parts::frame::Frame;
 use crate::web::parts::{code, link, notice, run, values};
 use crate::web::session::Visitor;
 
-type Fields = Vec<(String, String)>;
-
-pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, fields: Query<Fields>) -> Result<Markup> {
+pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, query: Query<Answers>) -> Result<Markup> {
     caller.require(Role::Admin)?;
-    let mut answers = Answers(fields.0);
+    let Query(mut answers) = query;
     let question = next_question(&service, &caller, &mut answers).await;
     Ok(page(&caller, &answers, question.unwrap_or_else(|error| notice::error(&error))))
 }
@@ -29,7 +27,7 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, fiel
 async fn next_question(service: &Service, caller: &Caller, answers: &mut Answers) -> Result<Markup> {
     let connection = answers.one("connection").to_owned();
     if connection.is_empty() {
-        return Ok(forms::connections(&service.connections(caller).await?, "", html! {}));
+        return Ok(forms::connections(&service.connections(caller).await?, ("", ""), html! {}));
     }
     if answers.one("table").is_empty() {
         return Ok(forms::tables(&connection, &service.tables(caller, &connection).await?, answers.one("q")));
@@ -37,21 +35,27 @@ async fn next_question(service: &Service, caller: &Caller, answers: &mut Answers
     let table = answers.table("table")?;
     let columns = service.columns(caller, &connection, &table).await?;
     answers.propose(&service.suggest(caller, &connection, &table, None).await?, &columns);
-    Ok(job_form(answers, &columns, html! {}))
+    Ok(job_form(answers, html! {}))
 }
 
-pub async fn submit(State(service): State<Service>, Visitor(caller): Visitor, form: Form<Fields>) -> Result<Response> {
+pub async fn submit(State(service): State<Service>, Visitor(caller): Visitor, form: Form<Answers>) -> Result<Response> {
     caller.require(Role::Admin)?;
-    let answers = Answers(form.0);
-    let (connection, table, name) = (answers.one("connection"), answers.table("table")?, answers.one("name").trim());
-    let columns = service.columns(&caller, connection, &table).await?;
+    let Form(answers) = form;
+    let (connection, name) = (answers.one("connection"), answers.one("name").trim());
     let outcome = async {
+        let table = answers.table("table")?;
+        let columns = service.columns(&caller, connection, &table).await?;
         spec::check_name(name, Code::InvalidJob)?;
-        refuse_taken(service.pulse(&caller, name).await, "job", name)?;
         let suggested = service.suggest(&caller, connection, &table, Some(&answers.table("target")?)).await?;
         let job = answers.job(&suggested, &columns)?;
+        // The second of a double click finds the job that the first has saved.
+        let (saved, wanted) = (service.pulse(&caller, name).await, spec::parse::<Job>(&job, Code::InvalidJob)?);
+        if answers.one("do") == "save" && saved.as_ref().is_ok_and(|saved| saved.job.definition == wanted) {
+            return Ok(None);
+        }
+        refuse_taken(saved, "job", name)?;
         if answers.one("do") == "save" {
-            service.preview(&caller, name, &job).await?;
+            service.check_new(&caller, name, &job).await?;
             return service.save_job(&caller, name, &job).await.map(|_| None);
         }
         preview(&service, &caller, name, &job).await.map(Some)
@@ -61,22 +65,25 @@ pub async fn submit(State(service): State<Service>, Visitor(caller): Visitor, fo
         Ok(Some(preview)) => preview,
         Err(error) => notice::error(&error),
     };
-    Ok(page(&caller, &answers, job_form(&answers, &columns, outcome)).into_response())
+    Ok(page(&caller, &answers, job_form(&answers, outcome)).into_response())
 }
 
 pub async fn add_connection(
     State(service): State<Service>,
     Visitor(caller): Visitor,
-    Form(fields): Form<Fields>,
+    Form(answers): Form<Answers>,
 ) -> Result<Response> {
     caller.require(Role::Admin)?;
-    let answers = Answers(fields);
-    let name = answers.one("name").trim();
-    Ok(match save_if_it_works(&service, &caller, name, answers.one("url").trim()).await {
+    let (name, url) = (answers.one("name").trim(), answers.one("url").trim());
+    Ok(match save_if_it_works(&service, &caller, name, url).await {
         Ok(()) => Redirect::to(&link::with("/new", [("connection", name.to_owned())])).into_response(),
-        // The URL is not sent back, since it may hold a password.
         Err(error) => {
-            let form = forms::connections(&service.connections(&caller).await?, name, notice::error(&error));
+            // A password is never sent back.
+            let typed = Connection { url: Some(url.to_owned()), ..Connection::default() };
+            let hidden = typed.validate().ok().and_then(|()| typed.redacted().url);
+            let is_variable = url.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+            let url = if is_variable { url } else { hidden.as_deref().unwrap_or_default() };
+            let form = forms::connections(&service.connections(&caller).await?, (name, url), notice::error(&error));
             page(&caller, &answers, form).into_response()
         }
     })
@@ -105,7 +112,7 @@ fn refuse_taken<T>(found: Result<T>, kind: &str, name: &str) -> Result<()> {
 }
 
 async fn preview(service: &Service, caller: &Caller, name: &str, body: &Value) -> Result<Markup> {
-    let script = service.preview(caller, name, body).await?;
+    let script = service.check_new(caller, name, body).await?;
     let job: Job = spec::parse(body, Code::InvalidJob)?;
     Ok(html! {
         @match service.rehearse(caller, name, body).await {
@@ -123,10 +130,10 @@ async fn preview(service: &Service, caller: &Caller, name: &str, body: &Value) -
     })
 }
 
-fn job_form(answers: &Answers, columns: &[String], outcome: Markup) -> Markup {
+fn job_form(answers: &Answers, outcome: Markup) -> Markup {
     html! {
         form.stack method="post" action="/new#outcome" {
-            (forms::job(answers, columns))
+            (forms::job(answers))
             .buttons #outcome {
                 button.primary name="do" value="preview" { "Preview and dry run" }
                 button name="do" value="save" { "Save the job" }

@@ -1,7 +1,5 @@
 //! What held up a batch: the longest chain of runs in which each waited for the one before.
 
-use std::collections::HashMap;
-
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
 
@@ -10,9 +8,9 @@ use crate::service::standing::Span;
 /// A daemon reacts to a run's end within this.
 const REACTION: TimeDelta = TimeDelta::seconds(2);
 
-/// First run first. `needs` gives each job's upstream jobs.
-pub fn longest<'a>(spans: &'a [Span], needs: &HashMap<&str, Vec<&str>>, now: DateTime<Utc>) -> Vec<&'a Span> {
-    let end = |span: &Span| span.finished_at.unwrap_or(now);
+/// First run first. `needs` says whether the one job needs the other.
+pub fn longest(spans: &[Span], needs: impl Fn(&str, &str) -> bool, now: DateTime<Utc>) -> Vec<&Span> {
+    let end = |span: &Span| span.end(now);
     let runs = &spans.iter().sorted_by_key(|span| end(span)).collect_vec();
     // For each run: the one that it waited for, and when the first of its chain was queued.
     let mut links: Vec<(Option<usize>, DateTime<Utc>)> = Vec::new();
@@ -20,11 +18,13 @@ pub fn longest<'a>(spans: &'a [Span], needs: &HashMap<&str, Vec<&str>>, now: Dat
         let start = run.started_at.unwrap_or(end(run));
         let ended_by = |time| runs[..place].partition_point(|other| end(other) <= time);
         let just_before = |time| (0..ended_by(time)).rev().take_while(move |at| time - end(runs[*at]) <= REACTION);
-        let is_upstream = |at: &usize| needs.get(&*run.job).is_some_and(|jobs| jobs.contains(&&*runs[*at].job));
+        let is_upstream = |at: &usize| needs(&run.job, &runs[*at].job);
         let upstream = just_before(run.queued_at).chain(just_before(start)).find(is_upstream);
         // Some run always ends about when another starts. Only one that was kept waiting can have needed its worker.
         let made_room = just_before(start).next().filter(|at| end(runs[*at]) - run.queued_at > REACTION);
-        let cause = upstream.into_iter().chain(made_room).min_by_key(|at| links[*at].1);
+        // The upstream job is to blame, unless the wait for a worker was longer than all that led up to its end.
+        let outweighs = |at: &usize| made_room.is_none() || end(runs[*at]) - links[*at].1 >= start - end(runs[*at]);
+        let cause = upstream.filter(outweighs).or(made_room);
         links.push((cause, cause.map_or(run.queued_at, |at| links[at].1.min(run.queued_at))));
     }
     let last = (0..runs.len()).max_by_key(|at| end(runs[*at]) - links[*at].1);
@@ -57,8 +57,9 @@ mod tests {
             queued_at: at(queued),
             started_at: Some(at(started)),
             finished_at: Some(at(finished)),
+            pauses: Vec::new(),
         });
-        let chain = longest(&spans, &HashMap::from([("facts", vec!["quick_dimension", "slow_dimension"])]), at(200));
+        let chain = longest(&spans, |job, other| job == "facts" && other.ends_with("dimension"), at(200));
         assert_eq!(chain.iter().map(|span| &span.job).collect_vec(), ["slow_dimension", "facts", "crowded_out"]);
     }
 }

@@ -11,7 +11,7 @@ use crate::api::extract::Query;
 use crate::error::{Code, Error, Result};
 use crate::service::Service;
 use crate::service::standing::Span;
-use crate::spec::{Moment, Roster};
+use crate::spec::Moment;
 use crate::sql::Zone;
 use crate::web::parts::charts::{self, Axis};
 use crate::web::parts::frame::{self, Frame};
@@ -41,19 +41,18 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
     let hours = hours.unwrap_or(24);
     let since = end - TimeDelta::hours(hours.into());
     let spans = service.longest_spans(&caller, &(since..end), q.trim(), MAX_RUNS).await?;
-    let jobs = service.pulses(&caller).await?;
-    let roster = Roster::new(jobs.iter().map(|pulse| (&*pulse.job.name, &pulse.job.definition)));
-    let needs = |job| roster.needs(job).into_iter().map(|(name, _)| name).collect();
-    let chain = chain::longest(&spans, &roster.all().iter().map(|(name, job)| (*name, needs(job))).collect(), now);
+    let links = service.links(&caller).await?;
+    let chain = chain::longest(&spans, |job, other| links.needs(job).iter().any(|(needed, _)| needed == other), now);
     Ok(Frame { caller: &caller, title: "Timeline", section: "/timeline", refresh: Some(10) }.around(html! {
         header.title {
             div { h1 { "Timeline" } p.quiet { "When runs waited and worked, in UTC." } }
             form.buttons role="search" data-instant {
                 select name="hours" aria-label="Period" {
                     @for (value, label) in PERIODS { option value=(value) selected[value == hours] { (label) } }
+                    @if PERIODS.iter().all(|(value, _)| *value != hours) { option value=(hours) selected { (hours) " hours" } }
                 }
                 input type="datetime-local" name="until" value=(until) aria-label="Up to, in UTC" title="Up to, in UTC";
-(frame::search("Search jobs", &q))
+                (frame::search("Search jobs", &q))
                 noscript { button { "Show" } }
             }
         }
@@ -67,7 +66,7 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
 }
 
 fn lanes(spans: &[Span], chain: &[&Span], since: DateTime<Utc>, now: DateTime<Utc>) -> Markup {
-    let end = |span: &Span| span.finished_at.unwrap_or(now);
+    let end = |span: &Span| span.end(now);
     let first = spans.iter().map(|span| span.queued_at).min().unwrap_or(now);
     let axis = Axis::new(first.max(since), spans.iter().map(end).max().unwrap_or(now));
     let by_job = spans.iter().into_group_map_by(|span| &*span.job);
@@ -79,8 +78,8 @@ fn lanes(spans: &[Span], chain: &[&Span], since: DateTime<Utc>, now: DateTime<Ut
         html! {
             a.chain[in_chain] href=(link::run(span.id)) tabindex="-1" {
                 title { "Run " (span.id) ": " (span.status) ", " (text::exact(span.queued_at)) }
-                (axis.bar("waiting", span.queued_at, span.started_at.unwrap_or(end(span))))
-                @if let Some(start) = span.started_at { (axis.bar(&span.status.to_string(), start, end(span))) }
+                (axis.bar("waiting", span.queued_at, end(span)))
+                @for (from, to) in span.work(now) { (axis.bar(&span.status.to_string(), from, to)) }
             }
         }
     };
@@ -105,20 +104,19 @@ fn lanes(spans: &[Span], chain: &[&Span], since: DateTime<Utc>, now: DateTime<Ut
 }
 
 fn hold_up(chain: &[&Span], now: DateTime<Utc>) -> Markup {
-    let end = |span: &Span| span.finished_at.unwrap_or(now);
-    let start = |span: &Span| span.started_at.unwrap_or(end(span));
     let (Some(first), Some(last)) = (chain.iter().map(|span| span.queued_at).min(), chain.last()) else {
         return html! {};
     };
-    let between = |from, to: DateTime<Utc>| text::duration(to.signed_duration_since(from).as_seconds_f64().max(0.0));
-    let slowest = chain.iter().k_largest_by_key(MAX_LINKS, |span| end(span) - start(span));
+    let shown = |time: TimeDelta| text::duration(time.as_seconds_f64());
+    let slowest =
+        chain.iter().k_largest_by_key(MAX_LINKS, |span| span.end(now) - span.started_at.unwrap_or(span.queued_at));
     html! {
         section.card #chain {
             header {
                 h2 { "What held up the batch" }
                 span.quiet {
                     "The longest chain in which each run waited for the one before: "
-                    (text::counted(chain.len() as i64, "run")) ", " (between(first, end(last))) "."
+                    (text::counted(chain.len() as i64, "run")) ", " (shown(last.end(now) - first)) "."
                     @if chain.len() > MAX_LINKS { " These are its slowest." }
                 }
             }
@@ -129,13 +127,13 @@ fn hold_up(chain: &[&Span], now: DateTime<Utc>) -> Markup {
                     }
                 }
                 tbody {
-                    @for span in slowest.sorted_by_key(|span| start(span)) {
+                    @for span in slowest.sorted_by_key(|span| span.end(now)) {
                         tr {
                             td { a href=(link::run(span.id)) { (span.id) } }
                             td.name { (span.job) }
                             td.optional { (text::exact(span.queued_at)) }
-                            td.number { (between(span.queued_at, start(span))) }
-                            td.number { (between(start(span), end(span))) }
+                            td.number { (shown(span.waited(now))) }
+                            td.number { (shown(span.worked(now))) }
                         }
                     }
                 }

@@ -1,43 +1,40 @@
-//! One run, live until it ends.
+//! The page.
 
 use axum::extract::State;
 use chrono::Utc;
-use itertools::Itertools;
 use maud::{Markup, html};
 
+use super::rejects;
 use crate::api::extract::{Path, Query};
 use crate::error::{Code, Result};
-use crate::model::answers::Reject;
-use crate::model::erasure::Erased;
 use crate::model::files::FileRead;
 use crate::model::report::Phase;
 use crate::model::run::{Origin, Run, Status};
 use crate::model::task::Mode;
 use crate::service::Service;
 use crate::service::access::Role;
-use crate::service::page::{Page, Paging};
+use crate::service::standing::Span;
 use crate::web::parts::frame::Frame;
+use crate::web::parts::pager::Trail;
 use crate::web::parts::text::fact;
-use crate::web::parts::values::Labelled;
-use crate::web::parts::{code, link, notice, once, run, text, values};
+use crate::web::parts::{assertions, code, form, job, link, notice, run, text, values};
 use crate::web::session::Visitor;
 
 const PHASES: [Phase; 4] = [Phase::Preparing, Phase::Reading, Phase::Comparing, Phase::Writing];
-const REJECTS_A_PAGE: u32 = 50;
 
 pub async fn show(
     State(service): State<Service>,
     Visitor(caller): Visitor,
     Path(id): Path<i64>,
-    Query(Paging { cursor, .. }): Query<Paging>,
+    Query(trail): Query<Trail>,
 ) -> Result<Markup> {
     let run = service.run(&caller, id).await?;
     let script = service.run_sql(&caller, id).await?;
     let reverted_by = if run.wrote() { service.revert_of(&caller, id).await? } else { None };
-    let rejected = match run.rows.rejected > 0 && caller.sees_values() {
-        true => service.rejects(&caller, id, &Paging { limit: Some(REJECTS_A_PAGE), cursor }).await?,
-        false => Page::whole(Vec::new()),
-    };
+    let links = if reverted_by.or(run.reverts).is_some() { Some(service.links(&caller).await?) } else { None };
+    let downstream = links.as_ref().map(|links| links.downstream(&run.job)).unwrap_or_default();
+    let (span, definition) = (service.span(&caller, id).await?, service.definition_of(&caller, &run).await?);
+    let rejects = rejects::card(&service, &caller, &run, definition.as_ref(), &trail).await?;
     let (title, refresh) = (format!("Run {id}"), (!run.status.is_final()).then_some(1));
     Ok(Frame { caller: &caller, title: &title, section: "/runs", refresh }.around(html! {
         header.title {
@@ -50,6 +47,14 @@ pub async fn show(
         @if let Some(revert) = reverted_by {
             p.notice.warn #reverted { span { "Reverted by " a href=(link::run(revert)) { "run " (revert) } "." } }
         }
+        @if !downstream.is_empty() {
+            .card.padded.buttons {
+                (job::downstream(&downstream, "Downstream of the revert"))
+                @if caller.is(Role::Operator) {
+                    a.button href=(link::with("/batches/new", [("select", downstream.join(" "))])) { "Run those…" }
+                }
+            }
+        }
         @if !run.status.is_final() { (progress(&run)) }
         @if let Some(error) = &run.error { (notice::fault(error.code, &error.message, error.hint.as_deref())) }
         (notice::warnings(&run.warnings))
@@ -58,13 +63,16 @@ pub async fn show(
                 header { h2 { "What it found" } span.quiet { "No row was written." } }
             }
             (run::counts(run.rows))
-            dl.padded.facts { (facts(&run)) }
+            dl.padded.facts { (facts(&run, &span)) }
         }
         (attempts(&run))
         (values::samples(&run.samples))
-        (rejects(&rejected))
+        (rejects)
+        @if let Some(job) = definition.filter(|_| run.status.is_final() && matches!(run.mode, Mode::Load | Mode::Full)) {
+            (assertions::card(&job.assertions, Some((&run, &script.statements))))
+        }
         (files(&run.files))
-        (erased(&run.erased))
+        (run::erased(&run))
         @if !script.statements.is_empty() {
             section.card #statements {
                 header { h2 { "Statements" } (code::copy_all(&script.text())) }
@@ -76,7 +84,7 @@ pub async fn show(
 
 fn buttons(run: &Run, is_reverted: bool) -> Markup {
     let home = link::run(run.id);
-    let can_revert = run.wrote() && run.mode.reads() && run.rows.changed() > 0 && !is_reverted;
+    let stands = run.changed_rows() && !is_reverted;
     let is_stopped = run.error.as_ref().is_some_and(|error| error.code == Code::GuardTripped);
     html! {
         .buttons {
@@ -85,9 +93,12 @@ fn buttons(run: &Run, is_reverted: bool) -> Markup {
                     button.danger disabled[run.cancel_requested] { "Cancel" }
                 }
             }
-            @if can_revert { a.button href={ (home) "/revert" } { "Revert…" } }
+            @if stands {
+                a.button href={ (home) "/changes" } { "What it changed" }
+                a.button href={ (home) "/revert" } { "Revert…" }
+            }
             @if run.status.is_final() && run.mode.reads() {
-                form method="post" action={ (home) "/again" } { (once::field()) button { "Run again" } }
+                form method="post" action={ (home) "/again" } { (form::once()) button { "Run again" } }
             }
             @if is_stopped && !run.force && run.mode != Mode::Verify {
                 a.button.danger href={ (home) "/force" } { "Force past the guard…" }
@@ -108,7 +119,7 @@ fn progress(run: &Run) -> Markup {
     }
 }
 
-fn facts(run: &Run) -> Markup {
+fn facts(run: &Run, span: &Span) -> Markup {
     html! {
         (fact("Started by", match (run.origin, &run.requested_by) {
             (Origin::Request, Some(token)) => token,
@@ -119,10 +130,10 @@ fn facts(run: &Run) -> Markup {
             (Origin::Continuous, _) => "a change that waited",
         }))
         (fact("Queued", text::exact(run.queued_at)))
-        @if let Some(start) = run.started_at {
-            (fact("Waited", text::duration((start - run.queued_at).as_seconds_f64())))
+        @if run.started_at.is_some() {
+            (fact("Waited", text::duration(span.waited(Utc::now()).as_seconds_f64())))
+            (fact("Worked", text::duration(span.worked(Utc::now()).as_seconds_f64())))
         }
-        @if let Some(seconds) = run.seconds(Utc::now()) { (fact("Took", text::duration(seconds))) }
         @if let Some(time) = run.retry_at { (fact("Next attempt", text::relative(time))) }
         @if let Some(revision) = run.revision {
             (fact("Revision", html! { a href={ (link::job(&run.job)) "/definition" } { (revision) } }))
@@ -143,7 +154,7 @@ fn attempts(run: &Run) -> Markup {
         @if !retried.is_empty() {
             section.card #attempts {
                 header { h2 { "Earlier attempts" } }
-                .scroll { table { tbody { @for it in retried { tr {
+                .scroll tabindex="0" { table { tbody { @for it in retried { tr {
                     td { (it.attempt) } td { (text::relative(it.failed_at)) } td { code { (it.error.code) } }
                     td.name { (notice::prose(&it.error.message)) }
                 } } } } }
@@ -164,41 +175,6 @@ fn files(files: &[FileRead]) -> Markup {
                         td.number { (text::number(file.rows)) } td.number { (text::number(file.bytes)) }
                     } } }
                 } }
-            }
-        }
-    }
-}
-
-fn erased(places: &[Erased]) -> Markup {
-    html! {
-        @if !places.is_empty() {
-            section.card #erased {
-                header { h2 { "Where the values were" } }
-                .scroll tabindex="0" { table {
-                    thead { tr { th { "Job" } th { "Store" } th { "Columns" } th.number { "Rows" } } }
-                    tbody { @for place in places { tr {
-                        td.name { (place.job) } td { code { (place.store) } }
-                        td { @if place.columns.is_empty() { span.quiet { "whole rows" } } @else { (place.columns.join(", ")) } }
-                        td.number { (text::number(place.rows)) }
-                    } } }
-                } }
-            }
-        }
-    }
-}
-
-fn rejects(page: &Page<Reject>) -> Markup {
-    let rows = page.items.iter().map(|it| Labelled { label: &it.check, row: &it.row, marked: &[] }).collect_vec();
-    html! {
-        @if !rows.is_empty() {
-            section.card #rejects {
-                header { h2 { "Rejected rows" } }
-                (values::table("Check", &rows))
-                @if let Some(cursor) = &page.next_cursor {
-                    footer {
-                        span {} a.button href={ (link::with("", [("cursor", cursor.clone())])) "#rejects" } { "More" }
-                    }
-                }
             }
         }
     }

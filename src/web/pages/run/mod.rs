@@ -1,0 +1,6 @@
+//! One run, live until it ends.
+
+mod page;
+mod rejects;
+
+pub use page::show;
