@@ -11,6 +11,7 @@ pub mod inbox;
 pub mod jobs;
 pub mod journal;
 pub mod ledger;
+pub mod lineage;
 pub mod looks;
 pub mod masking;
 pub mod origins;

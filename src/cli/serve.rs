@@ -5,7 +5,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::output::print;
 use super::warehouse::{PRIVATE_DATABASE, Private};
-use crate::daemon::{self, Daemon, Settings};
+use crate::daemon::{self, Daemon, LineageSettings, Settings};
 use crate::web;
 use crate::wire::postgres::Endpoint;
 
@@ -14,10 +14,13 @@ pub struct Serve {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
+    lineage: LineageSettings,
+    #[command(flatten)]
     private: Private,
 }
 
-pub async fn serve(Serve { settings, private }: Serve, given: Option<Endpoint>) -> Result<()> {
+pub async fn serve(Serve { mut settings, lineage, private }: Serve, given: Option<Endpoint>) -> Result<()> {
+    settings.collector = lineage.collector()?;
     let mut stop = StopSignals::new()?;
     daemon::init_logging(&settings);
     let listener = Daemon::bind(&settings).await?;

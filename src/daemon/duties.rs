@@ -12,7 +12,7 @@ use super::logging::run_span;
 use super::patience::promptly;
 use super::settings::Settings;
 use super::webhooks::Courier;
-use super::{continuous, scheduler, streams, worker};
+use super::{continuous, lineage, scheduler, streams, worker};
 use crate::catalog::{self, News, queue};
 use crate::error::{Code, Error, Result};
 use crate::model::report::Report;
@@ -50,6 +50,10 @@ pub async fn spawn(service: &Service, settings: &Settings) -> anyhow::Result<Joi
     if let Some(secret) = &settings.webhook_secret {
         let courier = Arc::new(Courier::new(service.clone(), secret.clone())?);
         duties.spawn(every(SECOND, "sending webhooks", courier, |courier| async move { courier.deliver_due().await }));
+    }
+    if let Some(collector) = &settings.collector {
+        let courier = Arc::new(lineage::courier::Courier::new(service.pool.clone(), collector.clone())?);
+        duties.spawn(every(SECOND, "sending lineage", courier, |courier| async move { courier.deliver_due().await }));
     }
     Ok(duties)
 }

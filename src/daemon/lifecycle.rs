@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::duties;
+use super::lineage::recorder::Recorder;
 use super::settings::Settings;
 use super::warehouse::{follow, reach};
 use super::worker::Worker;
@@ -84,13 +85,17 @@ impl Daemon {
         );
         let address = listener.local_addr()?;
 
+        let recorder = match settings.collector {
+            Some(_) => Some(Recorder::new(&warehouse, &service.pool).await?),
+            None => None,
+        };
         let mut duties = duties::spawn(&background, &settings).await?;
         if warehouse.has_several_hosts() {
             duties.spawn(follow(warehouse, [service.pool.clone(), background.pool.clone(), loader_pool]));
         }
         let hand_back = CancellationToken::new();
-        let workers = service.crew.seats().map(|seat| Worker::new(background.clone(), seat, hand_back.clone()).work());
-        let workers = workers.collect();
+        let worker = |seat| Worker::new(background.clone(), seat, hand_back.clone(), recorder.clone());
+        let workers = service.crew.seats().map(|seat| worker(seat).work()).collect();
         let signals = service.signals.clone();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving = axum::serve(listener, router(service));

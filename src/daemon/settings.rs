@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 use tracing_subscriber::filter::LevelFilter;
 
+use super::lineage::collector::Collector;
 use crate::model::short_cuts::ShortCuts;
 use crate::spec::{MASK_KEY, Period};
 
@@ -52,6 +53,9 @@ pub struct Settings {
     /// For tests, which hold every short cut to the result of the long way
     #[arg(long, env = "SILTLINE_SHORT_CUTS", default_value = "usual", hide = true)]
     pub short_cuts: ShortCuts,
+    /// Only `serve` has flags for it: the demo's jobs belong in no one's lineage.
+    #[arg(skip)]
+    pub collector: Option<Collector>,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

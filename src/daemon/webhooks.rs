@@ -1,7 +1,5 @@
 //! Delivers the outbox: each webhook at least once, signed, and without row values.
 
-use std::time::Duration;
-
 use futures_util::future::try_join_all;
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::CONTENT_TYPE;
@@ -9,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use sha2::Sha256;
 
+use super::delivery::{self, MAX_ATTEMPTS, REPLY_TIMEOUT};
 use super::logging::run_span;
 use super::patience::promptly;
 use crate::catalog;
@@ -16,12 +15,8 @@ use crate::catalog::webhooks::{self, Delivery};
 use crate::error::Result;
 use crate::model::run::Run;
 use crate::service::Service;
-use crate::wire::roots;
 
 const AT_ONCE: i64 = 32;
-const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
-/// With delays that double from a second, the last attempt comes about nine hours after the first.
-const MAX_ATTEMPTS: i32 = 16;
 
 pub struct Courier {
     service: Service,
@@ -32,13 +27,7 @@ pub struct Courier {
 impl Courier {
     pub fn new(service: Service, secret: SecretString) -> anyhow::Result<Self> {
         anyhow::ensure!(!secret.expose_secret().is_empty(), "SILTLINE_WEBHOOK_SECRET is empty");
-        let client = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .tls_certs_only(roots::for_https())
-            .timeout(REPLY_TIMEOUT)
-            .user_agent(concat!("siltline/", env!("CARGO_PKG_VERSION")))
-            .build()?;
-        Ok(Self { service, secret, client })
+        Ok(Self { service, secret, client: delivery::client()? })
     }
 
     pub async fn deliver_due(&self) -> Result<()> {
@@ -55,7 +44,7 @@ impl Courier {
             Err(error) if *attempts < MAX_ATTEMPTS => {
                 metrics.webhook_tried("failed");
                 tracing::warn!(parent: &span, attempts, error = format!("{error:#}"), "webhook failed");
-                return promptly(webhooks::postpone(pool, *run_id, Duration::from_secs(1 << (attempts - 1)))).await;
+                return promptly(webhooks::postpone(pool, *run_id, delivery::delay_after(*attempts))).await;
             }
             Err(error) => {
                 metrics.webhook_tried("abandoned");

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::lineage::recorder::Recorder;
 use super::logging::run_span;
 use super::patience::promptly;
 use crate::catalog;
@@ -34,6 +35,7 @@ pub struct Worker {
     service: Service,
     seat: usize,
     hand_back: CancellationToken,
+    lineage: Option<Recorder>,
 }
 
 enum Outcome {
@@ -43,8 +45,8 @@ enum Outcome {
 }
 
 impl Worker {
-    pub fn new(service: Service, seat: usize, hand_back: CancellationToken) -> Self {
-        Self { service, seat, hand_back }
+    pub fn new(service: Service, seat: usize, hand_back: CancellationToken, lineage: Option<Recorder>) -> Self {
+        Self { service, seat, hand_back, lineage }
     }
 
     pub async fn work(self) {
@@ -57,7 +59,10 @@ impl Worker {
             if let Some(avoided) = crew.admit(self.seat) {
                 match promptly(self.claim(conn, &avoided)).await {
                     Ok((conn, Some(task))) => {
-                        kept = self.perform(conn, &task).instrument(run_span(task.run_id, &task.job_name)).await;
+                        kept = self
+                            .perform_with_lineage(conn, &task)
+                            .instrument(run_span(task.run_id, &task.job_name))
+                            .await;
                         runs += 1;
                         if let Some(worn) = kept.take_if(|_| runs % RUNS_PER_CONNECTION == 0) {
                             promptly(async { Ok(worn.close().await?) }).await.ok();
@@ -92,21 +97,37 @@ impl Worker {
         Ok((conn, task))
     }
 
+    async fn perform_with_lineage(&self, mut conn: PgConnection, task: &Task) -> Option<PgConnection> {
+        let progress = Progress::default();
+        let recording = match &self.lineage {
+            Some(recorder) => recorder.begin(&self.service, &mut conn, task, &progress).await,
+            None => None,
+        };
+        let performing = self.perform(conn, task, &progress);
+        let Some(recording) = recording else { return performing.await };
+        let kept = tokio::select! {
+            kept = performing => kept,
+            never = recording.follow() => match never {},
+        };
+        recording.end().await;
+        kept
+    }
+
     /// Returns the connection if it is fit for another run.
-    async fn perform(&self, mut conn: PgConnection, task: &Task) -> Option<PgConnection> {
+    async fn perform(&self, mut conn: PgConnection, task: &Task, progress: &Progress) -> Option<PgConnection> {
         let attempt = Attempt { run_id: task.run_id, number: task.attempt };
         let (job, started) = (&*task.job_name, Instant::now());
         tracing::info!(attempt = task.attempt, mode = %task.request.mode, "run started");
-        let (progress, activity) = (Progress::default(), Activity::new());
+        let activity = Activity::new();
         let connection = task.job.source.connection.clone();
         self.service.crew.report(self.seat, Duty::Running { connection, activity: activity.clone() });
         // Whichever branch wins, the load is dropped, and that stops the query in the source.
         let outcome = tokio::select! {
             biased;
-            loaded = activity.record(self.load(&mut conn, task, &progress)) => {
+            loaded = activity.record(self.load(&mut conn, task, progress)) => {
                 loaded.map_or_else(Outcome::Fault, |()| Outcome::Succeeded)
             }
-            lost = self.hold(attempt, &progress) => Outcome::Fault(lost),
+            lost = self.hold(attempt, progress) => Outcome::Fault(lost),
             silent = self.watch(attempt, &activity) => Outcome::Fault(silent),
             () = self.hand_back.cancelled() => Outcome::HandedBack,
         };

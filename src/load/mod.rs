@@ -8,6 +8,7 @@ mod erasure;
 mod executor;
 mod follow;
 pub mod forecast;
+mod lineage;
 mod loader;
 mod look;
 mod masks;

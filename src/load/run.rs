@@ -113,6 +113,9 @@ impl Attempt<'_> {
             course.begin_batch(self.source.title(), self.source.batches());
             let shapes = prepare::describe(self.source, &task.job).await?;
             let prepared = transaction.prepare(self.conn, &shapes, course).await?;
+            if course.is_first() || course.is_last() {
+                progress.trace(|| plan::lineage::trace(&prepared.design));
+            }
             if course.is_first() {
                 premise.check(&prepared)?;
                 target_id = prepared.state.id;

@@ -9,6 +9,7 @@ pub mod files;
 pub mod inbox;
 pub mod journal;
 pub mod layout;
+pub mod lineage;
 pub mod mask;
 pub mod occupancy;
 pub mod position;

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::erasure::Erased;
 use super::files::FileRead;
+use super::lineage::Trace;
 use super::row::ShownRow;
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +20,9 @@ pub struct Report {
     pub samples: Vec<Sample>,
     pub files: Vec<FileRead>,
     pub erased: Vec<Erased>,
+    /// Whether the load is to fill in `trace`, once it has described its tables.
+    pub wants_trace: bool,
+    pub trace: Option<Arc<Trace>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +55,13 @@ impl Progress {
 
     pub fn report(&self) -> Report {
         self.update(|report| report.clone())
+    }
+
+    pub fn trace(&self, trace: impl FnOnce() -> Trace) {
+        if self.update(|report| report.wants_trace) {
+            let trace = Arc::new(trace());
+            self.update(|report| report.trace = Some(trace));
+        }
     }
 
     pub fn enter(&self, phase: Phase) {

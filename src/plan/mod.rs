@@ -19,6 +19,7 @@ mod inbox;
 mod incoming;
 pub mod journal;
 pub mod landing;
+pub mod lineage;
 mod load;
 mod log_key;
 pub mod masking;

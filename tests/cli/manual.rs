@@ -30,7 +30,11 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/cookbook.md", &["sh", "yaml"]),
     ("docs/erasure.md", &["sh"]),
     ("docs/files.md", &["yaml"]),
+    // In `service::views`.
+    ("docs/freshness.md", &["sql", "yaml"]),
     ("docs/jobs.md", &["yaml"]),
+    // In `service::lineage`.
+    ("docs/lineage.md", &["console"]),
     ("docs/masking.md", &["yaml"]),
     ("docs/migrating.md", &["sh", "yaml"]),
     ("docs/mysql.md", &["ini"]),

@@ -2,8 +2,10 @@
 
 mod access;
 mod batches;
+mod collector;
 mod definitions;
 mod faults;
+mod lineage;
 mod observing;
 mod queue;
 mod renames;
@@ -12,6 +14,7 @@ mod requests;
 mod schedules;
 mod stopping;
 mod stores;
+mod views;
 mod webhooks;
 
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ use crate::support::Rig;
 
 /// The tables of the schema `siltline` that hold no row of a target. Any other must be a `Store`.
 /// Of those on erasures, one holds digests, and one the keys of a request until it is met.
-const OTHER_TABLES: &str = "batch_jobs batches capture_readers captures connections dependencies erased_keys erasure_requests erasure_secret erasures followers inbox_layouts installation jobs journal leases looks migrations origins rejections releases revisions sessions streams targets tokens undo webhooks";
+const OTHER_TABLES: &str = "batch_jobs batches capture_readers captures connections dependencies erased_keys erasure_requests erasure_secret erasures followers inbox_layouts installation jobs journal last_loads leases lineage looks migrations origins rejections releases revisions sessions streams targets tokens undo webhooks";
 
 /// The warehouse's table of each of `Store::ALL`. The library exports no such list, so this reads its source.
 fn stores(target_id: &str) -> Vec<String> {

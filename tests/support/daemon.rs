@@ -20,6 +20,7 @@ pub fn siltline() -> Command {
     for (name, _) in std::env::vars() {
         if name.starts_with("SILTLINE_")
             || name.starts_with("AWS_")
+            || name.starts_with("OPENLINEAGE_")
             || ["DATABASE_URL", "RUST_LOG", "RUST_BACKTRACE"].contains(&&*name)
         {
             command.env_remove(name);
