@@ -1,5 +1,7 @@
 //! The examples of the manual, run as they are written.
 
+mod references;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -10,8 +12,7 @@ use nix::unistd::{User, geteuid};
 use super::private_server::folder;
 use super::{Ended, execute, piped};
 use crate::support::{
-    Cluster, Launch, MySqlServer, Rig, assert_contains, code_blocks, postgres_bin, siltline, unused_port, wait_until,
-    yaml,
+    Cluster, MySqlServer, Rig, assert_contains, code_blocks, postgres_bin, siltline, unused_port, wait_until, yaml,
 };
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
@@ -22,12 +23,14 @@ const CUSTOMERS: &str = "select id, name, city, updated_at from dw.customers";
 
 /// The languages of each page's examples. A test runs each of these, here unless noted.
 const COVERED: &[(&str, &[&str])] = &[
+    // In `upgrade`.
+    ("CHANGELOG.md", &["sh"]),
     // `.ci/run` runs the two scripts.
-    ("README.md", &["console", "sh"]),
+    ("README.md", &["console", "sh", "yaml"]),
     ("docs/api.md", &["sh"]),
-    ("docs/cli.md", &["sh"]),
     // The YAML is in `engine::cookbook`.
     ("docs/cookbook.md", &["sh", "yaml"]),
+    ("docs/dbt.md", &["yaml"]),
     ("docs/erasure.md", &["sh"]),
     ("docs/files.md", &["yaml"]),
     // In `service::views`.
@@ -39,7 +42,7 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/migrating.md", &["sh", "yaml"]),
     ("docs/mysql.md", &["ini"]),
     // The SQL is in `service::access`.
-    ("docs/operations.md", &["ini", "sh", "sql", "yaml"]),
+    ("docs/operations.md", &["sh", "sql", "yaml"]),
     ("docs/projects.md", &["sh", "yaml"]),
     ("docs/replication.md", &["sql", "yaml"]),
     ("docs/slices.md", &["yaml"]),
@@ -87,12 +90,20 @@ fn from_scratch(script: &str, server: &Cluster) -> Ended {
     execute(shell, "").ok()
 }
 
-#[test]
-fn no_example_is_without_a_test() {
+fn pages() -> impl Iterator<Item = String> {
     let docs = fs::read_dir(format!("{CHECKOUT}/docs")).unwrap();
     let pages = docs.map(|page| format!("docs/{}", page.unwrap().file_name().display()));
-    for page in pages.filter(|page| page.ends_with(".md")).chain(["README.md".into()]) {
-        let text = fs::read_to_string(format!("{CHECKOUT}/{page}")).unwrap();
+    pages.filter(|page| page.ends_with(".md")).chain(["README.md".into(), "CHANGELOG.md".into()])
+}
+
+fn read(page: &str) -> String {
+    fs::read_to_string(format!("{CHECKOUT}/{page}")).unwrap()
+}
+
+#[test]
+fn no_example_is_without_a_test() {
+    for page in pages() {
+        let text = read(&page);
         let openings = text.lines().filter_map(|line| line.trim().strip_prefix("```")).step_by(2);
         // `text` is for what is shown rather than typed.
         let languages = openings.filter(|language| *language != "text").sorted().dedup().collect_vec();
@@ -110,6 +121,53 @@ fn the_readme() {
     let serve = typed.lines().filter_map(|line| line.strip_prefix("$ ")).find(|line| line.ends_with("siltline serve"));
     let script = format!("{} &\n{}", serve.unwrap(), code_blocks("README.md", "sh").concat());
     from_scratch(&script, &server).says("MERGE INTO dw.customers").says("2 inserted").says("city: 'Porto'");
+}
+
+#[test]
+fn the_readmes_table_is_what_its_job_loads() {
+    let (rig, readme) = (rig(), read("README.md").replace("**", ""));
+    rig.connection("shop", rig.source.url());
+    let cells = |label: &str| {
+        let rows = readme.lines().filter_map(|line| line.strip_prefix(&format!("| {label} |"))?.strip_suffix('|'));
+        rows.map(|row| row.split('|').map(str::trim).collect_vec()).collect_vec()
+    };
+    let shown = |column: &&str| format!("replace(coalesce({column}::text, ''), ' 00:00:00+00', '')");
+    let columns = cells("`dw.customers`")[0].iter().map(shown).join(", ");
+    rig.warehouse.exec("set timezone = 'UTC'");
+    for (label, change) in [
+        ("before", "delete from customers where id <> 7"),
+        ("after", "update customers set city = 'Oslo', updated_at = '2024-06-01 00:00+00'"),
+    ] {
+        rig.source.exec(&format!("update customers set updated_at = '2024-01-01 00:00+00'; {change}"));
+        piped(&rig, "apply - --run", &code_blocks("README.md", "yaml").concat()).ok();
+        let loaded = rig.warehouse.rows(&format!("select {columns} from dw.customers order by dw_version"));
+        assert!(!loaded.is_empty());
+        assert_eq!(loaded, cells(label).iter().map(|row| row.join("|")).collect_vec());
+    }
+}
+
+#[test]
+fn the_dbt_page() {
+    let rig = rig();
+    rig.connection("shop", rig.source.url());
+    piped(&rig, "apply - --run", &code_blocks("docs/dbt.md", "yaml").concat()).ok();
+    for change in [
+        "update customers set city = 'Oslo', updated_at = '2024-02-01' where id = 7; delete from customers where id = 8",
+        "update customers set updated_at = '2024-03-01'",
+        "update customers set updated_at = '2024-02-01', city = 'Lima'",
+    ] {
+        rig.source.exec(change);
+        rig.run("customers").succeeded();
+    }
+    let day = |column: &str| format!("case when {column} > '2025-01-01' then 'read' else {column}::date::text end");
+    rig.warehouse.expect(
+        &format!(
+            "select city, {}, {} from snapshots.customers order by id, dw_key",
+            day("dbt_valid_from"),
+            day("dbt_valid_to")
+        ),
+        &["Porto|2024-01-01|2024-02-01", "Oslo|2024-02-01|read", "Lima|read|~", "Ghent|2024-01-01|read"],
+    );
 }
 
 #[test]
@@ -203,16 +261,6 @@ fn the_star_page() {
 }
 
 #[test]
-fn the_systemd_unit_starts_a_daemon_that_needs_no_home() {
-    let unit = code_blocks("docs/operations.md", "ini").concat();
-    let command = unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/siltline ")).unwrap();
-    let warehouse = Cluster::shared().database();
-    let daemon = Launch::command(command).env("DATABASE_URL", warehouse.url()).env("HOME", "/nonexistent").start();
-    daemon.get("/readyz").ok();
-    assert!(daemon.stop().success());
-}
-
-#[test]
 fn the_alerts_name_metrics_that_a_daemon_has() {
     let rig = rig_on(Cluster::shared_logical());
     for method in ["trigger", "replication"] {
@@ -263,13 +311,6 @@ fn the_settings_for_the_binary_log() {
     let (source, rig) = (server.database(), rig());
     rig.connection("shop", source.url());
     execute(rig.cli(&["connections", "shop"]), "").ok().says("Ready for `replication`");
-}
-
-#[test]
-fn the_command_line_page() {
-    let rig = rig();
-    follow("docs/cli.md", &rig).says("city: 'Porto'");
-    rig.same(CUSTOMERS, "table customers");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Today's program carries on from what a release stored. `history` is what that release was put through, and
 //! `format-1` what `scripts/make-upgrade-fixture` dumped afterwards.
 
+mod changelog;
 mod fixture;
 
 use serde_json::json;
