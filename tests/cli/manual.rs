@@ -168,6 +168,10 @@ fn the_dbt_page() {
         ),
         &["Porto|2024-01-01|2024-02-01", "Oslo|2024-02-01|read", "Lima|read|~", "Ghent|2024-01-01|read"],
     );
+    let tracking = code_blocks("docs/dbt.md", "yaml").concat() + "      track: [city, updated_at]";
+    piped(&rig, "apply - --run", &tracking).ok();
+    rig.source.exec("update customers set updated_at = '2024-04-01'");
+    rig.run("customers").counts("updated: 1");
 }
 
 #[test]
