@@ -50,7 +50,7 @@ fn project(bench: &Bench, jobs: usize, runs: usize) -> Rig {
         r#"alter table siltline.runs disable trigger user;
            insert into siltline.runs (job, origin, request, status, error, attempt, queued_at, started_at, finished_at)
            select 'job_' || n % {jobs}, 'schedule', '{{"mode": "load"}}', case n % 23 when 0 then 'failed' else 'succeeded' end,
-                  case n % 23 when 0 then json '{{"code": "timeout", "message": "it took too long"}}' end,
+                  case n % 23 when 0 then json '{{"code": "timeout", "message": "it took too long", "passing": false}}' end,
                   1, at, at + '1 s', at + '3 s' + n % 97 * interval '1 s'
              from generate_series({runs}, 1, -1) as n, lateral (select now() - '2 min'::interval - n * interval '30 days' / {runs}) as run (at);
            alter table siltline.runs enable trigger user"#

@@ -36,7 +36,10 @@ impl Loader {
             return Err(unknown("its table was dropped or emptied since"));
         };
         let Some(first) = runs.iter().position(|(id, _)| *id == run_id) else {
-            return Err(unknown("the table's columns or key have changed since, or a run has had `target.undo` off"));
+            return Err(unknown(match job.target.keeps_undo() {
+                true => "the table's columns or key have changed since, or a run has kept no undo",
+                false => "the job keeps no undo, which `target.undo` would turn on",
+            }));
         };
         let (runs, past) = (&runs[first..], Past::new(&table, &runs[first..]));
         define(&mut conn, &past).await?;

@@ -7,16 +7,17 @@
 use std::collections::{HashSet, VecDeque};
 
 use bytes::{BufMut, Bytes, BytesMut};
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
 use super::erasure::screen::Screen;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::report::{Progress, Statement};
 use crate::plan::Action;
 use crate::sql::binary::{BinaryRows, HEADER, TRAILER, binary_rows, fields};
 use crate::warehouse;
+use crate::wire::copy::gather;
 
 const CHUNK_BYTES: usize = 128 * 1024;
 /// How much may wait for a partner, counting `WAITING_OVERHEAD` for each row.
@@ -43,7 +44,9 @@ impl Sieve {
         Box::pin(async_stream::try_stream! {
             let start = std::time::Instant::now();
             warehouse::begin(&mut conn, crate::sql::Zone::UTC, "siltline sieve").await?;
-            let target = conn.copy_out_raw(&read_target.sql).await?.map_err(Error::from).boxed();
+            let rows = conn.copy_out_raw(&read_target.sql).await?.fuse();
+            let target = stream::try_unfold(rows, |mut rows| async { Ok(gather(&mut rows).await?.map(|piece| (piece, rows))) });
+            let target = target.boxed();
             let mut pairing = Pairing { screen, ..Pairing::new(source, target, key, WAITING_BYTES) };
             while let Some(chunk) = pairing.next_chunk().await? {
                 yield chunk;
@@ -138,6 +141,10 @@ impl<'a> Pairing<'a> {
 
     async fn advance(&mut self) -> Result<()> {
         let (ours, theirs) = (self.source.waiting.len(), self.target.waiting.len());
+        if ours + theirs == 0 {
+            let equal = self.source.rows.skip_shared(&mut self.target.rows);
+            (self.equal, self.target.taken) = (self.equal + equal, self.target.taken + equal);
+        }
         let source = if ours <= theirs || self.target.has_ended { self.source.next().await? } else { None };
         let target = if theirs <= ours || self.source.has_ended { self.target.next().await? } else { None };
         if ours + theirs == 0 && source.is_some() && source == target {
@@ -225,7 +232,7 @@ mod tests {
     fn chunks(rows: &[(u8, u8)]) -> Chunks<'static> {
         let rows = rows.iter().map(|(key, value)| vec![0, 2, 0, 0, 0, 1, *key, 0, 0, 0, 1, *value]);
         let pieces: Vec<_> = [HEADER.to_vec()].into_iter().chain(rows).chain([TRAILER.to_vec()]).collect();
-        futures_util::stream::iter(pieces).map(|piece| Ok(piece.into())).boxed()
+        stream::iter(pieces.chunks(7).map(|some| Ok(some.concat().into())).collect::<Vec<_>>()).boxed()
     }
 
     #[tokio::test]

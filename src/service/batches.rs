@@ -113,7 +113,7 @@ impl Service {
         Ok(Some(id))
     }
 
-    async fn batch(&self, id: i64) -> Result<Batch> {
+    pub async fn batch(&self, id: i64) -> Result<Batch> {
         let found = batches::list(&self.pool, id, 1).await?.pop().filter(|batch| batch.id == id);
         found.ok_or_else(|| no_such_batch(id))
     }

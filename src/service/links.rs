@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use sqlx::PgPool;
 
@@ -22,8 +23,8 @@ pub enum Reason {
 pub struct Links {
     needs: HashMap<String, Vec<(String, Reason)>>,
     dependants: HashMap<String, Vec<String>>,
-    /// The jobs that need another or are needed, each after those that it needs.
-    pub linked: Vec<String>,
+    /// The jobs that need another or are needed: family by family, and each after those that it needs.
+    pub linked: IndexSet<String>,
 }
 
 impl Links {
@@ -36,9 +37,18 @@ impl Links {
         let links = links.collect_vec();
         let dependants = links.iter().map(|(job, (needed, _))| (needed.clone(), job.clone())).into_group_map();
         let needs = links.into_iter().into_group_map();
-        let linked = roster.sorted().into_iter().map(|(name, _)| name.to_owned());
-        let linked = linked.filter(|name| needs.contains_key(name) || dependants.contains_key(name)).collect();
-        Self { needs, dependants, linked }
+        let mut links = Self { needs, dependants, linked: IndexSet::new() };
+        let sorted: IndexSet<_> = roster.sorted().into_iter().map(|(name, _)| name).collect();
+        let mut linked = IndexSet::new();
+        for job in &sorted {
+            if !linked.contains(*job) {
+                let family = reached(&[job], |job| links.needed_by(job).chain(links.needing(job)));
+                let ranked = family.iter().sorted_by_key(|job| sorted.get_index_of(**job));
+                linked.extend(ranked.filter(|_| family.len() > 1).map(|job| (*job).to_owned()));
+            }
+        }
+        links.linked = linked;
+        links
     }
 
     pub fn needs(&self, job: &str) -> &[(String, Reason)] {
@@ -47,17 +57,21 @@ impl Links {
 
     /// All that need `job`, be it through others. The nearest come first.
     pub fn downstream<'a>(&'a self, job: &'a str) -> Vec<&'a str> {
-        self.below(&[job]).split_off(1)
+        reached(&[job], |job| self.needing(job)).split_off(1)
     }
 
     /// `jobs`, with all that they need and all that needs them. The nearest come first.
     pub fn around<'a>(&'a self, jobs: &[&'a str]) -> Vec<&'a str> {
-        let above = reached(jobs, |job| self.needs(job).iter().map(|(needed, _)| &**needed));
-        above.into_iter().interleave(self.below(jobs)).unique().collect()
+        let below = reached(jobs, |job| self.needing(job));
+        reached(jobs, |job| self.needed_by(job)).into_iter().interleave(below).unique().collect()
     }
 
-    fn below<'a>(&'a self, jobs: &[&'a str]) -> Vec<&'a str> {
-        reached(jobs, |job| self.dependants.get(job).into_iter().flatten().map(String::as_str))
+    fn needed_by<'a>(&'a self, job: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.needs(job).iter().map(|(needed, _)| needed.as_str())
+    }
+
+    fn needing<'a>(&'a self, job: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.dependants.get(job).into_iter().flatten().map(String::as_str)
     }
 }
 

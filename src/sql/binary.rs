@@ -1,6 +1,6 @@
 //! Finding the rows and fields in `COPY`'s binary format.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 /// What starts a stream in the binary format: a signature, no flags, and no extension.
 pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -19,18 +19,36 @@ impl BinaryRows {
     pub fn rest(&self) -> &[u8] {
         &self.0
     }
+
+    /// Passes over the rows that both begin with, and says how many those were.
+    pub fn skip_shared(&mut self, other: &mut Self) -> i64 {
+        let (mut skipped, mut count) = (0, 0);
+        while let Some(row) = first_row(&self.0[skipped..]).filter(|row| other.0[skipped..].starts_with(row)) {
+            (skipped, count) = (skipped + row.len(), count + 1);
+        }
+        self.0.advance(skipped);
+        other.0.advance(skipped);
+        count
+    }
 }
 
 impl Iterator for BinaryRows {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
-        if self.0.len() <= TRAILER.len() {
-            return None;
-        }
-        let length = 2 + fields(&self.0).map(<[u8]>::len).sum::<usize>();
+        let length = first_row(&self.0)?.len();
         Some(self.0.split_to(length))
     }
+
+    /// Without sharing the buffer out for each.
+    fn count(self) -> usize {
+        let mut rest = &self.0[..];
+        std::iter::from_fn(|| rest.split_off(..first_row(rest)?.len())).count()
+    }
+}
+
+fn first_row(bytes: &[u8]) -> Option<&[u8]> {
+    (bytes.len() > TRAILER.len()).then(|| &bytes[..2 + fields(bytes).map(<[u8]>::len).sum::<usize>()])
 }
 
 /// The fields of the row that `bytes` starts with, each with the four bytes that give its length.

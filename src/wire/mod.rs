@@ -2,6 +2,7 @@
 
 pub mod activity;
 pub mod address;
+pub mod copy;
 pub mod deadline;
 pub mod dump;
 pub mod line;

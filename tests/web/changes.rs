@@ -29,7 +29,7 @@ fn a_runs_rows_are_shown_before_and_after_whatever_later_runs_did_to_them() {
         ("strategy: scd1, key: [id], on_delete: delete", &latest),
         ("strategy: scd3, key: [id], on_delete: delete, names: {run_id: null}", &latest),
         ("strategy: append, key: [id]", &["added 4 Bern"]),
-        ("strategy: replace", &[&["removed 1 Oslo", "added 1 Kobe"], &copies[2..]].concat()),
+        ("strategy: replace, undo: true", &[&["removed 1 Oslo", "added 1 Kobe"], &copies[2..]].concat()),
     ];
     (0..targets.len()).for_each(|at| rig.job(&format!("d{at}"), &format!("target: {{{}}}", targets[at].0)));
     let load = |change: &str| {

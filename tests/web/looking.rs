@@ -27,7 +27,7 @@ fn the_overview_tells_failing_late_running_and_next_and_keeps_itself_current() {
     gate.open();
     browser.sees("#jobs .badge", "healthy");
     assert_eq!(browser.evaluate("document.activeElement.value"), "FACT");
-    browser.keys(&format!("{TAB}{ENTER}")).sees("h1", "facts");
+    browser.keys(&format!("{TAB}{TAB}{ENTER}")).sees("h1", "facts");
 
     browser.open("/?only=failing");
     assert_eq!(browser.texts("#jobs td.name > a"), ["broken"]);

@@ -28,7 +28,15 @@ fn a_batch_is_started_from_ticked_jobs_watched_cancelled_and_retried() {
 /// The rows of the timeline's chain: job, time waited and time worked.
 fn chain(rig: &Rig, query: &str) -> Vec<String> {
     let text = page(rig, &format!("/timeline?{query}")).text;
-    let rows = text.split_once("id=\"chain\"").expect("a chain").1.split("<td class=\"name\">").skip(1);
+    let rows = text
+        .split_once("id=\"chain\"")
+        .expect("a chain")
+        .1
+        .split("</section>")
+        .next()
+        .unwrap()
+        .split("<td class=\"name\">")
+        .skip(1);
     let cells = |row: &str| {
         let pieces: Vec<_> = row.split("</td>").map(|cell| cell.rsplit('>').next().unwrap()).collect();
         [pieces[0], pieces[2], pieces[3]].join(", ")
@@ -106,8 +114,8 @@ fn the_wait_for_a_retry_is_no_work() {
 #[test]
 fn the_graph_has_every_kind_of_need_and_a_revert_names_and_marks_what_is_downstream() {
     let rig = rig();
-    rig.job("dim", SCD2);
     let copy = "target: {strategy: scd1, key: [id]}";
+    rig.job("dim", copy);
     rig.job("facts", &format!("transform: [{{lookup: {{job: dim, match: {{id: id}}, as: place}}}}], {copy}"));
     rig.job(
         "joined",

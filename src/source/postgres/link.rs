@@ -19,6 +19,7 @@ use crate::source::session::{connected, field, only};
 use crate::source::syntax::Row;
 use crate::sql::{built, literal};
 use crate::wire::activity::Wait;
+use crate::wire::copy;
 use crate::wire::line::{IDLE_LIMIT, Line};
 use crate::wire::postgres::{Connected, Endpoint};
 
@@ -176,9 +177,9 @@ impl Link {
     pub fn copy_out<'a>(&'a mut self, sql: &'a str) -> impl futures_util::Stream<Item = sqlx::Result<Bytes>> + 'a {
         async_stream::try_stream! {
             let mut conn = self.line.begin().await?;
-            let mut rows = self.line.reply(conn.copy_out_raw(sql)).await?;
-            while let Some(row) = self.line.reply(rows.try_next()).await? {
-                yield row;
+            let mut rows = self.line.reply(conn.copy_out_raw(sql)).await?.fuse();
+            while let Some(piece) = self.line.reply(copy::gather(&mut rows)).await? {
+                yield piece;
             }
             self.line.end();
         }

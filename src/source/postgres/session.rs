@@ -163,10 +163,10 @@ impl Session for Postgres {
             }
             let mut rows = Box::pin(self.link.copy_out(&sql));
             let mut chunk = BytesMut::new();
-            while let Some(row) = rows.try_next().await.map_err(unreadable)? {
+            while let Some(piece) = rows.try_next().await.map_err(unreadable)? {
                 match &mut screen {
-                    Some(screen) => screen.pass(row, &mut chunk)?,
-                    None => chunk.extend_from_slice(&row),
+                    Some(screen) => screen.pass(piece, &mut chunk)?,
+                    None => chunk.extend_from_slice(&piece),
                 }
 
                 if chunk.len() >= CHUNK_BYTES {

@@ -77,7 +77,7 @@ pub fn columns(
     html! {
         .chart {
             span.top { (shown(top)) }
-            svg role="img" aria-label={ (title) ", at most " (shown(top)) } {
+            svg role="group" aria-label={ (title) ", at most " (shown(top)) } {
                 @for (index, run) in runs.iter().enumerate() { (column(index, run)) }
             }
         }

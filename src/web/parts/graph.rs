@@ -23,8 +23,7 @@ const MAX_LABEL: usize = 24;
 pub async fn draw(service: &Service, caller: &Caller, links: &Links, names: &[&str], most: usize) -> Result<Markup> {
     let shown = &names[..names.len().min(most)];
     let pulses = service.pulses(caller, Some(shown)).await?;
-    let jobs = pulses.iter().sorted_by_cached_key(|pulse| shown.iter().position(|name| *name == pulse.job.name));
-    let jobs = jobs.collect_vec();
+    let jobs = pulses.iter().sorted_by_cached_key(|pulse| links.linked.get_index_of(&pulse.job.name)).collect_vec();
     let stale = service.stale(caller, &jobs).await?;
     Ok(html! {
         (figure(&jobs, links, &stale))

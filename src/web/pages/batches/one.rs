@@ -1,7 +1,5 @@
 //! One batch, live until it ends.
 
-use std::time::Duration;
-
 use axum::extract::State;
 use axum::response::Redirect;
 use chrono::{TimeDelta, Utc};
@@ -37,7 +35,7 @@ pub async fn show(
     Path(id): Path<i64>,
     Query(Place { skip }): Query<Place>,
 ) -> Result<Markup> {
-    let batch = service.wait_for_batch(&caller, id, Duration::ZERO).await?;
+    let batch = service.batch(id).await?;
     let (title, home, is_running) = (format!("Batch {id}"), link::batch(id), batch.finished_at.is_none());
     let counts = batch.runs.iter().counts_by(|member| &*member.status);
     let members = batch.runs.iter().sorted_by_key(|member| STATUSES.iter().position(|it| *it == member.status));
@@ -104,10 +102,8 @@ pub fn took(batch: &Batch) -> String {
 fn timeline(batch: &Batch) -> String {
     let end = batch.finished_at.map(|end| end + TimeDelta::minutes(1));
     let hours = (end.unwrap_or_else(Utc::now) - batch.queued_at).num_hours() + 1;
-    link::with(
-        "/timeline",
-        [("hours", hours.to_string()), ("until", end.iter().map(|end| end.format("%FT%R")).join(""))],
-    )
+    let until = end.iter().map(|end| end.format("%FT%R")).join("");
+    link::with("/timeline", [("batch", batch.id.to_string()), ("hours", hours.to_string()), ("until", until)])
 }
 
 pub async fn cancel(State(service): State<Service>, Visitor(caller): Visitor, Path(id): Path<i64>) -> Result<Redirect> {

@@ -111,7 +111,7 @@ pub fn job(answers: &Answers) -> Markup {
             label.field { "Target table" (input("target")) }
             label.field {
                 "Schedule"
-                input name="schedule" value=(answers.one("schedule")) placeholder="15m, 0 2 * * *, continuous, or none";
+                input name="schedule" value=(answers.one("schedule")) placeholder="15m, 0 2 * * * or continuous; empty for none";
             }
         }
         .pair {

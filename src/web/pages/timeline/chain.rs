@@ -8,8 +8,13 @@ use crate::service::standing::Span;
 /// A daemon reacts to a run's end within this.
 const REACTION: TimeDelta = TimeDelta::seconds(2);
 
-/// First run first. `needs` says whether the one job needs the other.
-pub fn longest(spans: &[Span], needs: impl Fn(&str, &str) -> bool, now: DateTime<Utc>) -> Vec<&Span> {
+/// First run first. `needs` says whether the one job needs the other. It ends in a run that `is_meant`.
+pub fn longest(
+    spans: &[Span],
+    needs: impl Fn(&str, &str) -> bool,
+    is_meant: impl Fn(&Span) -> bool,
+    now: DateTime<Utc>,
+) -> Vec<&Span> {
     let end = |span: &Span| span.end(now);
     let runs = &spans.iter().sorted_by_key(|span| end(span)).collect_vec();
     // For each run: the one that it waited for, and when the first of its chain was queued.
@@ -27,7 +32,7 @@ pub fn longest(spans: &[Span], needs: impl Fn(&str, &str) -> bool, now: DateTime
         let cause = upstream.filter(outweighs).or(made_room);
         links.push((cause, cause.map_or(run.queued_at, |at| links[at].1.min(run.queued_at))));
     }
-    let last = (0..runs.len()).max_by_key(|at| end(runs[*at]) - links[*at].1);
+    let last = runs.iter().positions(|run| is_meant(run)).max_by_key(|at| end(runs[*at]) - links[*at].1);
     let mut chain = std::iter::successors(last, |at| links[*at].0).map(|at| runs[at]).collect_vec();
     chain.reverse();
     chain
@@ -59,7 +64,7 @@ mod tests {
             finished_at: Some(at(finished)),
             pauses: Vec::new(),
         });
-        let chain = longest(&spans, |job, other| job == "facts" && other.ends_with("dimension"), at(200));
+        let chain = longest(&spans, |job, other| job == "facts" && other.ends_with("dimension"), |_| true, at(200));
         assert_eq!(chain.iter().map(|span| &span.job).collect_vec(), ["slow_dimension", "facts", "crowded_out"]);
     }
 }

@@ -1,5 +1,7 @@
 //! The page, with a lane for each job.
 
+use std::collections::HashSet;
+
 use axum::extract::State;
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
@@ -28,13 +30,15 @@ pub struct Choice {
     #[serde(default)]
     q: String,
     hours: Option<u16>,
+    /// The chain ends in one of its runs.
+    batch: Option<i64>,
     /// The period's end, in UTC. Empty for now.
     #[serde(default)]
     until: String,
 }
 
 pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choice: Query<Choice>) -> Result<Markup> {
-    let (Query(Choice { q, hours, until }), now) = (choice, Utc::now());
+    let (Query(Choice { q, hours, batch, until }), now) = (choice, Utc::now());
     let end = Some(until.replace('T', " ")).filter(|until| !until.is_empty()).map(Moment::try_from).transpose();
     let end = end.map_err(|cause| Error::new(Code::InvalidRequest, cause).at("until"))?;
     let end = end.map_or(now, |end| end.in_zone(Zone::UTC));
@@ -42,11 +46,17 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
     let since = end - TimeDelta::hours(hours.into());
     let spans = service.longest_spans(&caller, &(since..end), q.trim(), MAX_RUNS).await?;
     let links = service.links(&caller).await?;
-    let chain = chain::longest(&spans, |job, other| links.needs(job).iter().any(|(needed, _)| needed == other), now);
+    let members: Option<HashSet<_>> = match batch {
+        Some(id) => Some(service.batch(id).await?.runs.iter().filter_map(|run| run.run_id).collect()),
+        None => None,
+    };
+    let needs = |job: &str, other: &str| links.needs(job).iter().any(|(needed, _)| needed == other);
+    let chain = chain::longest(&spans, needs, |span| members.as_ref().is_none_or(|ids| ids.contains(&span.id)), now);
     Ok(Frame { caller: &caller, title: "Timeline", section: "/timeline", refresh: Some(10) }.around(html! {
         header.title {
             div { h1 { "Timeline" } p.quiet { "When runs waited and worked, in UTC." } }
             form.buttons role="search" data-instant {
+                @if let Some(id) = batch { input type="hidden" name="batch" value=(id); }
                 select name="hours" aria-label="Period" {
                     @for (value, label) in PERIODS { option value=(value) selected[value == hours] { (label) } }
                     @if PERIODS.iter().all(|(value, _)| *value != hours) { option value=(hours) selected { (hours) " hours" } }
@@ -59,8 +69,8 @@ pub async fn show(State(service): State<Service>, Visitor(caller): Visitor, choi
         @if spans.is_empty() {
             section.card { (notice::empty("No runs in this period", "Choose a longer one, or run a job.")) }
         } @else {
+            (hold_up(&chain, batch, now))
             (lanes(&spans, &chain, since, now))
-            (hold_up(&chain, now))
         }
     }))
 }
@@ -103,7 +113,7 @@ fn lanes(spans: &[Span], chain: &[&Span], since: DateTime<Utc>, now: DateTime<Ut
     }
 }
 
-fn hold_up(chain: &[&Span], now: DateTime<Utc>) -> Markup {
+fn hold_up(chain: &[&Span], batch: Option<i64>, now: DateTime<Utc>) -> Markup {
     let (Some(first), Some(last)) = (chain.iter().map(|span| span.queued_at).min(), chain.last()) else {
         return html! {};
     };
@@ -113,7 +123,7 @@ fn hold_up(chain: &[&Span], now: DateTime<Utc>) -> Markup {
     html! {
         section.card #chain {
             header {
-                h2 { "What held up the batch" }
+                h2 { @if let Some(id) = batch { "What held up batch " (id) } @else { "What held things up" } }
                 span.quiet {
                     "The longest chain in which each run waited for the one before: "
                     (text::counted(chain.len() as i64, "run")) ", " (shown(last.end(now) - first)) "."
