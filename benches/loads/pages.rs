@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Rig;
+use crate::support::{Browser, Rig, wait_until};
 use crate::{Bench, report};
 
 const PAGES: [&str; 18] = [
@@ -45,7 +45,7 @@ fn project(bench: &Bench, jobs: usize, runs: usize) -> Rig {
     };
     rig.post("/v1/apply", &json!({"jobs": (0..jobs).map(job).collect::<Value>(), "no_check": true})).ok();
     rig.post("/v1/batches", &json!({"select": ["*"]})).ok();
-    crate::support::wait_until("the batch", || rig.get("/v1/batches/1?wait=30").ok()["status"] == "succeeded");
+    wait_until("the batch", || rig.get("/v1/batches/1?wait=30").ok()["status"] == "succeeded");
     rig.warehouse.exec(&format!(
         r#"alter table siltline.runs disable trigger user;
            insert into siltline.runs (job, origin, request, status, error, attempt, queued_at, started_at, finished_at)
@@ -61,10 +61,19 @@ fn project(bench: &Bench, jobs: usize, runs: usize) -> Rig {
 
 pub fn tenfold(bench: &Bench) {
     let rigs = [project(bench, 50, 10_000), project(bench, 500, 100_000)];
+    let browsers = rigs.each_ref().map(|rig| Browser::on(rig));
     for page in PAGES {
         let fetch = |rig: &Rig| (0..REQUESTS).for_each(|_| assert_eq!(rig.get(page).status, 200, "{page}"));
-        let [small, large] =
-            bench.medians(|_| rigs.each_ref().map(|rig| report::seconds(|| fetch(rig)) / REQUESTS as f64));
-        report::times(&format!("500 jobs, 100,000 runs: {page}"), large, "a tenth", small);
+        let served = |rig| report::seconds(|| fetch(rig)) / REQUESTS as f64;
+        let [small, large] = bench.medians(|_| rigs.each_ref().map(served));
+        report::times(&format!("served: {page}"), large, "a tenth", small);
+        let loaded = |browser: &Browser| {
+            let time = browser.open(page).evaluate("performance.getEntriesByType('navigation')[0].domComplete / 1000");
+            // It would go on refreshing itself.
+            browser.open("/healthz");
+            time.as_f64().unwrap()
+        };
+        let [small, large] = bench.medians(|_| browsers.each_ref().map(loaded));
+        report::times(&format!("in a browser: {page}"), large, "a tenth", small);
     }
 }

@@ -4,22 +4,32 @@ use itertools::Itertools;
 
 use crate::Bench;
 use crate::dimension::{FULL, ONE_PERCENT, TRIGGER, WATERMARK};
+use crate::profile::Profile;
 use crate::report::{self, seconds};
 use crate::workload::Workload;
 
 pub fn tenfold(bench: &Bench) {
     let [small, large] = [bench.rows, bench.rows * 10].map(|rows| {
         let accounts = Workload::accounts(bench, rows);
-        let first = [("by_stamp", WATERMARK), ("by_trigger", TRIGGER)]
-            .map(|(job, extract)| accounts.time_first_load(job, extract, ""));
+        let mut profile = Profile::default();
+        let [floor, first] = bench.medians(|round| {
+            let (job, floor) = (format!("first_{round}"), accounts.floor());
+            let time = profile.add(&accounts, &job, accounts.time_first_load(&job, FULL, ""));
+            accounts.discard(&job);
+            [floor, time]
+        });
+        profile.report(&format!("{rows} rows: first load"));
+        for (job, extract) in [("by_stamp", WATERMARK), ("by_trigger", TRIGGER)] {
+            accounts.time_first_load(job, extract, "");
+        }
         let [by_stamp, by_trigger] = bench.medians(|round| {
             let counts = accounts.change_accounts(round, rows / 1000);
             ["by_stamp", "by_trigger"].map(|job| accounts.time_load(job, &counts))
         });
         report::peak_memory(&format!("{rows} rows"), &accounts);
-        [first[0].midpoint(first[1]), by_stamp, by_trigger]
+        [floor, first, by_stamp, by_trigger]
     });
-    let cases = ["first load (mean of two)", "1,000 changes, watermark", "1,000 changes, trigger"];
+    let cases = ["the floor", "first load", "1,000 changes, watermark", "1,000 changes, trigger"];
     for (index, case) in cases.iter().enumerate() {
         report::times(&format!("{} rows: {case}", bench.rows * 10), large[index], "a tenth of the rows", small[index]);
     }

@@ -4,6 +4,7 @@
 
 mod api;
 mod authority;
+mod browser;
 mod bucket;
 mod cluster;
 mod daemon;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, Request};
 pub use authority::Authority;
+pub use browser::{Browser, ENTER, TAB};
 pub use bucket::Bucket;
 pub use cluster::{Cluster, postgres_bin, unused_port};
 pub use daemon::{Daemon, Launch, siltline};

@@ -1,8 +1,7 @@
 //! Signing in, and what each role sees.
 
-use super::browser::{Browser, ENTER};
 use super::{SCD2, form, page, rig};
-use crate::support::assert_contains;
+use crate::support::{Browser, ENTER, assert_contains};
 
 #[test]
 fn signing_in_leads_to_the_page_asked_for_and_lasts_until_the_token_is_revoked() {

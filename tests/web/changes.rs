@@ -2,9 +2,8 @@
 
 use itertools::Itertools;
 
-use super::browser::Browser;
 use super::{SCD2, page, rig};
-use crate::support::{Rig, assert_contains, wait_until};
+use crate::support::{Browser, Rig, assert_contains, wait_until};
 
 /// Each row's label, and its values in `columns`, with brackets round those that are marked.
 fn rows(browser: &Browser, columns: &[&str]) -> Vec<String> {

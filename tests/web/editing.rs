@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::browser::{Browser, ENTER, TAB};
 use super::{SCD2, form, page, rig};
-use crate::support::assert_contains;
+use crate::support::{Browser, ENTER, TAB, assert_contains};
 
 const SOURCE: &str = "source: {connection: src, table: t}";
 

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::browser::{Browser, TAB};
 use super::{SCD2, rig};
+use crate::support::{Browser, TAB};
 
 const MARKUP: &str = "<img src=x onerror='window.ran=1'></textarea></td><b>";
 

@@ -3,9 +3,8 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::browser::{Browser, ENTER, TAB};
 use super::{SCD2, page, rig};
-use crate::support::{Gate, assert_contains, wait_until};
+use crate::support::{Browser, ENTER, Gate, TAB, assert_contains, wait_until};
 
 #[test]
 fn the_overview_tells_failing_late_running_and_next_and_keeps_itself_current() {

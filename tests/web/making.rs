@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::browser::Browser;
 use super::{SCD2, form, rig};
-use crate::support::{MySqlServer, Rig, assert_contains, yaml};
+use crate::support::{Browser, MySqlServer, Rig, assert_contains, yaml};
 
 #[test]
 fn a_job_is_made_from_a_new_connection_after_its_yaml_sql_and_dry_run_are_seen() {

@@ -1,7 +1,6 @@
 //! The dashboard, in a real browser and over plain HTTP.
 
 mod access;
-mod browser;
 mod changes;
 mod editing;
 mod everywhere;

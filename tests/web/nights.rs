@@ -1,8 +1,7 @@
 //! Batches, and finding out what held one up.
 
-use super::browser::Browser;
 use super::{SCD2, form, page, rig};
-use crate::support::{Gate, Rig, assert_contains};
+use crate::support::{Browser, Gate, Rig, assert_contains};
 
 #[test]
 fn a_batch_is_started_from_ticked_jobs_watched_cancelled_and_retried() {

@@ -2,9 +2,8 @@
 
 use nix::sys::signal::Signal;
 
-use super::browser::Browser;
 use super::{SCD2, form, page, rig};
-use crate::support::{Cluster, Gate, Rig, assert_contains, wait_until};
+use crate::support::{Browser, Cluster, Gate, Rig, assert_contains, wait_until};
 
 #[test]
 fn a_run_is_followed_live_then_cancelled_rehearsed_verified_and_paused() {
