@@ -63,6 +63,9 @@ pub async fn gather(conn: &mut PgConnection, prepared: &Prepared, stance: Stance
         let is_unsure = table.distribute_by.is_some() && lock::is_being_written(conn, &table.table).await?;
         news.seen.turns.insert(head.id, (head.turn - i64::from(is_unsure)).max(0));
     }
+    if stance != Stance::Previews && prepared.heads.iter().any(|head| head.definition.target.distribute_by.is_some()) {
+        warehouse::citus::await_commits(conn).await?;
+    }
     let last = prepared.state.checkpoint.as_ref().map(|last| &last.seen);
     for mut reference in plan::references(&prepared.design, &prepared.unit)? {
         // The journal is the source's own, and has its values as they are.

@@ -22,7 +22,7 @@ use crate::source::Extractor;
 use crate::spec::{Bookkeeping, Cleanup, Job, Method, Missing, Relation, Rows, Slice, Step};
 use crate::sql::{TableName, cut_name, find_name};
 use crate::warehouse::lock::{self, Intent};
-use crate::warehouse::{self, probe, slices, survey};
+use crate::warehouse::{self, citus, probe, slices, survey};
 
 pub struct Prepared {
     pub design: Design,
@@ -68,7 +68,11 @@ pub async fn lock(conn: &mut PgConnection, job: &Job, intents: &[Intent]) -> Res
         .iter()
         .map(|(table, intent)| (table, *intent))
         .chain(intents.iter().map(|intent| (&job.target.table, *intent)));
-    lock::take(conn, &wanted.collect_vec()).await
+    lock::take(conn, &wanted.collect_vec()).await?;
+    if job.target.distribute_by.is_some() {
+        citus::await_commits(conn).await?;
+    }
+    Ok(())
 }
 
 /// `Code::Conflict` means that another job has yet to create a table which this one needs.
@@ -139,7 +143,9 @@ pub async fn prepare(
     }
     let last = state.checkpoint.as_ref();
     probe::assertions(conn, &job, &fit.table).await?;
-    survey::check_distribution(conn, &job.target, &found).await?;
+    if edited || job.target.distribute_by.is_some() {
+        survey::check_distribution(conn, &job.target, &found).await?;
+    }
     let is_new_to_target = edited || last.is_none_or(|last| last.target.id != fit.table.shape.storage.id);
     if is_new_to_target && fit.exists {
         refuse_overlap(conn, name, &found.name).await?;

@@ -17,6 +17,8 @@ use crate::spec::MethodName;
 use crate::warehouse::lock::Intent;
 use crate::warehouse::{self, ddl};
 
+const SHORT_NAME: usize = 40;
+
 pub struct Transaction<'a> {
     task: &'a Task,
     short_cuts: ShortCuts,
@@ -87,7 +89,9 @@ impl<'a> Transaction<'a> {
         // written over another connection, and must be told before the first query that reaches a worker.
         let is_plain =
             job.transform.is_empty() && job.extract.regroup.is_empty() && job.extract.method != MethodName::Window;
-        if job.target.distribution_column().is_some() && !is_plain {
+        // It must be told so too if the name of a shard's index may have to be cut short.
+        let has_long_names = job.target.partition.is_some() || job.target.table.name.len() > SHORT_NAME;
+        if job.target.distribution_column().is_some() && (!is_plain || has_long_names) {
             warehouse::execute(conn, "SET LOCAL citus.multi_shard_modify_mode = 'sequential'").await?;
         }
         if course.request.writes() {

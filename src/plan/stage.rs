@@ -75,8 +75,7 @@ pub fn stage(plan: &mut Plan, load: &Load) -> Stage {
     let key = design.source_key();
     let marks = batch.marks.names().into_iter().chain(load.stages_moments().then_some(HAS_PAST));
     let joined = key.iter().map(|name| ident(name)).chain(marks.map(str::to_owned)).join(", ");
-    let analyzed = if is_plain && !key.is_empty() { format!("{stage} ({joined})") } else { stage.clone() };
-    plan.compare.extend(workspace.analyze(&analyzed));
+    plan.compare.extend(workspace.analyze_only(&stage, if is_plain && !key.is_empty() { &joined } else { "" }));
     Stage { table: workspace.name("stage"), is_colocated }
 }
 

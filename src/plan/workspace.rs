@@ -136,6 +136,12 @@ impl Workspace {
         (!matches!(self, Self::Copies { .. })).then(|| analyze(table))
     }
 
+    /// Only `columns`, a list in SQL, where that can be said: Citus passes names on without their quotes.
+    pub fn analyze_only(&self, table: &str, columns: &str) -> Option<Action> {
+        let is_whole = columns.is_empty() || matches!(self, Self::Shards { .. });
+        self.analyze(&if is_whole { table.to_owned() } else { format!("{table} ({columns})") })
+    }
+
     /// Temporary tables go by themselves. `lookups` are the steps whose changed members have a table.
     pub fn clear(&self, lookups: impl IntoIterator<Item = usize>) -> Option<Action> {
         let members = lookups.into_iter().map(|at| self.name(&members_stem(at)));

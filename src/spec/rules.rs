@@ -195,6 +195,11 @@ impl Target {
             require(in_key, "target.distribute_by", format!("`{column}` must be one of `key`"))?;
             let members = self.unknown_member.is_none();
             require(members, "target.distribute_by", "an `unknown_member` has a NULL key, so needs `reference`")?;
+            for (at, index) in self.indexes.iter().enumerate().filter(|(_, index)| index.unique) {
+                let has_it = find_name(column, &index.columns, |name| name).is_some();
+                let fault = format!("to be unique, it must have the distribution column `{column}`");
+                require(has_it, &format!("target.indexes[{at}]"), fault)?;
+            }
         }
         self.indexes.iter().enumerate().try_for_each(|(at, index)| index.validate(&format!("target.indexes[{at}]")))
     }

@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 use crate::error::{Code, Error, Result, quotes_no_row, state_of};
 use crate::plan::target::Found;
 use crate::plan::{Action, Design, alter_store};
-use crate::sql::{TableName, ident};
+use crate::sql::{TableName, find_name, ident};
 
 /// A waiting `ALTER TABLE` holds up every reader behind it.
 pub const PATIENCE: &str = "SET LOCAL lock_timeout = '3s'";
@@ -33,6 +33,11 @@ pub async fn check_widenings(conn: &mut PgConnection, design: &Design, found: &F
     let widened = pairs.filter(|(now, then)| now.ty != then.ty).map(|(now, _)| now.name.as_str()).collect_vec();
     if widened.is_empty() {
         return Ok(());
+    }
+    let by = design.job.target.distribution_column().and_then(|by| find_name(by, &widened, |name| name));
+    if let Some(column) = by {
+        let fault = format!("column `{column}` of {} must be widened, but the table is distributed by it", found.name);
+        return Err(Error::new(Code::SchemaChange, fault).hint(CAST_BACK));
     }
     let query = sqlx::query_as(include_str!("obstacles.sql")).bind(found.name.sql()).bind(widened);
     let Some((column, obstacle)): Option<(String, Option<String>)> = query.fetch_optional(conn).await? else {

@@ -1,5 +1,6 @@
 //! Describing, locking and altering tables in the warehouse.
 
+pub mod citus;
 pub mod ddl;
 pub mod explain;
 pub mod lock;

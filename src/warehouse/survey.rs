@@ -179,14 +179,16 @@ pub async fn landing_type(conn: &mut PgConnection, column: &Column) -> Result<Co
     Ok(spelling.map_or_else(|| column.wire_type(), |spelling| column.ty.respelled(&spelling)))
 }
 
-/// Refuses `distribute_by` where it cannot hold.
+/// Refuses `distribute_by`, or the lack of it, where that cannot hold.
 pub async fn check_distribution(conn: &mut PgConnection, spec: &Target, found: &Found) -> Result<()> {
-    let Some(wanted) = &spec.distribute_by else { return Ok(()) };
-    let field = "target.distribute_by";
-    let query = sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')");
-    if !query.fetch_one(&mut *conn).await? {
-        return Err(Error::invalid_job(field, "needs Citus, which this warehouse does not have")
-            .hint("Remove `distribute_by`, or run `CREATE EXTENSION citus` in the warehouse."));
+    let (field, wanted) = ("target.distribute_by", spec.distribute_by.as_ref());
+    match (super::citus::is_installed(conn).await?, wanted) {
+        (true, _) => {}
+        (false, None) => return Ok(()),
+        (false, Some(_)) => {
+            return Err(Error::invalid_job(field, "needs Citus, which this warehouse does not have")
+                .hint("Remove `distribute_by`, or run `CREATE EXTENSION citus` in the warehouse."));
+        }
     }
     let Some(shape) = &found.shape else { return Ok(()) };
     let query = sqlx::query_scalar(
@@ -194,11 +196,11 @@ pub async fn check_distribution(conn: &mut PgConnection, spec: &Target, found: &
            FROM pg_dist_partition WHERE logicalrelid = $1::regclass AND (partkey IS NOT NULL OR repmodel = 't')",
     );
     let actual: Option<String> = query.bind(found.name.sql()).fetch_optional(conn).await?;
-    let wanted = find_name(wanted, &shape.columns, |column| &column.name).map_or(wanted, |column| &column.name);
-    if actual.as_ref() == Some(wanted) {
+    let spelt = wanted.and_then(|name| find_name(name, &shape.columns, |column| &column.name));
+    if actual.as_ref() == spelt.map(|column| &column.name).or(wanted) {
         return Ok(());
     }
     let actual = actual.map_or_else(|| "is not distributed".to_owned(), |by| format!("is distributed by `{by}`"));
     Err(Error::invalid_job(field, format!("{} exists, and {actual}", found.name))
-        .hint("Distribute the table as the job says, or load into a new one."))
+        .hint("Have the job say how the table is distributed, or load into a new one."))
 }

@@ -27,6 +27,8 @@ const COVERED: &[(&str, &[&str])] = &[
     ("CHANGELOG.md", &["sh"]),
     // `.ci/run` runs the two scripts.
     ("README.md", &["console", "sh", "yaml"]),
+    // `scripts/check-airflow`.
+    ("docs/airflow.md", &["python", "sh"]),
     ("docs/api.md", &["sh"]),
     // The YAML is in `engine::cookbook`.
     ("docs/cookbook.md", &["sh", "yaml"]),
@@ -35,6 +37,8 @@ const COVERED: &[(&str, &[&str])] = &[
     ("docs/files.md", &["yaml"]),
     // In `service::views`.
     ("docs/freshness.md", &["sql", "yaml"]),
+    // `scripts/check-packages` and `scripts/check-compose`.
+    ("docs/install.md", &["ini", "sh"]),
     ("docs/jobs.md", &["yaml"]),
     // In `service::lineage`.
     ("docs/lineage.md", &["console"]),

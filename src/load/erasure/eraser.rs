@@ -15,7 +15,7 @@ use crate::model::store::Store;
 use crate::plan::erasure::purge::Purge;
 use crate::plan::erasure::{rejects, undo};
 use crate::plan::{Action, Effect};
-use crate::sql::{TableName, literal};
+use crate::sql::{TableName, find_name, literal};
 use crate::warehouse;
 
 pub struct Eraser<'a> {
@@ -73,7 +73,15 @@ impl<'a> Eraser<'a> {
             rows,
         };
         self.execute(purge.find()).await?;
-        let written = self.execute(purge.target()).await.map_err(|error| error.at(&subject.name))?;
+        let by = purge.table.spec.distribution_column().and_then(|by| find_name(by, &columns, |name| name));
+        let written = self.execute(purge.target()).await.map_err(|error| match by.filter(|_| !error.passing) {
+            Some(by) => {
+                Error::new(Code::Conflict, format!("`{by}` would lose its values, and the table is distributed by it"))
+                    .hint("Delete this job and its table, and make them again afterwards. Or erase only columns.")
+            }
+            None => error,
+        });
+        let written = written.map_err(|error| error.at(&subject.name))?;
         report(self.progress, erased("target", written));
         if written > 0 && purge.table.journal.id != 0 {
             catalog::journal::take_turn(self.conn, purge.table.journal.id, None).await?;

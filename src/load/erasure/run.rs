@@ -155,12 +155,16 @@ async fn lock_downstream(conn: &mut PgConnection, job: &Job) -> Result<Vec<(Stri
                 ..Error::new(Code::Conflict, "a dependant was saved while the erasure waited")
             });
         }
-        if targets.iter().any(|target| target.distribute_by.is_some()) {
+        let is_distributed = targets.iter().any(|target| target.distribute_by.is_some());
+        if is_distributed {
             warehouse::execute(conn, "SET LOCAL citus.multi_shard_modify_mode = 'sequential'").await?;
         }
         locked = targets.into_iter().map(|target| target.table).collect();
         let intents = locked.iter().cartesian_product([Intent::Write, Intent::RemoveKeys, Intent::Erase]).collect_vec();
         lock::take(conn, &intents).await?;
+        if is_distributed {
+            warehouse::citus::await_commits(conn).await?;
+        }
     }
 }
 

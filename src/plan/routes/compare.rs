@@ -66,7 +66,7 @@ pub fn changes(plan: &mut Plan, load: &Load, incoming: &Incoming) -> Result<Chan
     plan.compare.extend(replays.then(|| replay::replay(load, incoming, &working, image)));
     plan.compare.push(differences.find_changes());
     plan.compare.extend(differences.find_deleted()?);
-    plan.compare.extend(load.workspace.analyze(&format!("{} ({})", load.changes(), analyzed.join(", "))));
+    plan.compare.extend(load.workspace.analyze_only(&load.changes(), &analyzed.join(", ")));
     plan.compare.extend(differences.find_returning());
     let is_proven = load.design.current_row_is_proven() && load.design.key_is_proven();
     plan.compare.extend((!is_proven).then(|| check_current_rows(load)));

@@ -3,24 +3,18 @@
 use axum::extract::State;
 use itertools::Itertools;
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use crate::api::extract::{Path, Query};
 use crate::error::{Code, Result};
 use crate::model::changes::{Cells, Change, Changes};
 use crate::service::Service;
 use crate::web::parts::frame::Frame;
+use crate::web::parts::pager::Place;
 use crate::web::parts::{link, notice, pager, text, values};
 use crate::web::session::Visitor;
 
 const KEYS_A_PAGE: usize = 25;
 const CHANGES_A_KEY: usize = 50;
-
-#[derive(Deserialize)]
-pub struct Place {
-    #[serde(default)]
-    skip: u32,
-}
 
 pub async fn show(
     State(service): State<Service>,

@@ -37,6 +37,13 @@ impl Trail {
     }
 }
 
+/// How many of a list's items lie before the page.
+#[derive(Deserialize)]
+pub struct Place {
+    #[serde(default)]
+    pub skip: u32,
+}
+
 /// For a list that is paged by its items' places, of which `shown` are on this page.
 pub fn by_place(list: &str, shown: std::ops::Range<usize>, size: usize, has_more: bool, remark: Markup) -> Markup {
     let address = |skip: usize| link::with(list, [("skip", Some(skip).filter(|skip| *skip > 0).iter().join(""))]);

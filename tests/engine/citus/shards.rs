@@ -65,10 +65,61 @@ fn partitions_are_added_to_a_distributed_table() {
 }
 
 #[test]
+#[ignore = "needs Citus: scripts/test-citus"]
+fn no_run_goes_by_a_table_whose_worker_has_yet_to_finish_a_commit() {
+    let (case, nodes) = loaded();
+    case.start("m", "source: {connection: warehouse, table: d, columns: [dw_key, port]}, target: {strategy: replace}");
+    let worker = nodes.worker(0);
+    let (shard, group) = (
+        case.warehouse.value(&format!(
+            "select min(shard_name) from citus_shards where table_name = 'd'::regclass and nodeport = {}",
+            worker.value("show port")
+        )),
+        worker.value("select groupid from pg_dist_local_group"),
+    );
+    worker.exec("set citus.enable_manual_changes_to_shards = on");
+    let leave_half_done = |port: &str| {
+        let gid = format!("citus_0_{}_999999_0", std::process::id());
+        case.warehouse.exec(&format!(
+            "insert into pg_dist_transaction (groupid, gid) values ({group}, '{gid}') on conflict do nothing"
+        ));
+        worker
+            .exec(&format!("begin; update {shard} set port = '{port}' where dw_current; prepare transaction '{gid}'"));
+    };
+    leave_half_done("late");
+    case.load("m");
+    case.warehouse.expect("select count(*) > 0 from m where port = 'late'", &["t"]);
+    leave_half_done("later");
+    case.load("d");
+    case.same("select id, port from d where dw_current", "table t");
+}
+
+#[test]
+#[ignore = "needs Citus: scripts/test-citus"]
+fn keys_in_quotes_and_long_names_load_and_what_cannot_be_followed_is_named() {
+    let (case, _nodes) = loaded();
+    case.source.exec(r#"alter table t rename id to "Ship Id"; alter table t add day date default '2024-01-31'"#);
+    let plain = "strategy: scd2, key: [Ship Id]";
+    let long = "a".repeat(58);
+    for (job, more) in [("customer_subscription_history", "partition: {column: day, every: 1mo}"), (&long, "")] {
+        case.start(job, &format!("target: {{{plain}, distribute_by: Ship Id, {more}}}"));
+        case.change(job, r#"update t set port = port || 'x' where "Ship Id" = 1"#).counts("updated: 1");
+    }
+    case.source.exec(r#"alter table t alter "Ship Id" type bigint"#);
+    case.run(&long).failed("schema_change").says("distributed by it");
+    case.job(&long, &format!("target: {{{plain}}}"));
+    case.run(&long).failed("invalid_job").says("is distributed by `Ship Id`");
+}
+
+#[test]
 fn what_citus_cannot_do_is_refused_with_the_reason() {
     let case = Case::new("create table t (id int primary key, stay interval, day date)");
     case.refuses("target: {strategy: scd3, key: [id], distribute_by: id}", "`stay` is interval");
     case.refuses("target: {strategy: scd1, key: [id], distribute_by: day}", "must be one of `key`");
+    case.refuses(
+        "target: {strategy: scd1, key: [id], distribute_by: id, indexes: [{columns: [day], unique: true}]}",
+        "to be unique",
+    );
     case.refuses(
         "target: {strategy: replace, distribute_by: reference, partition: {column: day, every: 1d}}",
         "partitioned",

@@ -5,7 +5,6 @@ use axum::response::Redirect;
 use chrono::{TimeDelta, Utc};
 use itertools::Itertools;
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use crate::api::extract::{Form, Path, Query};
 use crate::error::{Code, Result};
@@ -14,6 +13,7 @@ use crate::service::access::Role;
 use crate::service::batches::{Batch, BatchRun};
 use crate::web::parts::form::{self, Answers};
 use crate::web::parts::frame::Frame;
+use crate::web::parts::pager::Place;
 use crate::web::parts::text::fact;
 use crate::web::parts::{link, pager, run, text};
 use crate::web::session::Visitor;
@@ -22,12 +22,6 @@ const JOBS_A_PAGE: usize = 50;
 const SELECTORS_SHOWN: usize = 5;
 /// Most pressing first.
 const STATUSES: [&str; 7] = ["failed", "running", "queued", "waiting", "skipped", "cancelled", "succeeded"];
-
-#[derive(Deserialize)]
-pub struct Place {
-    #[serde(default)]
-    skip: usize,
-}
 
 pub async fn show(
     State(service): State<Service>,
@@ -39,7 +33,8 @@ pub async fn show(
     let (title, home, is_running) = (format!("Batch {id}"), link::batch(id), batch.finished_at.is_none());
     let counts = batch.runs.iter().counts_by(|member| &*member.status);
     let members = batch.runs.iter().sorted_by_key(|member| STATUSES.iter().position(|it| *it == member.status));
-    let (shown, skip) = (members.skip(skip).take(JOBS_A_PAGE).collect_vec(), skip.min(batch.runs.len()));
+    let skip = batch.runs.len().min(skip as usize);
+    let shown = members.skip(skip).take(JOBS_A_PAGE).collect_vec();
     let end = skip + shown.len();
     Ok(Frame { caller: &caller, title: &title, section: "/batches", refresh: is_running.then_some(1) }.around(html! {
         header.title {
