@@ -1,8 +1,12 @@
+import signal
 from collections.abc import Iterator
 
 import pytest
 
 from support import Daemon
+
+# Fixtures are torn down after an interrupt, so Airflow does not outlive a stopped test run.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
