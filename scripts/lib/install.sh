@@ -113,6 +113,16 @@ need_browser() {
     need chromedriver "chromium chromium-driver" "chromium chromedriver" "chromedriver google-chrome"
 }
 
+# Sets AXE, unless it is set, to the script of axe-core, which judges the dashboard's accessibility.
+need_axe() {
+  local own=$PWD/target/axe
+  export AXE=${AXE:-$own/node_modules/axe-core/axe.min.js}
+  [ ! -e "$AXE" ] || return 0
+  need npm npm npm node
+  mkdir -p "$own"
+  npm install --prefix "$own" --no-audit --no-fund --loglevel error axe-core@4 >&2
+}
+
 need_python() {
   python3 -c 'import ensurepip, tomllib' 2>/dev/null || install_packages python3-venv python3 python
 }

@@ -68,9 +68,10 @@ pub async fn pulses(db: impl PgExecutor<'_>, names: Option<&[&str]>) -> Result<V
     let query = sqlx::query_as(
         r#"SELECT jobs.*, running.id AS running_run, waiting.since AS waiting_since,
                   (SELECT CASE status WHEN 'failed' THEN id END FROM siltline.runs
-                    WHERE job = ANY (ARRAY[name]) AND status IN ('succeeded', 'failed')
-                      AND NOT request @> '{"dry_run": true}' AND request -> 'window' IS NULL
-                      AND coalesce(request ->> 'mode', 'load') IN ('load', 'full', 'verify')
+                    WHERE job = ANY (ARRAY[name])
+                      -- The planner would otherwise expect few such runs, and read all of the job's to find the last.
+                      AND CASE WHEN status IN ('succeeded', 'failed') AND request -> 'window' IS NULL
+                               THEN loads OR request @> '{"mode": "verify"}' AND NOT request @> '{"dry_run": true}' END
                     ORDER BY job DESC, id DESC LIMIT 1) AS failed_run
              FROM siltline.jobs
              LEFT JOIN siltline.runs AS running ON running.job = name AND running.status = 'running'
