@@ -30,14 +30,14 @@ impl Loader {
         let mut conn = self.connect().await?;
         let record = Record::read(&mut conn, name, job).await?;
         if !catalog::undo::exists(&mut conn, run_id).await? {
-            return Err(unknown("it is reverted, or too old for its undo to be kept"));
+            return Err(unknown("it is reverted, too old for its undo to be kept, or of a job that was deleted"));
         }
         let Some(Record { table, runs }) = record else {
-            return Err(unknown("its table was dropped or emptied since"));
+            return Err(unknown("the job has another table now, or that was dropped or emptied"));
         };
         let Some(first) = runs.iter().position(|(id, _)| *id == run_id) else {
             return Err(unknown(match job.target.keeps_undo() {
-                true => "the table's columns or key have changed since, or a run has kept no undo",
+                true => "the job's table, its columns or its key have changed since, or a run has kept no undo",
                 false => "the job keeps no undo, which `target.undo` would turn on",
             }));
         };
@@ -101,8 +101,10 @@ impl Loader {
                 on_record = runs.iter().map(|(id, _)| *id).collect();
             }
         }
+        let revisions = catalog::jobs::revisions(&mut conn, name, None, i64::MAX).await?;
         warehouse::end(conn).await?;
-        let rewrites_versions = !job.target.overwrite.is_empty() || job.source.rows == Rows::Events;
+        let rewrites = |job: &Job| !job.target.overwrite.is_empty() || job.source.rows == Rows::Events;
+        let rewrites_versions = revisions.iter().any(|saved| rewrites(&saved.definition));
         let maker = |(at, version): (usize, &Version)| {
             let writer = version.key.and_then(|key| earliest.get(&key).copied()).unwrap_or(version.run_id);
             match at.checked_sub(1).map(|before| &versions[before]) {

@@ -17,14 +17,11 @@ use crate::catalog;
 use crate::error::{Code, Error, Result};
 use crate::model::report::{Counts, Progress};
 use crate::model::short_cuts::ShortCuts;
-use crate::model::task::{RunRequest, Task};
+use crate::model::task::{REHEARSAL, RunRequest, Task};
 use crate::source::{Extractor, Format};
 use crate::spec::{Job, MethodName, Strategy};
 use crate::warehouse::lock::{self, Intent};
 use crate::{plan, warehouse};
-
-/// No run has this id, so nothing is recorded under it.
-const REHEARSAL: i64 = 0;
 
 impl Loader {
     /// Performs a run. `Ok` means that `catalog::runs::succeed` was committed with it; on `Err` nothing was, but

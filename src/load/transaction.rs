@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::recipe::Recipe;
 use crate::model::report::Progress;
 use crate::model::short_cuts::ShortCuts;
-use crate::model::task::Task;
+use crate::model::task::{REHEARSAL, Task};
 use crate::plan::Action;
 use crate::spec::MethodName;
 use crate::warehouse::lock::Intent;
@@ -93,6 +93,10 @@ impl<'a> Transaction<'a> {
         let has_long_names = job.target.partition.is_some() || job.target.table.name.len() > SHORT_NAME;
         if job.target.distribution_column().is_some() && (!is_plain || has_long_names) {
             warehouse::execute(conn, "SET LOCAL citus.multi_shard_modify_mode = 'sequential'").await?;
+        }
+        if course.is_trial() && self.task.run_id == REHEARSAL {
+            // Each batch saves the target under its job. All of this is rolled back.
+            catalog::jobs::save(conn, &self.task.job_name, job, None).await?;
         }
         if course.request.writes() {
             prepare::lock(conn, job, &[Intent::Write]).await?;

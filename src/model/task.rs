@@ -18,6 +18,9 @@ pub struct Task {
     pub reverts: Option<i64>,
 }
 
+/// The id of a dry run whose job need not be saved. No run has it, so nothing is recorded under it.
+pub const REHEARSAL: i64 = 0;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {

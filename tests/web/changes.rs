@@ -87,7 +87,24 @@ fn rejects_come_with_their_condition_and_their_scale_even_when_there_are_too_man
         browser.open(&format!("/runs/{}", rig.run(status).id())).sees("h1", status);
         browser.sees("#rejects li", "Not true: id < 2").sees("#rejects td", "Pune").sees("#rejects td", "24.50");
     }
+    browser.sees("#rejects header", "At least 2");
     rig.warehouse.expect("select to_regclass('failed')", &["~"]);
+}
+
+#[test]
+fn a_run_that_overwrote_a_closed_version_is_not_taken_for_the_maker_of_the_next() {
+    let rig = rig();
+    rig.job("dim", "target: {strategy: scd2, key: [id], overwrite: [note]}");
+    for change in ["select", "update t set city = 'Kobe'", "update t set note = 'new'"] {
+        rig.source.exec(change);
+        rig.run("dim").succeeded();
+    }
+    let browser = Browser::on(&rig);
+    let makers = || browser.open("/jobs/dim/history?key=1").texts("#versions td:nth-child(2)");
+    assert_eq!(makers(), ["1", "2"]);
+    rig.job("dim", SCD2);
+    rig.warehouse.exec("delete from siltline.undo");
+    assert_eq!(makers(), ["", ""]);
 }
 
 #[test]

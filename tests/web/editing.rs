@@ -33,6 +33,8 @@ fn an_edit_is_checked_and_shows_its_difference_and_cost_before_it_is_saved() {
     browser.fill("name", "cities").press("Check").sees(".plan", "renamed from dim");
     browser.press("Save the changes").sees("h1", "cities");
     rig.get("/v1/jobs/dim").problem(404, "not_found");
+    browser.press("Edit").press("Check").sees(".plan", "unchanged");
+    assert_contains(&form(&rig, "/jobs/dim/edit", "name=dim&revision=3&yaml=my+work").text, "my work");
     browser.assert_no_complaints();
 }
 
@@ -72,7 +74,9 @@ fn keys_are_erased_after_a_dry_run_and_let_back_in() {
     rig.run("dim").succeeded();
     let cities = |cities: &[&str]| rig.warehouse.expect("select city from dim where dw_current order by id", cities);
     let browser = Browser::on(&rig);
-    browser.open("/jobs/dim").press("Erase").fill("key", "1\n\n 2").fill("columns", "citty");
+    browser.open("/jobs/dim").press("Erase").fill("key", "1\n2 ").fill("columns", "citty");
+    browser.press("See what would happen").sees("[role=alert]", "key 2 begins or ends with white space");
+    browser.fill("key", "1\n\n2");
     browser.press("See what would happen").sees("[role=alert]", "citty");
     browser.fill("columns", "city").press("See what would happen").sees("#erased", "target");
     cities(&["Oslo", "Lima", "Pune"]);

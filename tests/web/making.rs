@@ -99,7 +99,10 @@ fn the_form_offers_replication_and_files() {
     let rig = Rig::with(|launch| launch.env("SILTLINE_FILE_ROOTS", folder.path().to_str().unwrap()));
     let browser = Browser::on(&rig);
     browser.open("/new").fill("name", "drop").fill("url", &format!("file://{}", folder.path().display()));
-    browser.press("Add the connection").press("towns").press("Each file is a whole dump").press("Save the job");
+    browser.press("Add the connection").press("towns").press("Each file is a whole dump");
+    browser.press("Preview and dry run").sees(".counts .updated", "1");
+    assert!(rig.get("/v1/jobs").items().is_empty());
+    browser.press("Save the job");
     browser.press("Run").sees("h1", "succeeded").sees("#files", "towns_2024-03-02.csv");
     let versions = "select city, dw_valid_from::date from dw.towns where id = 1 order by 2";
     rig.warehouse.expect(versions, &["Oslo|2024-03-01", "Kobe|2024-03-02"]);

@@ -22,6 +22,7 @@ fn a_batch_is_started_from_ticked_jobs_watched_cancelled_and_retried() {
     browser.assert_no_complaints();
     let [first, second] = [(); 2].map(|()| form(&rig, "/batches/new", "select=apart&do=start&once=a"));
     assert_eq!([first.header("location"), second.header("location")], ["/batches/3"; 2]);
+    assert_eq!(form(&rig, "/batches/new", "select=dim&do=start&once=a").header("location"), "/batches/4");
 }
 
 /// The rows of the timeline's chain: job, time waited and time worked.

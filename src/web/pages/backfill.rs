@@ -33,7 +33,7 @@ pub async fn submit(
     };
     let starting = async {
         let window = Some(TimeRange { from: moment("from")?, to: moment("to")? });
-        let key = answers.key(&format!("backfill {:.40} {:.40}", answers.one("from"), answers.one("to")));
+        let key = answers.key(&answers.digest());
         service.start(&caller, &name, &RunRequest { window, ..RunRequest::default() }, key.as_deref()).await
     };
     Ok(match starting.await {

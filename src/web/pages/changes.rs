@@ -28,10 +28,16 @@ pub async fn show(
         false => None,
     };
     let content = match found {
-        None => notice::empty("No changes", "Only a load that has changed rows has any to show."),
+        None => notice::empty("Nothing to show", "Rows are shown only for a load that has changed some."),
+        Some(Err(error)) if error.code == Code::NotFound => notice::empty("Not known", "Its job has been deleted."),
         Some(Err(error)) if error.code == Code::Conflict => notice::empty("Not known", notice::prose(&error.message)),
         Some(Err(error)) => return Err(error),
-        Some(Ok(changes)) if changes.keys.is_empty() => notice::empty("No rows", "They may have been erased."),
+        Some(Ok(changes)) if changes.keys.is_empty() && skip > 0 => {
+            notice::empty("No rows", "This is past the last page.")
+        }
+        Some(Ok(changes)) if changes.keys.is_empty() => {
+            notice::empty("No rows", "They have been erased, or deleted by hand.")
+        }
         Some(Ok(changes)) => {
             let (list, shown) = (format!("{}/changes", link::run(id)), skip..skip + changes.keys.len());
             html! { (table(&changes)) (pager::by_place(&list, shown, KEYS_A_PAGE, changes.has_more, html! { "by key" })) }
@@ -91,7 +97,7 @@ fn table(Changes { columns, key, own, keys, .. }: &Changes) -> Markup {
     let rank = |at: &usize| (!key.contains(at), !shown.iter().flatten().any(|line| line.differs(*at)));
     let order = (0..columns.len()).sorted_by_cached_key(rank).collect_vec();
     html! {
-        header { h2 { "Rows" } span.quiet { "Changed values are marked, and their columns come first." } }
+        header { h2 { "Rows" } span.quiet { "Changed values are marked, and their columns come first. A later edit by hand shows as the run's own." } }
         .scroll tabindex="0" { table.data.grouped {
             thead { tr { th { "Row" } @for at in &order { th { code { (columns[*at]) } } } } }
             @for (lines, changes) in shown.iter().zip(keys) { tbody {

@@ -15,7 +15,8 @@ use crate::service::standing::Pulse;
 use crate::service::yaml::{from_yaml, to_yaml};
 use crate::spec::Job;
 use crate::web::parts::form::{self, Answers};
-use crate::web::parts::{job, link, notice};
+use crate::web::parts::frame::Frame;
+use crate::web::parts::{code, job, link, notice};
 use crate::web::session::Visitor;
 
 pub async fn ask(State(service): State<Service>, Visitor(caller): Visitor, Path(name): Path<String>) -> Result<Markup> {
@@ -34,7 +35,11 @@ pub async fn submit(
     Form(mut answers): Form<Answers>,
 ) -> Result<Response> {
     caller.require(Role::Admin)?;
-    let (pulse, new_name) = (service.pulse(&caller, &name).await?, answers.one("name").trim().to_owned());
+    let new_name = answers.one("name").trim().to_owned();
+    let pulse = match service.pulse(&caller, &name).await {
+        Err(error) if error.code == Code::NotFound => return gone(&service, &caller, &name, &answers, &error).await,
+        found => found?,
+    };
     let is_overtaken = answers.one("revision") != pulse.job.revision.to_string();
     if is_overtaken {
         answers
@@ -45,9 +50,13 @@ pub async fn submit(
     }
     let applying = async {
         let mut body = from_yaml(answers.one("yaml"))?;
-        if let Some(fields) = body.as_object_mut().filter(|_| new_name != name) {
+        let mut former = pulse.job.definition.renamed_from.as_ref();
+        if new_name != name {
             refuse_taken(&service, &caller, &new_name).await?;
-            fields.insert("renamed_from".to_owned(), json!(name));
+            former = Some(&name);
+        }
+        if let Some(fields) = body.as_object_mut() {
+            fields.insert("renamed_from".to_owned(), json!(former));
         }
         let (jobs, no_check) = ([(new_name.clone(), body)].into(), answers.one("no_check") == "on");
         let dry_run = is_overtaken || !answers.are_confirmed();
@@ -67,6 +76,21 @@ pub async fn submit(
         Err(refusal) => mistakes(&refusal),
     };
     Ok(page(&caller, &pulse, &answers, outcome).into_response())
+}
+
+/// The job was renamed or deleted while its form was open, perhaps by the first of a double click.
+async fn gone(service: &Service, caller: &Caller, name: &str, answers: &Answers, error: &Error) -> Result<Response> {
+    let heir = service.pulses(caller, Some(&[answers.one("name").trim()])).await?.pop();
+    let is_heir = |heir: &Pulse| answers.are_confirmed() && heir.job.definition.renamed_from.as_deref() == Some(name);
+    if let Some(heir) = heir.filter(is_heir) {
+        return Ok(Redirect::to(&format!("{}/definition", link::job(&heir.job.name))).into_response());
+    }
+    let page = Frame { caller, title: name, section: "/", refresh: None }.around(html! {
+        h1 { "Nothing was saved" }
+        (notice::error(error))
+        section.card { header { h2 { "What you wrote" } } (code::yaml(answers.one("yaml"))) }
+    });
+    Ok(page.into_response())
 }
 
 /// `apply` would take that job for this one, renamed already.
@@ -134,7 +158,7 @@ async fn deletion(
                     li { "Its waiting runs are cancelled, and none of its loads can be reverted." }
                     @if definition.extract.method.captures() { li { "Changes are no longer captured for it." } }
                 }
-                (job::downstream(&links.downstream(&name), "These would go on with a table that no longer changes"))
+                (job::downstream(&links.downstream(&name), "These would go on without its changes"))
             }
             .buttons {
                 @if refusal.is_none() { button.danger { "Delete" } }

@@ -51,9 +51,13 @@ pub async fn submit(
 }
 
 fn request(answers: &Answers) -> Result<ErasureRequest> {
-    let fields =
-        answers.all("key").map(|text| text.lines().map(str::trim).filter(|line| !line.is_empty()).collect_vec());
+    let fields = answers.all("key").map(|text| text.lines().filter(|line| !line.trim().is_empty()).collect_vec());
     let fields = fields.collect_vec();
+    // It may be a slip, or part of the key, and either guess would erase the wrong one.
+    if let Some(at) = fields.iter().find_map(|values| values.iter().position(|value| value.trim() != *value)) {
+        return Err(Error::new(Code::InvalidRequest, format!("key {} begins or ends with white space", at + 1))
+            .hint("Take that out. If the key really has it, use `siltline erase`."));
+    }
     let Ok(count) = fields.iter().map(Vec::len).all_equal_value() else {
         return Err(Error::new(Code::InvalidRequest, "give as many lines for each of the key's columns").at("keys"));
     };

@@ -38,7 +38,7 @@ impl Answers {
         self.one("confirm") == self.digest()
     }
 
-    fn digest(&self) -> String {
+    pub fn digest(&self) -> String {
         let asked = self.0.iter().filter(|(name, _)| !["confirm", "once"].contains(&name.as_str()));
         hex::encode(Sha256::digest(serde_json::json!(Vec::from_iter(asked)).to_string()))
     }

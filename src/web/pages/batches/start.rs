@@ -45,7 +45,7 @@ pub async fn submit(State(service): State<Service>, Visitor(caller): Visitor, fo
         kind => (Mode::Load, kind == "dry"),
     };
     let request = BatchRequest { select: selectors(&answers), mode, dry_run, force: false, window: None };
-    Ok(match service.start_batch(&caller, request, answers.key("batch").as_deref()).await {
+    Ok(match service.start_batch(&caller, request, answers.key(&answers.digest()).as_deref()).await {
         Ok(id) => Redirect::to(&link::batch(id)).into_response(),
         Err(error) => page(&caller, &answers, notice::error(&error)).into_response(),
     })

@@ -27,7 +27,12 @@ pub async fn card(service: &Service, caller: &Caller, run: &Run, job: Option<&Jo
     };
     Ok(html! {
         section.card #rejects {
-            header { h2 { "Rejected rows" } }
+            header {
+                h2 { "Rejected rows" }
+                @if job.is_some_and(|job| run.rows.rejected > i64::from(job.max_rejects())) {
+                    span.quiet { "At least " (run.rows.rejected) ": the run stopped counting past " code { "max_rejects" } }
+                }
+            }
             @if rows.is_empty() { (notice::empty("None is kept", notice::prose(why_none))) } @else {
                 ul.entries { @for check in rows.iter().map(|row| row.label).unique() {
                     li { strong { (check) } span { (condition(check, job)) } }
