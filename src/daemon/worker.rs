@@ -51,11 +51,11 @@ impl Worker {
 
     pub async fn work(self) {
         let Service { signals, crew, .. } = &self.service;
-        let mut news = signals.about_any_run();
+        let mut calls = signals.about_work();
         let (mut kept, mut runs) = (None, 0);
         while !signals.draining.is_cancelled() {
-            news.mark_unchanged();
-            let conn = kept.take();
+            calls.mark_unchanged();
+            let (had_connection, conn) = (kept.is_some(), kept.take());
             if let Some(avoided) = crew.admit(self.seat) {
                 match promptly(self.claim(conn, &avoided)).await {
                     Ok((conn, Some(task))) => {
@@ -77,10 +77,14 @@ impl Worker {
                     Err(error) => {
                         tracing::warn!(%error, "a worker cannot reach the queue");
                         crew.report(self.seat, Duty::CutOff);
+                        if had_connection {
+                            signals.call_worker();
+                        }
                     }
                 }
             }
-            signals.draining.run_until_cancelled(timeout(POLL, news.changed())).await;
+            let called = async { while calls.changed().await.is_ok() && !crew.is_next(self.seat) {} };
+            signals.draining.run_until_cancelled(timeout(POLL, called)).await;
         }
     }
 
@@ -121,6 +125,8 @@ impl Worker {
         let activity = Activity::new();
         let connection = task.job.source.connection.clone();
         self.service.crew.report(self.seat, Duty::Running { connection, activity: activity.clone() });
+        // More runs may be waiting, for which no one else was woken.
+        self.service.signals.call_worker();
         // Whichever branch wins, the load is dropped, and that stops the query in the source.
         let outcome = tokio::select! {
             biased;
@@ -175,7 +181,10 @@ impl Worker {
         loop {
             news.wait(HEARTBEAT).await;
             let (phase, rows) = progress.update(|report| (report.phase, report.rows));
-            match promptly(queue::renew(&self.service.pool, attempt, phase, rows)).await {
+            // In a task of its own: the run may end meanwhile, and a query that is dropped costs the pool its connection.
+            let pool = self.service.pool.clone();
+            let renewal = tokio::spawn(async move { promptly(queue::renew(&pool, attempt, phase, rows)).await });
+            match renewal.await.unwrap_or(Ok(true)) {
                 Ok(true) => {}
                 Ok(false) => return Error::new(Code::WarehouseUnavailable, "the run lost its warehouse connection"),
                 Err(error) => {

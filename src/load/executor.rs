@@ -149,7 +149,7 @@ impl<'a> Executor<'a> {
             match action.effect {
                 Effect::Doubt(reason) if self.finds_doubt(action).await? => return Err(Halt::Doubt(reason)),
                 Effect::Doubt(_) => {}
-                _ => self.one(action).await?,
+                _ => self.loader.wal.alongside(self.one(action)).await?,
             }
             if self.former_units.len() > MOST_UNITS {
                 return Err(Halt::Doubt("many rows have moved to another key or group"));

@@ -12,6 +12,7 @@ use crate::source::files::Folder;
 use crate::source::{Database, Extractor, Reach, Sources};
 use crate::spec::{Connection, MASK_KEY, WAREHOUSE};
 use crate::sql::literal;
+use crate::warehouse::wal::WalWriter;
 use crate::wire::postgres::Endpoint;
 use crate::wire::turns::{Turn, Turns};
 use crate::{catalog, warehouse};
@@ -24,6 +25,7 @@ pub struct Loader {
     warehouse: Endpoint,
     pub(super) sources: Sources,
     pub(super) pool: PgPool,
+    pub(super) wal: WalWriter,
     turns: Turns,
     /// How long a run can be reverted.
     pub(super) keep_undo: Duration,
@@ -41,7 +43,7 @@ impl Loader {
     ) -> Self {
         let turns = Turns::new(QUESTIONS_AT_ONCE, Code::WarehouseUnavailable);
         let sources = Sources::new(warehouse.clone(), pool.clone(), reach, mask_key);
-        Self { sources, warehouse, pool, turns, keep_undo, short_cuts }
+        Self { sources, warehouse, wal: WalWriter::new(pool.clone()), pool, turns, keep_undo, short_cuts }
     }
 
     pub(super) fn mask_key(&self) -> Result<&MaskKey> {

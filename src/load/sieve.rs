@@ -7,7 +7,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use bytes::{BufMut, Bytes, BytesMut};
-use futures_util::stream::{self, BoxStream};
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::PgConnection;
 
@@ -17,7 +17,7 @@ use crate::model::report::{Progress, Statement};
 use crate::plan::Action;
 use crate::sql::binary::{BinaryRows, HEADER, TRAILER, binary_rows, fields};
 use crate::warehouse;
-use crate::wire::copy::gather;
+use crate::wire::copy;
 
 const CHUNK_BYTES: usize = 128 * 1024;
 /// How much may wait for a partner, counting `WAITING_OVERHEAD` for each row.
@@ -44,9 +44,7 @@ impl Sieve {
         Box::pin(async_stream::try_stream! {
             let start = std::time::Instant::now();
             warehouse::begin(&mut conn, crate::sql::Zone::UTC, "siltline sieve").await?;
-            let rows = conn.copy_out_raw(&read_target.sql).await?.fuse();
-            let target = stream::try_unfold(rows, |mut rows| async { Ok(gather(&mut rows).await?.map(|piece| (piece, rows))) });
-            let target = target.boxed();
+            let target = copy::out(&mut conn, &read_target.sql).await?.err_into().boxed();
             let mut pairing = Pairing { screen, ..Pairing::new(source, target, key, WAITING_BYTES) };
             while let Some(chunk) = pairing.next_chunk().await? {
                 yield chunk;
@@ -223,6 +221,7 @@ impl<'a> Pairing<'a> {
 mod tests {
     use std::collections::BTreeMap;
 
+    use futures_util::stream;
     use rand::rngs::StdRng;
     use rand::seq::SliceRandom;
     use rand::{RngExt, SeedableRng};

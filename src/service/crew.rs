@@ -51,6 +51,11 @@ impl Crew {
         self.duties()[seat] = duty;
     }
 
+    /// Whether it is the one to answer a call. The first free worker does, since its backend has the warmest caches.
+    pub fn is_next(&self, seat: usize) -> bool {
+        !self.duties()[..seat].iter().any(|duty| matches!(duty, Duty::Free))
+    }
+
     /// If the worker in `seat` may take a run now: the connections that it must leave alone.
     pub fn admit(&self, seat: usize) -> Option<Vec<String>> {
         if seat < self.workers {

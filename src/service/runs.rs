@@ -130,6 +130,7 @@ impl Service {
 
     async fn submit(&self, submission: &Submission<'_>) -> Result<i64> {
         if let Some(id) = queue::submit(&self.pool, submission).await? {
+            self.signals.call_worker();
             return Ok(id);
         }
         match queue::submitted(&self.pool, submission.job, submission.idempotency_key).await? {

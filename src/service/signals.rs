@@ -12,6 +12,7 @@ use crate::catalog::News;
 pub struct Signals {
     runs: broadcast::Sender<i64>,
     any_run: watch::Sender<()>,
+    work: watch::Sender<()>,
     streams: broadcast::Sender<News>,
     /// The daemon takes no more runs.
     pub draining: CancellationToken,
@@ -24,6 +25,7 @@ impl Signals {
         Self {
             runs: broadcast::Sender::new(1024),
             any_run: watch::Sender::new(()),
+            work: watch::Sender::new(()),
             streams: broadcast::Sender::new(1024),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
@@ -34,9 +36,19 @@ impl Signals {
         if let News::Run(run_id) = news {
             self.runs.send(run_id).ok();
             self.any_run.send_replace(());
+            self.call_worker();
         } else {
             self.streams.send(news).ok();
         }
+    }
+
+    /// There may be a run to claim.
+    pub fn call_worker(&self) {
+        self.work.send_replace(());
+    }
+
+    pub fn about_work(&self) -> watch::Receiver<()> {
+        self.work.subscribe()
     }
 
     pub fn about_streams(&self) -> broadcast::Receiver<News> {

@@ -17,7 +17,7 @@ use super::scan::Scan;
 use super::session::{Session, Snapshot};
 use crate::error::Result;
 use crate::model::answers::Backlog;
-use crate::model::position::CaptureMark;
+use crate::model::position::{CaptureMark, SourceMark};
 use crate::model::report::Progress;
 use crate::model::shape::Shape;
 use crate::spec::CaptureSettings;
@@ -47,6 +47,17 @@ pub trait Capture {
         writes: bool,
         progress: &Progress,
     ) -> Result<Captured>;
+
+    /// The source's clock, if one round trip can show that `captured` would find no change and nothing to mend.
+    async fn is_at_rest(
+        &mut self,
+        _scan: &Scan<'_>,
+        _trigger: CaptureSettings,
+        _previous: &SourceMark,
+        _progress: &Progress,
+    ) -> Result<Option<DateTime<Utc>>> {
+        Ok(None)
+    }
 
     /// Leaves a lasting witness of `read` in the source, unless `captured` has. Call it once the rows are read, and before
     /// they are committed.

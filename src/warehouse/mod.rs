@@ -8,5 +8,6 @@ pub mod probe;
 mod session;
 pub mod slices;
 pub mod survey;
+pub mod wal;
 
 pub use session::{analyze, attempt, begin, begin_snapshot, connect, end, execute, fetch, glance, number};

@@ -106,7 +106,11 @@ pub async fn attempt(conn: &mut PgConnection, sql: &str) -> sqlx::Result<i64> {
 
 /// Citus refuses `ANALYZE` once the transaction has used a shard on the coordinator.
 pub async fn analyze(conn: &mut PgConnection, sql: &str) -> sqlx::Result<()> {
-    attempt(conn, sql).await.map(drop).or_else(|cause| if state_of(&cause) == "XX000" { Ok(()) } else { Err(cause) })
+    match execute(conn, &format!("SAVEPOINT dw_attempt;\n{sql};\nRELEASE dw_attempt")).await {
+        Err(cause) if state_of(&cause) == "XX000" => execute(conn, "ROLLBACK TO dw_attempt; RELEASE dw_attempt").await,
+        analyzed => analyzed,
+    }
+    .map(drop)
 }
 
 /// The first field of the first row.

@@ -13,17 +13,22 @@ mod upstream;
 mod watermark;
 mod window;
 
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 
 pub use self::context::ReadContext;
 pub use self::extraction::Extraction;
 use self::extraction::Selection;
-pub use self::probe::finds_nothing;
 use super::capture::Driver;
 use crate::error::Result;
 use crate::model::position::Position;
 use crate::model::unit::UnitKind;
 use crate::spec::{Method, MethodName};
+
+/// The source's clock, if a probe shows that there is nothing to read.
+pub async fn finds_nothing(session: &mut dyn Driver, context: &ReadContext<'_>) -> Result<Option<DateTime<Utc>>> {
+    Ok(probe::finds_nothing(session, context).await?.inspect(|_| warn_if_keys_are_unindexed(context)))
+}
 
 /// Leaves the session in the transaction that the extraction's SELECTs must run in. `None` as in `Extractor::read`.
 pub async fn extract(session: &mut dyn Driver, context: &ReadContext<'_>) -> Result<Option<Extraction>> {

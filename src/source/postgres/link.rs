@@ -177,8 +177,8 @@ impl Link {
     pub fn copy_out<'a>(&'a mut self, sql: &'a str) -> impl futures_util::Stream<Item = sqlx::Result<Bytes>> + 'a {
         async_stream::try_stream! {
             let mut conn = self.line.begin().await?;
-            let mut rows = self.line.reply(conn.copy_out_raw(sql)).await?.fuse();
-            while let Some(piece) = self.line.reply(copy::gather(&mut rows)).await? {
+            let mut pieces = self.line.reply(copy::out(&mut conn, sql)).await?;
+            while let Some(piece) = self.line.reply(pieces.try_next()).await? {
                 yield piece;
             }
             self.line.end();

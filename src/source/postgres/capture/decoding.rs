@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::layout::Layout;
-use crate::model::shape::Column;
+use crate::model::shape::{Column, Shape};
 use crate::source::capture::Reads;
 use crate::source::scan::Scan;
 use crate::sql::{ColumnType, lines, render};
@@ -20,6 +20,13 @@ pub fn unquoted(field: &str) -> String {
 
 pub fn is_domain(column: &Column) -> bool {
     ColumnType::new(&column.declared) != column.ty
+}
+
+/// The value of `column` in `image` without parsing the rest, if neither it nor a field before it can hold a comma or a quote.
+pub fn cut_field(table: &Shape, column: &Column, image: &str) -> Option<String> {
+    let is_bare = |column: &&Column| ["smallint", "integer", "bigint", "uuid"].iter().any(|name| column.ty.is(name));
+    let place = table.columns.iter().take_while(is_bare).position(|own| own.name == column.name)? + 1;
+    Some(format!("nullif(btrim(split_part({image}, ',', {place}), '()'), '')::{}", column.ty))
 }
 
 pub struct Decoder<'a> {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::decoding::{Decoder, FIELD, is_domain};
+use super::decoding::{Decoder, FIELD, cut_field, is_domain};
 use super::functions::{ANY_PART, NO_NEW_IMAGE, NO_OLD_IMAGE};
 use super::installed::Installed;
 use super::undecodable::{Trial, has_passed, parses};
@@ -97,7 +97,7 @@ impl Unread<'_> {
             && self.survey.installation.computed.is_empty()
             && self.unknown.is_empty()
             && decoder.casts_whole_rows();
-        images.by_key = match self.by_key().filter(|_| are_plain && !needs_trial) {
+        images.by_key = match self.by_key(certain).filter(|_| are_plain && !needs_trial) {
             // It reads even the images that cancel out, and so all that `all` does.
             Some(by_key) if certain || parses(link, &by_key.keys).await? => Some(by_key),
             _ => None,
@@ -131,29 +131,39 @@ impl Unread<'_> {
         Unknown { scan: self.scan, image: "dw_row", columns }
     }
 
-    /// It saves netting and ordering, where the source does those.
-    fn by_key(&self) -> Option<ImagesByKey> {
+    /// It saves netting and ordering, where the source does those. Unless the images `are_sound`, it parses them whole.
+    fn by_key(&self, are_sound: bool) -> Option<ImagesByKey> {
         let (scan, key) = (self.scan, &self.scan.by);
         if !scan.request.nets_states() {
             return None;
         }
-        let value = |column: &&Column| column.of("(dw_row)");
-        let spelling = key.iter().filter_map(|column| scan.syntax.exact(&value(column), column));
+        let cut = key.iter().map(|column| cut_field(scan.request.shape, column, "image")).collect::<Option<Vec<_>>>();
+        let (parsed, values) = match cut.filter(|_| are_sound && scan.request.short_cuts) {
+            Some(fields) => {
+                let names = (1..=key.len()).map(|place| format!("dw_key_{place}")).collect_vec();
+                (fields.iter().zip(&names).map(|(field, name)| format!("{field} AS {name}")).join(", "), names)
+            }
+            None => {
+                let values = key.iter().map(|column| column.of("(dw_row)"));
+                (format!("CAST(image AS {}) AS dw_row", scan.from), values.collect())
+            }
+        };
+        let spelling = key.iter().zip(&values).filter_map(|(column, value)| scan.syntax.exact(value, column));
         let keys = render!(
             "
             SELECT {values}, max(at) AS dw_at,
                    CASE WHEN min(id) <> max(id) THEN array_agg(ctid) END AS dw_repeats
-              FROM (SELECT CAST(image AS {table}) AS dw_row, ctid, id, at
+              FROM (SELECT {parsed}, ctid, id, at
                       FROM {changes},
                            LATERAL (VALUES (old_row), (new_row)) AS side (image)
                      WHERE {unread} AND image IS NOT NULL AND old_row IS DISTINCT FROM new_row
                     OFFSET 0) AS dw_change
              GROUP BY {groups}",
-            values = key.iter().map(value).join(", "),
-            table = scan.from,
+            values = key.iter().zip(&values).map(|(column, value)| format!("{value} AS {}", column.sql())).join(", "),
+            parsed,
             changes = self.now.table(),
             unread = self.condition,
-            groups = key.iter().map(value).chain(spelling).join(", "),
+            groups = values.iter().cloned().chain(spelling).join(", "),
         );
         // Planned apart, it goes straight to those rows. Otherwise it might search the array for each change.
         let repeated = render!(

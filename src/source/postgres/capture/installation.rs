@@ -13,6 +13,7 @@ use crate::source::capture::{Reads, STALE_SCRIPT};
 use crate::source::postgres::link::Link;
 use crate::source::postgres::locking::IMPATIENCE;
 use crate::source::session::{field, only, unexpected};
+use crate::source::syntax::Row;
 use crate::spec::Install;
 use crate::sql::{TableName, comment, ident, literal, render};
 
@@ -69,13 +70,20 @@ impl Function {
 
 impl Installation {
     pub async fn of(link: &mut Link, table: &Shape) -> Result<Self> {
-        let sql = render!(
+        Self::from_row(&only(link.run(&Self::query(table)).await?)?)
+    }
+
+    pub fn query(table: &Shape) -> String {
+        render!(
             include_str!("installation.sql"),
             table = format!("{}::oid", literal(&table.storage.id)),
             label = LABEL,
             is_published = render!(IS_PUBLISHED),
-        );
-        let found: String = field(&only(link.run(&sql).await?)?, 0)?;
+        )
+    }
+
+    pub fn from_row(row: &Row) -> Result<Self> {
+        let found: String = field(row, 0)?;
         serde_json::from_str(&found).map_err(|_| unexpected("the description of the capture"))
     }
 

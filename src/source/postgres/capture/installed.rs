@@ -24,6 +24,9 @@ pub struct Installed {
     /// When the position was taken, by the source's clock.
     #[serde(default)]
     pub read_at: Option<DateTime<Utc>>,
+    /// The source had a record of the columns that each job reads.
+    #[serde(default)]
+    pub has_columns: bool,
 }
 
 impl Installed {

@@ -9,6 +9,7 @@ mod installed;
 mod layout;
 mod offers;
 mod places;
+mod probe;
 mod publications;
 mod readers;
 mod removal;
@@ -18,6 +19,7 @@ mod undecodable;
 mod upkeep;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use serde_json::json;
 
 use self::images::{Decoded, Unread};
@@ -118,6 +120,7 @@ impl Capture for Postgres {
             layout,
             history: None,
             follows: None,
+            has_columns: installation.has_columns,
             read_at: Some(read_at),
         };
         let last = match self.resume(scan, &state, &now, &mut captured, progress).await? {
@@ -131,6 +134,21 @@ impl Capture for Postgres {
             mark: Some(CaptureMark { read: state.visibility.to_string(), installation: json!(now) }),
             ..captured
         })
+    }
+
+    async fn is_at_rest(
+        &mut self,
+        scan: &Scan<'_>,
+        trigger: CaptureSettings,
+        previous: &SourceMark,
+        progress: &Progress,
+    ) -> Result<Option<DateTime<Utc>>> {
+        match &previous.position {
+            Position::Capture(mark) if !self.identity.standby && self.identity.name == previous.server => {
+                probe::probe(&mut self.link, scan, trigger, (mark, previous.age), progress).await
+            }
+            _ => Ok(None),
+        }
     }
 
     async fn vouch(&mut self, reader: &str, trigger: CaptureSettings, read: &CaptureMark) -> Result<()> {

@@ -11,7 +11,11 @@ use crate::source::capture::Reads;
 use crate::source::postgres::link::Link;
 use crate::source::postgres::snapshot::{Visibility, is_true};
 use crate::source::session::field;
-use crate::sql::{ident, literal};
+use crate::source::syntax::Row;
+use crate::sql::{Predicate, all, ident, literal, render};
+
+/// A reader that finds nothing still renews its record this often, which gives up what no revert needs any more.
+const RENEWAL: &str = "interval '10 min'";
 
 /// What each reader of a capture has on record as reading.
 pub struct Readers {
@@ -21,18 +25,22 @@ pub struct Readers {
 
 impl Readers {
     pub async fn of(link: &mut Link, installation: &Installation, table: &Shape, reader: &str) -> Result<Self> {
+        let sql = Self::query(&installation.changes(table), reader, installation.has_columns);
+        Ok(Self::from_rows(&if installation.has_readers { link.run(&sql).await? } else { Vec::new() }))
+    }
+
+    pub fn query(changes: &str, reader: &str, has_columns: bool) -> String {
+        let ((reads, join), [reader, changes]) = (noted_reads(has_columns), [reader, changes].map(literal));
+        format!("SELECT reader = {reader}, {reads} FROM {SCHEMA}.readers {join} WHERE changes = {changes}")
+    }
+
+    pub fn from_rows(rows: &[Row]) -> Self {
         let mut readers = Self { own: Reads::EVERYTHING, others: Vec::new() };
-        if !installation.has_readers {
-            return Ok(readers);
-        }
-        let (reads, join) = noted_reads(installation.has_columns);
-        let (reader, changes) = (literal(reader), literal(&installation.changes(table)));
-        let sql = format!("SELECT reader = {reader}, {reads} FROM {SCHEMA}.readers {join} WHERE changes = {changes}");
-        for row in link.run(&sql).await? {
+        for row in rows {
             let reads = Reads::stored(row[1].as_deref());
-            if is_true(&row, 0) { readers.own = reads } else { readers.others.push(reads) }
+            if is_true(row, 0) { readers.own = reads } else { readers.others.push(reads) }
         }
-        Ok(readers)
+        readers
     }
 }
 
@@ -63,6 +71,17 @@ impl Registration<'_> {
         // A position in the future was restored from another server.
         let local = row.filter(|row| field::<Visibility>(row, 1).is_ok_and(|read| read.end <= now.end));
         Ok(local.and_then(|row| field(&row, 0).ok()))
+    }
+
+    /// The condition that the reader has advanced to `read` and, if `is_renewed`, lately.
+    pub fn rests_at(&self, read: &Visibility, is_renewed: bool) -> String {
+        let is_fresh = format!("seen_at > now() - {RENEWAL} AND (kept_until < now()) IS NOT TRUE");
+        let filter: Predicate = all![
+            self.condition(),
+            format!("read_to::text = '{read}' AND retain = interval '{} s'", self.retain.as_secs()),
+            is_renewed.then_some(is_fresh),
+        ];
+        render!("EXISTS (SELECT FROM {SCHEMA}.readers\n         {filter})", SCHEMA, filter = filter.clause())
     }
 
     /// Keeps the changes from now on, and gives up any other table that once had this one's name.

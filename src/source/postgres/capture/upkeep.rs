@@ -35,17 +35,26 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub async fn of(link: &mut Link, scan: &Scan<'a>, trigger: CaptureSettings, now: DateTime<Utc>) -> Result<Self> {
-        let (table, install) = (scan.request.shape, trigger.install);
-        let installation = Installation::of(link, table).await?;
-        let Readers { own, mut others } = Readers::of(link, &installation, table, scan.request.reader).await?;
-        let copied = installation.copies();
+        let installation = Installation::of(link, scan.request.shape).await?;
+        let readers = Readers::of(link, &installation, scan.request.shape, scan.request.reader).await?;
+        Ok(Self::new(scan, trigger, installation, readers, now))
+    }
+
+    pub fn new(
+        scan: &Scan<'a>,
+        trigger: CaptureSettings,
+        installation: Installation,
+        Readers { own, mut others }: Readers,
+        now: DateTime<Utc>,
+    ) -> Self {
+        let (table, install, copied) = (scan.request.shape, trigger.install, installation.copies());
         let reads = Reads::of(scan, &installation.computed).dated(table, &own, copied, now);
         // A DBA's script for one job must not undo the script for another that has yet to run.
         if install == Install::Manual && installation.sound && !copied.covers(table, &reads) {
             others.push(copied.clone());
         }
         let wanted = Reads::union(table, others.iter().chain([&reads]));
-        Ok(Self { is_recorded: own == reads || !installation.has_columns, table, install, installation, reads, wanted })
+        Self { is_recorded: own == reads || !installation.has_columns, table, install, installation, reads, wanted }
     }
 
     /// The triggers copy all that the job reads.
