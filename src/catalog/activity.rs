@@ -9,6 +9,9 @@ use sqlx::{FromRow, PgExecutor};
 use super::jobs::Record;
 use crate::error::{Error, Result};
 use crate::model::run::Status;
+use crate::sql::built;
+
+const SPANS: &str = "SELECT id, job, status, queued_at, started_at, finished_at, pauses FROM siltline.runs";
 
 /// A job, and what its runs say of it now.
 #[derive(FromRow)]
@@ -84,18 +87,16 @@ pub async fn pulses(db: impl PgExecutor<'_>, names: Option<&[&str]>) -> Result<V
 }
 
 pub async fn span(db: impl PgExecutor<'_>, id: i64) -> Result<Span> {
-    let query = "SELECT id, job, status, queued_at, started_at, finished_at, pauses FROM siltline.runs WHERE id = $1";
-    Ok(sqlx::query_as(query).bind(id).fetch_one(db).await?)
+    Ok(sqlx::query_as(built(format!("{SPANS} WHERE id = $1"))).bind(id).fetch_one(db).await?)
 }
 
 /// Each job's newest `count` runs, oldest first.
 pub async fn recent(db: impl PgExecutor<'_>, jobs: &[&str], count: i64) -> Result<Vec<Span>> {
-    let query = sqlx::query_as(
+    let query = sqlx::query_as(built(format!(
         "SELECT run.* FROM unnest($1::text[]) AS name, LATERAL (
-             SELECT id, job, status, queued_at, started_at, finished_at, pauses FROM siltline.runs
-              WHERE job = ANY (ARRAY[name]) ORDER BY job DESC, id DESC LIMIT $2) AS run
-          ORDER BY id",
-    );
+             {SPANS} WHERE job = ANY (ARRAY[name]) ORDER BY job DESC, id DESC LIMIT $2) AS run
+          ORDER BY id"
+    )));
     Ok(query.bind(jobs).bind(count).fetch_all(db).await?)
 }
 
@@ -106,11 +107,11 @@ pub async fn longest(
     like: &str,
     limit: i64,
 ) -> Result<Vec<Span>> {
-    let query = sqlx::query_as(
-        "SELECT id, job, status, queued_at, started_at, finished_at, pauses FROM siltline.runs
+    let query = sqlx::query_as(built(format!(
+        "{SPANS}
           WHERE (finished_at > $1 OR status = 'running' OR status = 'queued') AND queued_at <= $4
             AND strpos(lower(job), lower($2)) > 0
-          ORDER BY coalesce(finished_at, now()) - queued_at DESC LIMIT $3",
-    );
+          ORDER BY coalesce(finished_at, now()) - queued_at DESC LIMIT $3"
+    )));
     Ok(query.bind(period.start).bind(like).bind(limit).bind(period.end).fetch_all(db).await?)
 }

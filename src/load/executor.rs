@@ -40,6 +40,8 @@ pub struct Executor<'a> {
     /// Rows staged, or listed as changed.
     rows_taken: i64,
     tally: Tally,
+    /// How many rows each check has rejected in the run.
+    rejects: Vec<(String, i64)>,
     rows_added: i64,
     journaled: Option<i64>,
     /// What the run's earlier batches have counted.
@@ -60,6 +62,8 @@ pub struct Outcome {
 /// Why a plan was not executed to its end.
 pub enum Halt {
     Failed(Error),
+    /// More rows were rejected than the job allows. They are to be kept, though the run fails.
+    Rejected(Error),
     /// For this reason, only a read of everything can settle the target.
     Doubt(&'static str),
     /// The source has first to get ready, outside the run's transaction.
@@ -97,6 +101,7 @@ impl<'a> Executor<'a> {
             rows_added,
             journaled,
             recaptured: Vec::new(),
+            rejects: Vec::new(),
             earlier: run.series.map(|_| progress.update(|report| report.rows)).unwrap_or_default(),
         }
     }
@@ -151,11 +156,21 @@ impl<'a> Executor<'a> {
                 Effect::Doubt(_) => {}
                 _ => self.loader.wal.alongside(self.one(action)).await?,
             }
+            if matches!(action.effect, Effect::Reject) {
+                self.weigh_rejects()?;
+            }
             if self.former_units.len() > MOST_UNITS {
                 return Err(Halt::Doubt("many rows have moved to another key or group"));
             }
         }
         Ok(())
+    }
+
+    fn weigh_rejects(&self) -> Result<(), Halt> {
+        match self.rejects.iter().map(|(_, count)| count).sum::<i64>() > i64::from(self.design.job.max_rejects()) {
+            true => Err(Halt::Rejected(verdict::too_many_rejects(&self.design.job, &self.rejects))),
+            false => Ok(()),
+        }
     }
 
     async fn finds_doubt(&mut self, action: &Action) -> Result<bool> {
@@ -242,12 +257,8 @@ impl<'a> Executor<'a> {
                 if self.execute(action).await? == 0 {
                     return Ok(());
                 }
-                let by_check = catalog::rejects::counts(self.conn, self.run.id).await?;
-                let rejected = by_check.iter().map(|(_, count)| count).sum();
-                self.count(|counts| counts.rejected = rejected);
-                if rejected > i64::from(self.design.job.max_rejects()) {
-                    return Err(verdict::too_many_rejects(&self.design.job, &by_check));
-                }
+                self.rejects = catalog::rejects::counts(self.conn, self.run.id).await?;
+                self.count(|counts| counts.rejected = self.rejects.iter().map(|(_, count)| count).sum());
             }
             Effect::Refuse(error) => {
                 let culprits: Vec<Option<String>> =

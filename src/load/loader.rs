@@ -94,12 +94,16 @@ impl Loader {
         self.sources.database(name, self.connection(name).await?.as_ref()).await
     }
 
-    /// `None` is the warehouse itself.
     pub(super) async fn connection(&self, name: &str) -> Result<Option<Connection>> {
-        if name == WAREHOUSE {
-            return Ok(None);
-        }
-        let connection = catalog::connections::find(&mut *self.pool.acquire().await?, name).await?;
-        connection.map(Some).ok_or_else(|| Error::new(Code::NotFound, format!("there is no connection `{name}`")))
+        saved_connection(&mut *self.pool.acquire().await?, name).await
     }
+}
+
+/// `None` is the warehouse itself.
+pub(super) async fn saved_connection(conn: &mut PgConnection, name: &str) -> Result<Option<Connection>> {
+    if name == WAREHOUSE {
+        return Ok(None);
+    }
+    let connection = catalog::connections::find(conn, name).await?;
+    connection.map(Some).ok_or_else(|| Error::new(Code::NotFound, format!("there is no connection `{name}`")))
 }

@@ -2,7 +2,7 @@
 
 use sqlx::PgConnection;
 
-use super::loader::Loader;
+use super::loader::{Loader, saved_connection};
 use super::prepare::{Prepared, starts_afresh};
 use crate::catalog::{self, targets::TargetState};
 use crate::error::{Code, Error, Result};
@@ -47,7 +47,8 @@ impl Loader {
         job: Named<'_>,
         run: Option<&RunRequest>,
     ) -> Result<Opening> {
-        self.open_by(self.connection(&job.1.source.connection).await?.as_ref(), conn, job, run).await
+        let connection = saved_connection(conn, &job.1.source.connection).await?;
+        self.open_by(connection.as_ref(), conn, job, run).await
     }
 
     /// The connection need not be saved. `None` is the warehouse itself.

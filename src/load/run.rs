@@ -67,7 +67,7 @@ impl Loader {
                     return Ok(());
                 }
                 Ok(false) => return Ok(()),
-                Err(Halt::Failed(error)) => return Err(course.blame(error)),
+                Err(Halt::Failed(error) | Halt::Rejected(error)) => return Err(course.blame(error)),
                 Err(Halt::Doubt(reason)) if doubt.is_some() => return Err(Error::new(Code::Internal, reason)),
                 Err(Halt::Doubt(reason)) => {
                     doubt = Some(reason);
@@ -133,15 +133,12 @@ impl Attempt<'_> {
                 loads::unquote(progress);
             }
             if let Err(halt) = loaded {
-                let rejected = progress.update(|report| report.rows.rejected);
                 match &halt {
-                    Halt::Failed(error)
-                        if verdict::is_for_rejects(&task.job, error, rejected) && task.run_id != REHEARSAL =>
-                    {
+                    Halt::Rejected(_) if task.run_id != REHEARSAL => {
                         self.keep_only_rejects(target_id).await?;
                         warehouse::execute(self.conn, "COMMIT").await?;
                     }
-                    Halt::Failed(_) => {}
+                    Halt::Failed(_) | Halt::Rejected(_) => {}
                     _ => progress.update(|report| report.warnings.truncate(warned)),
                 }
                 return Err(halt);

@@ -102,11 +102,6 @@ pub fn too_many_rejects(job: &Job, by_check: &[(String, i64)]) -> Error {
     .hint("Mend the rows or the check, or raise `max_rejects`.")
 }
 
-/// Whether `error`, of a run that has `rejected` so many rows, is the one above.
-pub fn is_for_rejects(job: &Job, error: &Error, rejected: i64) -> bool {
-    error.code == Code::CheckFailed && rejected > i64::from(job.max_rejects())
-}
-
 pub fn too_many_partitions(partitions: &Partitions, needed: usize) -> Error {
     let (column, most) = (&partitions.column.name, Partitions::MOST);
     Error::new(

@@ -29,8 +29,8 @@ impl Service {
             Submission { job, request, reverts: None, requested_by: caller.name.as_deref(), idempotency_key };
         let mut tx = catalog::begin(&self.pool).await?;
         let Some(id) = queue::submit(&mut *tx, &submission).await? else {
-            let first = queue::submitted(&mut *tx, job, idempotency_key).await?;
-            return first.map(|(id, _)| id).ok_or_else(|| super::outcome::not_found("job", job, []));
+            tx.rollback().await?;
+            return self.submitted(&submission).await;
         };
         catalog::erasures::request(&mut tx, id, &keys, asked.columns.as_deref()).await?;
         tx.commit().await?;

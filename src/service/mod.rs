@@ -24,5 +24,5 @@ mod state;
 pub mod tokens;
 pub mod yaml;
 
-pub use outcome::Saved;
+pub use outcome::{Saved, refuse_taken};
 pub use state::{Lookups, Service};

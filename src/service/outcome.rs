@@ -1,6 +1,6 @@
 //! What the services say of a request that names something.
 
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, Result};
 
 /// What saving a job or a connection did.
 #[derive(Clone, Copy, PartialEq)]
@@ -11,6 +11,15 @@ pub enum Saved {
 
 pub fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     Error::new(Code::NotFound, format!("there is no {kind} named {name:?}")).suggest(name, known)
+}
+
+/// `found` is what looking the name up gave.
+pub fn refuse_taken<T>(found: Result<T>, kind: &str, name: &str) -> Result<()> {
+    match found {
+        Ok(_) => Err(Error::new(Code::Conflict, format!("there is a {kind} named `{name}` already"))),
+        Err(error) if error.code == Code::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 /// Up to five names, for a message.

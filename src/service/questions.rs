@@ -95,7 +95,8 @@ impl Service {
 
     /// `preview`, for a job that is to run as it is: its login must be able to set up what it needs in the source.
     pub async fn check_new(&self, caller: &Caller, name: &str, body: &Value) -> Result<Script> {
-        let (script, job) = (self.preview(caller, name, body).await?, self.read_job(name, body)?);
+        let job = self.draft(caller, name, body).await?;
+        let script = Script { statements: self.statements(name, &job, false).await? };
         if script.statements.iter().any(|statement| statement.name == "install_capture") {
             self.loader.check_installer(&job).await?;
         }

@@ -133,6 +133,11 @@ impl Service {
             self.signals.call_worker();
             return Ok(id);
         }
+        self.submitted(submission).await
+    }
+
+    /// The run that had the idempotency key of a submission which was not taken.
+    pub(super) async fn submitted(&self, submission: &Submission<'_>) -> Result<i64> {
         match queue::submitted(&self.pool, submission.job, submission.idempotency_key).await? {
             Some((id, request)) if request == *submission.request => Ok(id),
             Some((id, _)) => {

@@ -74,13 +74,14 @@ impl<'a> Eraser<'a> {
         };
         self.execute(purge.find()).await?;
         let by = purge.table.spec.distribution_column().and_then(|by| find_name(by, &columns, |name| name));
-        let written = self.execute(purge.target()).await.map_err(|error| match by.filter(|_| !error.passing) {
-            Some(by) => {
-                Error::new(Code::Conflict, format!("`{by}` would lose its values, and the table is distributed by it"))
-                    .hint("Delete this job and its table, and make them again afterwards. Or erase only columns.")
-            }
-            None => error,
-        });
+        let written = match (purge.target(), by) {
+            (Some(_), Some(by)) => Err(Error::new(
+                Code::Conflict,
+                format!("`{by}` would lose its values, and the table is distributed by it"),
+            )
+            .hint("Delete this job and its table, and make them again afterwards. Or erase only columns.")),
+            (action, _) => self.execute(action).await,
+        };
         let written = written.map_err(|error| error.at(&subject.name))?;
         report(self.progress, erased("target", written));
         if written > 0 && purge.table.journal.id != 0 {

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use crate::api::extract::{Form, Path};
 use crate::error::{Code, Error, Result};
 use crate::model::answers::Cost;
-use crate::service::Service;
 use crate::service::access::{Caller, Role};
 use crate::service::project::{Applied, AppliedEntry, Change, Difference, ProjectRequest, Refusal};
 use crate::service::standing::Pulse;
 use crate::service::yaml::{from_yaml, to_yaml};
+use crate::service::{Service, refuse_taken};
 use crate::spec::Job;
 use crate::web::parts::form::{self, Answers};
 use crate::web::parts::frame::Frame;
@@ -52,7 +52,7 @@ pub async fn submit(
         let mut body = from_yaml(answers.one("yaml"))?;
         let mut former = pulse.job.definition.renamed_from.as_ref();
         if new_name != name {
-            refuse_taken(&service, &caller, &new_name).await?;
+            refuse_taken(service.pulse(&caller, &new_name).await, "job", &new_name)?;
             former = Some(&name);
         }
         if let Some(fields) = body.as_object_mut() {
@@ -94,13 +94,6 @@ async fn gone(service: &Service, caller: &Caller, name: &str, answers: &Answers,
 }
 
 /// `apply` would take that job for this one, renamed already.
-async fn refuse_taken(service: &Service, caller: &Caller, name: &str) -> Result<()> {
-    match service.pulses(caller, Some(&[name])).await?.is_empty() {
-        true => Ok(()),
-        false => Err(Error::new(Code::Conflict, format!("there is a job named `{name}` already"))),
-    }
-}
-
 fn is_moot(applied: &Applied) -> bool {
     applied.items.iter().all(|item| item.change == Change::Unchanged)
 }

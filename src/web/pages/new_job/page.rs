@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::forms;
 use crate::api::extract::{Form, Query};
-use crate::error::{Code, Error, Result};
-use crate::service::Service;
+use crate::error::{Code, Result};
 use crate::service::access::{Caller, Role};
 use crate::service::yaml::to_yaml;
+use crate::service::{Service, refuse_taken};
 use crate::spec::{self, Connection, Job};
 use crate::web::parts::form::Answers;
 use crate::web::parts::frame::Frame;
@@ -103,14 +103,6 @@ async fn save_if_it_works(service: &Service, caller: &Caller, name: &str, url: &
 }
 
 /// Saving would replace what is there, which someone who is making a new thing does not mean.
-fn refuse_taken<T>(found: Result<T>, kind: &str, name: &str) -> Result<()> {
-    match found {
-        Ok(_) => Err(Error::new(Code::Conflict, format!("there is a {kind} named `{name}` already"))),
-        Err(error) if error.code == Code::NotFound => Ok(()),
-        Err(error) => Err(error),
-    }
-}
-
 async fn preview(service: &Service, caller: &Caller, name: &str, body: &Value) -> Result<Markup> {
     let script = service.check_new(caller, name, body).await?;
     let job: Job = spec::parse(body, Code::InvalidJob)?;
