@@ -134,14 +134,13 @@ impl<'a> Executor<'a> {
 
     async fn verify(&mut self) -> Result<()> {
         let drift = verdict::drift(&self.design.fit.table, &self.progress.report());
-        let audit = audit::history(&self.design.fit.table).filter(|_| {
-            self.design.fit.exists && self.design.fit.alterations.is_empty() && self.design.fit.edited_key.is_none()
-        });
-        let audited = match &audit {
-            Some(action) => self.one(action).await,
-            None => Ok(()),
+        let audited = async {
+            for action in audit::all(self.design)? {
+                self.one(&action).await?;
+            }
+            Result::<_>::Ok(())
         };
-        match (drift, audited) {
+        match (drift, audited.await) {
             (Some(drift), Err(broken)) if broken.code == Code::Drift => Err(verdict::both(drift, broken)),
             (Some(drift), Ok(())) => Err(drift),
             (_, audited) => audited,

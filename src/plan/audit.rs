@@ -4,6 +4,8 @@ use chrono::{DateTime, Utc};
 
 use super::action::{Action, Effect, SHOWN_KEYS};
 use super::columns::{choice, names, none_null, qualified, quoted};
+use super::design::Design;
+use super::erasure::filter::filters;
 use super::target::Table;
 use crate::error::{Code, Error, Result};
 use crate::spec::Bookkeeping::{Current, ValidFrom, ValidTo, Version};
@@ -76,7 +78,15 @@ fn misnumbered(table: &Table) -> Option<(String, &'static str)> {
     Some((format!("{number} <= lag({number}) OVER history"), "versions numbered out of order"))
 }
 
-pub fn history(table: &Table) -> Option<Action> {
+/// What `verify` checks in the target, beyond comparing it with the source.
+pub fn all(Design { fit, outputs, .. }: &Design) -> Result<Vec<Action>> {
+    if !fit.exists || !fit.alterations.is_empty() || fit.edited_key.is_some() {
+        return Ok(Vec::new());
+    }
+    Ok(filters(fit, outputs)?.iter().map(|filter| filter.audit(&fit.table)).chain(history(&fit.table)).collect())
+}
+
+fn history(table: &Table) -> Option<Action> {
     if table.spec.strategy == Strategy::Replace {
         return None;
     }

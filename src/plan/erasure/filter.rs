@@ -6,13 +6,13 @@
 use itertools::Itertools;
 
 use super::digests::{is_erased, spelt_as};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::erasure::{Erasure, Extent};
 use crate::plan::action::Action;
-use crate::plan::columns::assignments;
+use crate::plan::columns::{assignments, names};
 use crate::plan::output::{Lineage, Output};
-use crate::plan::target::{Field, Fit};
-use crate::sql::{Predicate, render};
+use crate::plan::target::{Field, Fit, Table};
+use crate::sql::{Predicate, all, render};
 
 pub const ERASE_AGAIN: &str = "The erased values would come back. Undo that change, or pause the job, `unerase --all`, and \
                                erase the keys again in their new form.";
@@ -73,6 +73,32 @@ impl Filter<'_> {
     /// Whether its rows are taken from the stage, rather than from what the steps give.
     pub fn is_early(&self) -> bool {
         self.columns.is_none() && self.has_plain_key()
+    }
+
+    /// Fails if the target has what was erased, as after a restore. It names no key.
+    pub fn audit(&self, table: &Table) -> Action {
+        let key = self.key.iter().map(|(_, field)| &field.column).collect_vec();
+        let has_value = |field: &&Field| format!("{} IS NOT NULL", field.column.of("target"));
+        let is_kept = self.columns.as_ref().map(|columns| Predicate::any(columns.iter().map(has_value)));
+        let spelling = spelt_as(self.extent, key.iter().map(|column| (column.of("target"), *column)));
+        // The offset has Citus bring the keys to the digests.
+        let sql = render!(
+            "
+            SELECT NULL::text
+              FROM (SELECT {key}
+                      FROM {table} AS target
+                     {kept}
+                    OFFSET 0) AS target
+             {erased}
+             LIMIT 1",
+            key = names(key),
+            table = table.sql,
+            kept = all![table.is_ordinary("target"), is_kept].clause(),
+            erased = is_erased(self.id, &spelling).clause(),
+        );
+        let error = Error::new(Code::Drift, format!("{} holds values that were erased", table.name))
+            .hint("No load mends this. Erase those keys again.");
+        Action::refuse("check_erased", "Look for what was erased, and has been put back.", sql, error)
     }
 
     /// Applies it to the table `rows`, which `row` calls `input`.

@@ -130,3 +130,15 @@ fn what_citus_cannot_do_is_refused_with_the_reason() {
 fn a_warehouse_without_citus_says_so() {
     Case::new(SHIPS).refuses(JOB, "needs Citus");
 }
+
+#[test]
+#[ignore = "needs Citus: scripts/test-citus"]
+fn a_member_is_not_erased_while_a_fact_is_distributed_by_its_key() {
+    let (case, _nodes) = loaded();
+    case.start("ports", "target: {strategy: scd1, key: [id], distribute_by: reference}");
+    let lookup = "transform: [{lookup: {job: ports, match: {id: id}, as: port_key, missing: fail}}]";
+    case.start("f", &format!("{lookup}, target: {{strategy: scd1, key: [port_key], distribute_by: port_key}}"));
+    let erasure = case.erase("ports", "erase", &serde_json::json!({"keys": [[1]]}));
+    erasure.failed("conflict").says("`port_key` would lose its values");
+    case.warehouse.expect("select count(*) from ports", &["2000"]);
+}

@@ -111,3 +111,20 @@ pub fn a_backfill_and_a_sifted_read_leave_erased_values_out() {
     case.load_with("days", "window: {from: '2024-01-01', to: '2024-02-01'}").counts("inserted: 10099");
     ["anj1", "bob1"].iter().for_each(|text| assert_nowhere(&case.warehouse, text));
 }
+
+#[test]
+pub fn verify_finds_erased_values_that_were_put_back() {
+    for request in [json!({"keys": [[1]]}), json!({"keys": [[1]], "columns": ["email"]})] {
+        let case = Case::new(PEOPLE);
+        case.start("d", SCD2);
+        case.change("d", "update t set city = 'Turku'");
+        case.warehouse.exec("create table backup as select * from d where id = 1 and not dw_current");
+        erase(&case, "d", request.clone()).succeeded();
+        case.untouched("d", "mode: verify").succeeded();
+
+        case.warehouse.exec("delete from d where id = 1 and not dw_current; insert into d table backup");
+        case.untouched("d", "mode: verify").failed("drift").says("holds values that were erased");
+        erase(&case, "d", request).succeeded();
+        case.untouched("d", "mode: verify").succeeded();
+    }
+}

@@ -43,7 +43,8 @@ pub async fn probe(
             format!("NOT EXISTS (SELECT FROM {} WHERE {})", earlier.table(), offer.position.unseen()),
             format!("NOT EXISTS (SELECT FROM {} LIMIT 0)", scan.from),
             offer.stands(&reader),
-            reader.rests_at(&offer.position, request.writes),
+            reader.rests_at(&offer.position),
+            request.writes.then(|| format!("NOT {}", reader.needs_upkeep())),
             format!("pg_snapshot_xmax(pg_current_snapshot()) >= '{age}'"),
         ],
     );

@@ -12,7 +12,7 @@ use crate::source::postgres::link::Link;
 use crate::source::postgres::snapshot::{Visibility, is_true};
 use crate::source::session::field;
 use crate::source::syntax::Row;
-use crate::sql::{Predicate, all, ident, literal, render};
+use crate::sql::{ident, literal, render};
 
 /// A reader that finds nothing still renews its record this often, which gives up what no revert needs any more.
 const RENEWAL: &str = "interval '10 min'";
@@ -73,15 +73,28 @@ impl Registration<'_> {
         Ok(local.and_then(|row| field(&row, 0).ok()))
     }
 
-    /// The condition that the reader has advanced to `read` and, if `is_renewed`, lately.
-    pub fn rests_at(&self, read: &Visibility, is_renewed: bool) -> String {
-        let is_fresh = format!("seen_at > now() - {RENEWAL} AND (kept_until < now()) IS NOT TRUE");
-        let filter: Predicate = all![
-            self.condition(),
-            format!("read_to::text = '{read}' AND retain = interval '{} s'", self.retain.as_secs()),
-            is_renewed.then_some(is_fresh),
-        ];
-        render!("EXISTS (SELECT FROM {SCHEMA}.readers\n         {filter})", SCHEMA, filter = filter.clause())
+    /// The condition that the reader has advanced to `read`.
+    pub fn rests_at(&self, read: &Visibility) -> String {
+        format!("EXISTS (SELECT FROM {SCHEMA}.readers WHERE {} AND read_to::text = '{read}')", self.condition())
+    }
+
+    /// The condition that `advance` has work to do even if the reader stays where it is.
+    pub fn needs_upkeep(&self) -> String {
+        let retain = format!("interval '{} s'", self.retain.as_secs());
+        render!(
+            "
+            EXISTS (SELECT FROM {SCHEMA}.readers
+                     WHERE changes = {changes}
+                       AND (reader = {reader} AND (seen_at < now() - {RENEWAL} OR retain <> {retain})
+                            OR kept_until < now()
+                            OR {is_overdue}))",
+            SCHEMA,
+            RENEWAL,
+            changes = literal(self.changes),
+            reader = literal(self.reader),
+            retain,
+            is_overdue = is_overdue(self.changes),
+        )
     }
 
     /// Keeps the changes from now on, and gives up any other table that once had this one's name.
@@ -146,19 +159,29 @@ pub fn locking(changes: &str) -> String {
     format!("SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'), hashtext({}))", literal(changes))
 }
 
+/// That a row of `readers` has left a change unread for longer than its `retain`.
+fn is_overdue(changes: &str) -> String {
+    render!(
+        "
+        CASE WHEN seen_at < now() - retain THEN EXISTS (
+             SELECT FROM {SCHEMA}.{table} WHERE NOT pg_visible_in_snapshot(xid, read_to) AND at < now() - retain) END",
+        SCHEMA,
+        table = ident(changes),
+    )
+}
+
 /// Runs `first`, gives up on readers that are overdue, and deletes the changes that no reader needs.
 /// Losing this in a crash only keeps changes for longer, so it does not wait for the disk.
 pub async fn prune(link: &mut Link, changes: &str, first: &str) -> Result<()> {
     let (name, table) = (literal(changes), format!("{SCHEMA}.{}", ident(changes)));
-    let lock = locking(changes);
+    let (lock, is_overdue) = (locking(changes), is_overdue(changes));
     let sql = format!(
         "BEGIN READ WRITE; SET LOCAL synchronous_commit = off;
          {lock};
          {first}
          UPDATE {SCHEMA}.readers SET kept_from = NULL, kept_until = NULL WHERE changes = {name} AND kept_until < now();
          UPDATE {SCHEMA}.readers SET read_to = NULL, kept_from = NULL
-          WHERE changes = {name} AND CASE WHEN seen_at < now() - retain THEN EXISTS (
-                SELECT FROM {table} WHERE NOT pg_visible_in_snapshot(xid, read_to) AND at < now() - retain) END;
+          WHERE changes = {name} AND {is_overdue};
          WITH needed AS MATERIALIZED (
              SELECT coalesce(kept_from, read_to) AS since FROM {SCHEMA}.readers WHERE changes = {name} AND read_to IS NOT NULL)
          DELETE FROM {table}
