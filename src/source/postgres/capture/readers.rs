@@ -14,8 +14,9 @@ use crate::source::session::field;
 use crate::source::syntax::Row;
 use crate::sql::{ident, literal, render};
 
-/// A reader that finds nothing still renews its record this often, which gives up what no revert needs any more.
-const RENEWAL: &str = "interval '10 min'";
+/// A reader that finds nothing still renews its record this often, so as not to pass for absent, and to give up what no
+/// revert needs any more.
+const RENEWAL: &str = "least(interval '10 min', retain / 10)";
 
 /// What each reader of a capture has on record as reading.
 pub struct Readers {
