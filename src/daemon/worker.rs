@@ -55,7 +55,7 @@ impl Worker {
         let (mut kept, mut runs) = (None, 0);
         while !signals.draining.is_cancelled() {
             calls.mark_unchanged();
-            let (had_connection, conn) = (kept.is_some(), kept.take());
+            let conn = kept.take();
             if let Some(avoided) = crew.admit(self.seat) {
                 match promptly(self.claim(conn, &avoided)).await {
                     Ok((conn, Some(task))) => {
@@ -76,8 +76,7 @@ impl Worker {
                     }
                     Err(error) => {
                         tracing::warn!(%error, "a worker cannot reach the queue");
-                        crew.report(self.seat, Duty::CutOff);
-                        if had_connection {
+                        if matches!(crew.report(self.seat, Duty::CutOff), Duty::Free) {
                             signals.call_worker();
                         }
                     }

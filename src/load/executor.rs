@@ -133,14 +133,19 @@ impl<'a> Executor<'a> {
     }
 
     async fn verify(&mut self) -> Result<()> {
+        for action in audit::erasures(self.design)? {
+            // Whatever else the run has found may show those very values.
+            self.one(&action).await.inspect_err(|_| self.progress.update(|report| report.samples.clear()))?;
+        }
         let drift = verdict::drift(&self.design.fit.table, &self.progress.report());
-        let audited = async {
-            for action in audit::all(self.design)? {
-                self.one(&action).await?;
-            }
-            Result::<_>::Ok(())
+        let audit = audit::history(&self.design.fit.table).filter(|_| {
+            self.design.fit.exists && self.design.fit.alterations.is_empty() && self.design.fit.edited_key.is_none()
+        });
+        let audited = match &audit {
+            Some(action) => self.one(action).await,
+            None => Ok(()),
         };
-        match (drift, audited.await) {
+        match (drift, audited) {
             (Some(drift), Err(broken)) if broken.code == Code::Drift => Err(verdict::both(drift, broken)),
             (Some(drift), Ok(())) => Err(drift),
             (_, audited) => audited,

@@ -170,7 +170,7 @@ pub async fn prepare(
         is_new_to_target,
     };
     masks::check(conn, name, &design, &found, &newly_masked).await?;
-    plan::erasure::edits::uphold(&mut design)?;
+    plan::erasure::edits::uphold(&mut design, last.and_then(|last| last.definition.as_ref()))?;
     let deletes_log = design.job.extract.cleanup == Some(Cleanup::Delete);
     let warehouse_uptime = if deletes_log { Some(survey::uptime(conn).await?) } else { None };
     Ok(Prepared {

@@ -89,8 +89,8 @@ pub fn drift(table: &Table, report: &Report) -> Option<Error> {
 }
 
 pub fn both(drift: Error, broken: Error) -> Error {
-    let values = Some(drift.values.into_iter().chain(broken.values).join("; ")).filter(|values| !values.is_empty());
-    Error { message: format!("{}, and {}", drift.message, broken.message), values, ..broken }
+    let values = drift.values.into_iter().chain(broken.values).join("; ");
+    Error { message: format!("{}, and {}", drift.message, broken.message), values: Some(values), ..broken }
 }
 
 pub fn too_many_rejects(job: &Job, by_check: &[(String, i64)]) -> Error {

@@ -81,6 +81,10 @@ impl Definition {
         Self { source, extract, transform, checks, target }
     }
 
+    pub fn steps(&self) -> &[Step] {
+        &self.transform
+    }
+
     /// A dimension's new name is no edit.
     pub fn follow(&mut self, renames: &Renames) {
         renames.follow_in_steps(&mut self.transform);

@@ -78,15 +78,13 @@ fn misnumbered(table: &Table) -> Option<(String, &'static str)> {
     Some((format!("{number} <= lag({number}) OVER history"), "versions numbered out of order"))
 }
 
-/// What `verify` checks in the target, beyond comparing it with the source.
-pub fn all(Design { fit, outputs, .. }: &Design) -> Result<Vec<Action>> {
-    if !fit.exists || !fit.alterations.is_empty() || fit.edited_key.is_some() {
-        return Ok(Vec::new());
-    }
-    Ok(filters(fit, outputs)?.iter().map(|filter| filter.audit(&fit.table)).chain(history(&fit.table)).collect())
+/// That the target holds nothing that was erased.
+pub fn erasures(Design { fit, outputs, .. }: &Design) -> Result<Vec<Action>> {
+    let table = if fit.stand_in().is_some() { fit.table.seen_through("dw_target") } else { fit.table.clone() };
+    Ok(filters(fit, outputs)?.iter().map(|filter| filter.audit(&table, outputs)).collect())
 }
 
-fn history(table: &Table) -> Option<Action> {
+pub fn history(table: &Table) -> Option<Action> {
     if table.spec.strategy == Strategy::Replace {
         return None;
     }

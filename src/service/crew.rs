@@ -47,8 +47,9 @@ impl Crew {
         0..self.duties().len()
     }
 
-    pub fn report(&self, seat: usize, duty: Duty) {
-        self.duties()[seat] = duty;
+    /// Returns the duty that it had before.
+    pub fn report(&self, seat: usize, duty: Duty) -> Duty {
+        std::mem::replace(&mut self.duties()[seat], duty)
     }
 
     /// Whether it is the one to answer a call. The first free worker does, since its backend has the warmest caches.

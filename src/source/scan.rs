@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::shape::{Column, Kind, Portability, Shape};
 use crate::model::unit::UnitKind;
 use crate::spec::{Relation, Rows};
-use crate::sql::{Axis, Predicate, all, any, fragment, render};
+use crate::sql::{Axis, Predicate, all, any, fragment, render, wrapped};
 
 const QUERY_ALIAS: &str = "source";
 
@@ -112,15 +112,29 @@ impl<'a> Scan<'a> {
 
     /// Compiles the job's conditions by themselves, so that a mistake is blamed on its own field.
     pub async fn check(&self, session: &mut dyn Session) -> Result<()> {
-        // Captured rows go by the table's bare name, with no schema.
-        let is_captured = self.request.extract.method.captures() && self.request.shape.name.is_some();
-        let from = if is_captured { format!("{} AS {}", self.from, self.alias) } else { self.from.clone() };
+        let from = self.judged();
         for (field, condition) in [("source.where", &self.filter), ("source.deleted_when", &self.deleted_when)] {
             if let Some(condition) = condition {
                 session.check(&format!("SELECT 1 FROM {from} WHERE {condition} LIMIT 0"), field).await?;
             }
         }
         Ok(())
+    }
+
+    /// A condition that reads no row and holds, unless it fails as the read of any row would.
+    pub fn is_readable(&self) -> String {
+        render!(
+            "NOT EXISTS (SELECT {columns}\n              FROM {from}\n             {filter}\n             LIMIT 0)",
+            columns = wrapped(self.request.columns.iter().map(|column| self.of(column))),
+            from = self.judged(),
+            filter = self.is_live().clause(),
+        )
+    }
+
+    /// The FROM item that the job's conditions see. Captured rows go by the table's bare name, with no schema.
+    fn judged(&self) -> String {
+        let is_captured = self.request.extract.method.captures() && self.request.shape.name.is_some();
+        if is_captured { format!("{} AS {}", self.from, self.alias) } else { self.from.clone() }
     }
 
     /// Takes the read's snapshot, and makes sure that the request's shape is still the source's.

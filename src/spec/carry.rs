@@ -1,7 +1,7 @@
 //! What the steps do with a column, told from the job alone. So it holds while the job's source is out of reach.
 
 use super::job::Job;
-use super::step::Step;
+use super::step::{Aggregate, Bucket, RunningTotal, Step};
 use crate::sql::fragment::mentions;
 
 fn is_same(left: &str, right: &str) -> bool {
@@ -38,6 +38,29 @@ impl Step {
             _ => false,
         }
     }
+}
+
+/// What the last of `steps` calls the columns that they work out from the source's columns `names`. A `sql` step tells nothing.
+pub fn made_from(steps: &[Step], names: &[String]) -> Vec<String> {
+    let (mut copies, mut made) = (names.to_vec(), Vec::new());
+    for step in steps {
+        let inputs = || copies.iter().chain(&made);
+        let outputs = match step {
+            Step::Derive(columns) | Step::Aggregate(Aggregate { measures: columns, .. }) => {
+                let uses_one = |(_, sql): &(&String, &String)| inputs().any(|name| mentions(sql, name));
+                columns.iter().filter(uses_one).map(|(name, _)| name.clone()).collect()
+            }
+            Step::Bucket(Bucket { output, .. }) | Step::RunningTotal(RunningTotal { output, .. })
+                if inputs().any(|name| step.computes_from(name)) =>
+            {
+                vec![output.clone()]
+            }
+            _ => Vec::new(),
+        };
+        copies = copies.iter().filter_map(|name| step.carries(name)).collect();
+        made = made.iter().filter_map(|name| step.carries(name)).chain(outputs).collect();
+    }
+    made
 }
 
 impl Job {

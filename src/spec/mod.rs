@@ -29,6 +29,7 @@ mod target;
 mod text_schemas;
 mod written;
 
+pub use carry::made_from;
 pub use connection::{Connection, WAREHOUSE};
 pub use document::{check_name, parse};
 pub use extract::{

@@ -71,6 +71,20 @@ fn a_probe_hides_nothing_that_a_read_would_find() {
 }
 
 #[test]
+fn a_probe_does_not_hide_a_job_that_could_no_longer_read() {
+    let server = Cluster::new();
+    let case = alone(&server, &format!("{TABLE} create table wanted (id int); insert into wanted values (1)"));
+    let jobs = [("stamped", by("at")), ("captured", BY_TRIGGER.to_owned())];
+    for (name, job) in &jobs {
+        case.start(name, &format!("source: {{where: id in (table wanted)}}, {job}"));
+    }
+    await_rest(&case, "captured");
+    assert_at_rest(&case, "stamped");
+    case.source.exec("drop table wanted");
+    jobs.iter().for_each(|(name, _)| drop(case.fails(name, "invalid_job").says("wanted")));
+}
+
+#[test]
 fn a_probe_does_not_hold_a_checkpoint_that_has_to_go_back() {
     let server = Cluster::new();
     let case = alone(&server, &format!("{TABLE} delete from t where id = 1"));

@@ -4,11 +4,15 @@ use itertools::Itertools;
 
 use super::filter::ERASE_AGAIN;
 use crate::error::{Error, Result};
+use crate::model::checkpoint::Definition;
 use crate::model::erasure::{Erasure, Remembered};
 use crate::plan::design::Design;
 use crate::plan::masking::derived_from;
+use crate::spec::made_from;
+use crate::sql::find_name;
 
-pub fn uphold(design: &mut Design) -> Result<()> {
+/// `last` is the job as it was last loaded.
+pub fn uphold(design: &mut Design, last: Option<&Definition>) -> Result<()> {
     let mut erasures = design.fit.table.erasures.clone();
     for Erasure { extent, .. } in erasures.iter_mut().filter(|erasure| erasure.is_own) {
         let (layout, fields) = (&design.fit.layout, &design.fit.table.fields);
@@ -32,9 +36,16 @@ pub fn uphold(design: &mut Design) -> Result<()> {
         let erased = places.iter().flat_map(|at| layout.columns[*at].source_names.last());
         let erased =
             erased.chain(extent.columns.iter().flatten().flat_map(|column| &column.origin)).cloned().collect_vec();
+        let ever_named = places.iter().flat_map(|at| &layout.columns[*at].source_names).chain(&erased).cloned();
+        let earlier = last.map(|last| made_from(last.steps(), &ever_named.collect_vec()));
+        let made = made_from(&design.job.transform, &erased);
+        let is_newly_made = |at: usize| {
+            let is_among = |names: &[String]| find_name(&layout.columns[at].name, names, |name| name).is_some();
+            is_among(&made) && earlier.as_ref().is_some_and(|earlier| !is_among(earlier))
+        };
         let is_new = |at: &usize| {
-            !places.contains(at)
-                && !extent.spared.iter().chain(&extent.key).any(|column| column.place(layout) == Some(*at))
+            let is_among = |columns: &[Remembered]| columns.iter().any(|column| column.place(layout) == Some(*at));
+            !places.contains(at) && !is_among(&extent.key) && (!is_among(&extent.spared) || is_newly_made(*at))
         };
         let derived = derived_from(design, &erased)?.into_iter().filter(is_new);
         let derived = derived.filter(|at| !design.fit.table.key.contains(&fields[*at].column));

@@ -8,10 +8,12 @@ use itertools::Itertools;
 use super::digests::{is_erased, spelt_as};
 use crate::error::{Code, Error, Result};
 use crate::model::erasure::{Erasure, Extent};
+use crate::model::shape::Column;
 use crate::plan::action::Action;
 use crate::plan::columns::{assignments, names};
 use crate::plan::output::{Lineage, Output};
 use crate::plan::target::{Field, Fit, Table};
+use crate::spec::Bookkeeping;
 use crate::sql::{Predicate, all, render};
 
 pub const ERASE_AGAIN: &str = "The erased values would come back. Undo that change, or pause the job, `unerase --all`, and \
@@ -76,10 +78,17 @@ impl Filter<'_> {
     }
 
     /// Fails if the target has what was erased, as after a restore. It names no key.
-    pub fn audit(&self, table: &Table) -> Action {
+    pub fn audit(&self, table: &Table, outputs: &[Output]) -> Action {
         let key = self.key.iter().map(|(_, field)| &field.column).collect_vec();
-        let has_value = |field: &&Field| format!("{} IS NOT NULL", field.column.of("target"));
-        let is_kept = self.columns.as_ref().map(|columns| Predicate::any(columns.iter().map(has_value)));
+        // A column that a step computes may have had its values before it was made from an erased one.
+        let is_copy = |column: &&Column| {
+            outputs.iter().all(|output| output.source().is_some() || output.column.name != column.name)
+        };
+        let is_kept = self.extent.columns.as_ref().map(|columns| {
+            let held = columns.iter().filter_map(|column| table.recall(column)).filter(is_copy);
+            let held = held.flat_map(|column| table.with_previous(column, None));
+            Predicate::any(held.map(|(column, _)| format!("{} IS NOT NULL", column.of("target"))))
+        });
         let spelling = spelt_as(self.extent, key.iter().map(|column| (column.of("target"), *column)));
         // The offset has Citus bring the keys to the digests.
         let sql = render!(
@@ -93,11 +102,11 @@ impl Filter<'_> {
              LIMIT 1",
             key = names(key),
             table = table.sql,
-            kept = all![table.is_ordinary("target"), is_kept].clause(),
+            kept = all![table.is_ordinary("target"), !table.flagged(Bookkeeping::Inferred, "target"), is_kept].clause(),
             erased = is_erased(self.id, &spelling).clause(),
         );
         let error = Error::new(Code::Drift, format!("{} holds values that were erased", table.name))
-            .hint("No load mends this. Erase those keys again.");
+            .hint("Erase those keys again.");
         Action::refuse("check_erased", "Look for what was erased, and has been put back.", sql, error)
     }
 

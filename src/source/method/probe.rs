@@ -65,9 +65,11 @@ async fn has_not_risen(
     let condition = render!(
         "
         CASE WHEN (SELECT max({column}) FROM {from}) = {safe}
+                  AND {is_readable}
              THEN NOT EXISTS (SELECT FROM {from}
                                WHERE {changed}) END",
         column = scan.of(rising.column),
+        is_readable = scan.is_readable(),
         from = scan.from,
         safe = scan.syntax.point(safe),
         changed = changed_since(context, &rising, safe, Some(Ties::WrittenBefore(*horizon))),

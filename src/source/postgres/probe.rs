@@ -5,12 +5,21 @@ use std::time::Instant;
 use super::link::Link;
 use super::server::{Identity, sequence};
 use super::snapshot::is_true;
-use crate::error::Result;
+use crate::error::{Error, Result, state_of};
 use crate::model::report::Progress;
 use crate::source::point::Clock;
-use crate::source::session::{Question, field, instant, only, record};
+use crate::source::session::{Question, field, instant, record};
+use crate::source::syntax::Row;
 use crate::sql::uptime::{RECOVERED, STARTED};
 use crate::sql::{all, literal, render};
+
+/// Gives no row if the server refuses. What has been dropped or revoked is for the long way to mend or to name.
+pub async fn ask(link: &mut Link, sql: &str) -> Result<Vec<Row>> {
+    match link.try_run(sql).await {
+        Err(cause) if ["22", "3F", "42"].iter().any(|class| state_of(&cause).starts_with(class)) => Ok(Vec::new()),
+        rows => rows.map_err(Error::source),
+    }
+}
 
 pub async fn probe(
     link: &mut Link,
@@ -44,7 +53,7 @@ pub async fn probe(
     );
     let start = Instant::now();
     link.pin("TimeZone", zone.name()).await?;
-    let row = only(link.run(&sql).await?)?;
+    let Some(row) = ask(link, &sql).await?.pop() else { return Ok(None) };
     record(progress, "probe", sql, start);
     let (now, age) = (instant(&row, 1)?, field(&row, 2)?);
     let is_same_life = field::<String>(&row, 3)? == uptime.started && row[4] == uptime.recovered && age >= previous.age;

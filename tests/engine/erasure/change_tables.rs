@@ -139,6 +139,23 @@ fn the_changes_of_a_dropped_partition_and_of_a_replaced_table_are_reached() {
 }
 
 #[test]
+fn an_erasure_outlasts_the_removal_of_a_replaced_tables_capture() {
+    let case = started(PEOPLE);
+    let former = case.source.value("select 'siltline_capture.t_' || 't'::regclass::oid");
+    case.source.exec(&format!("drop table t; {PEOPLE}; insert into t values (1, 'hidden', 'new')"));
+    case.load("d");
+    let sweep = case.source.session();
+    sweep.exec(&format!("begin; drop function {former}(), {former}(regclass); drop table {former}"));
+    let erasure = Run(case.post("/v1/jobs/d/erase", &json!({"keys": [[1]]})).ok());
+    let waiting =
+        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'relation'";
+    case.source.await_rows(waiting, &["1"]);
+    sweep.exec("commit");
+    Run(case.get(&format!("/v1/runs/{}?wait=60", erasure.id())).ok()).succeeded();
+    assert_nowhere(&case.warehouse, "hidden");
+}
+
+#[test]
 fn values_stay_while_another_warehouse_reads_them() {
     let (case, other) = (started(PEOPLE), Case::new(""));
     other.connection("src", case.source.url());

@@ -96,3 +96,18 @@ fn what_a_later_step_makes_of_an_erased_column_is_erased() {
     case.change("d", "update t set n = 2");
     case.warehouse.expect("select box, town from d order by id", &["~|Oslo", "bob1@x|Bern"]);
 }
+
+#[test]
+fn a_column_that_an_edit_makes_of_an_erased_one_is_erased_and_no_other() {
+    let case = Case::new(PEOPLE);
+    let deriving = |columns: &str| format!("transform: [{{derive: {{{columns}}}}}], {}", super::SCD2);
+    case.start("d", &deriving("size: length(email), town: city, tag: \"'none'\""));
+    erase(&case, "d", json!({"keys": [[1]], "columns": ["email"]})).succeeded();
+    case.start("d", &deriving("size: length(email), town: city, tag: trim(email), city: city || email"));
+    assert_nowhere(&case.warehouse, "anj1");
+    let current = "select size, town, tag, city from d where dw_current order by id";
+    case.warehouse.expect(current, &["6|Oslo|~|~", "6|Bern|bob1@x|Bernbob1@x"]);
+    case.change("d", "update t set n = 2");
+    assert_nowhere(&case.warehouse, "anj1");
+    case.untouched("d", "mode: verify").succeeded();
+}

@@ -123,8 +123,29 @@ pub fn verify_finds_erased_values_that_were_put_back() {
         case.untouched("d", "mode: verify").succeeded();
 
         case.warehouse.exec("delete from d where id = 1 and not dw_current; insert into d table backup");
-        case.untouched("d", "mode: verify").failed("drift").says("holds values that were erased");
+        case.warehouse.exec("update d set dw_current = true, dw_valid_to = null where id = 1 and 1 = (select count(*) from d where id = 1)");
+        for pending in ["select", "alter table t add later int"] {
+            case.source.exec(pending);
+            let run = case.untouched("d", "mode: verify").failed("drift").says("holds values that were erased");
+            assert!(!run.0.to_string().contains("anj1") && !run.0.to_string().contains("id = "), "{}", run.0);
+        }
+        case.source.exec("alter table t drop later");
         erase(&case, "d", request).succeeded();
+        case.untouched("d", "mode: verify").succeeded();
+    }
+}
+
+#[test]
+fn verify_finds_an_erased_value_among_previous_ones_and_in_a_column_that_is_no_longer_loaded() {
+    let case = Case::new(PEOPLE);
+    let target = "target: {strategy: scd3, key: [id], track: [email]}";
+    case.start("d", target);
+    erase(&case, "d", json!({"keys": [[1]], "columns": ["email", "city"]})).succeeded();
+    case.start("d", &format!("source: {{exclude: [city]}}, {target}"));
+    for column in ["previous_email", "city"] {
+        case.warehouse.exec(&format!("update d set {column} = 'back' where id = 1"));
+        case.untouched("d", "mode: verify").failed("drift").says("holds values that were erased");
+        case.warehouse.exec(&format!("update d set {column} = null where id = 1"));
         case.untouched("d", "mode: verify").succeeded();
     }
 }

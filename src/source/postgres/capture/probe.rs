@@ -10,10 +10,11 @@ use super::layout::Layout;
 use super::offers::Offer;
 use super::readers::{Readers, Registration};
 use super::upkeep::Survey;
-use crate::error::{Error, Result, state_of};
+use crate::error::Result;
 use crate::model::position::CaptureMark;
 use crate::model::report::Progress;
 use crate::source::postgres::link::Link;
+use crate::source::postgres::probe::ask;
 use crate::source::postgres::snapshot::is_true;
 use crate::source::scan::Scan;
 use crate::source::session::{instant, record};
@@ -41,7 +42,7 @@ pub async fn probe(
                (extract(epoch FROM clock_timestamp()) * 1e6)::bigint",
         is_still = all![
             format!("NOT EXISTS (SELECT FROM {} WHERE {})", earlier.table(), offer.position.unseen()),
-            format!("NOT EXISTS (SELECT FROM {} LIMIT 0)", scan.from),
+            scan.is_readable(),
             offer.stands(&reader),
             reader.rests_at(&offer.position),
             request.writes.then(|| format!("NOT {}", reader.needs_upkeep())),
@@ -50,11 +51,7 @@ pub async fn probe(
     );
     let survey = [Installation::query(table), Readers::query(&earlier.changes, request.reader, true)].join(";\n");
     let start = Instant::now();
-    let rows = match link.try_run(&format!("{sql};\n{survey}")).await {
-        // What has been dropped or revoked is for the long way to mend or to name.
-        Err(cause) if state_of(&cause).starts_with(['3', '4']) => return Ok(None),
-        rows => rows.map_err(Error::source)?,
-    };
+    let rows = ask(link, &format!("{sql};\n{survey}")).await?;
     record(progress, "probe", sql, start);
     let [answer, installation, readers @ ..] = &rows[..] else { return Ok(None) };
     let now = instant(answer, 1)?;

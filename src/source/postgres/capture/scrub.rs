@@ -16,7 +16,7 @@ use crate::model::shape::{Column, Shape};
 use crate::source::capture::{Reads, Scrub, Scrubbed, lacks_grant};
 use crate::source::postgres::link::Link;
 use crate::source::postgres::snapshot::{Visibility, is_true};
-use crate::source::session::{field, only};
+use crate::source::session::{field, only, passing};
 use crate::sql::{ident, literal, render};
 
 /// The change table of a table, or of one that it has replaced.
@@ -46,12 +46,34 @@ pub async fn scrub(link: &mut Link, table: &Shape, scrub: &Scrub<'_>) -> Result<
         Err(error) if error.code == Code::SourceUnavailable => {}
         Err(_) => drop(link.run("ROLLBACK").await),
     }
-    outcome.map_err(|error| Error { values: None, ..error })
+    let outcome = outcome.map_err(|error| Error { values: None, ..error });
+    excuse_removal(link, table, &change_tables, outcome).await
+}
+
+/// The capture of a table that was replaced may be swept away at any time. Another attempt does without it.
+async fn excuse_removal<T>(link: &mut Link, table: &Shape, listed: &[ChangeTable], outcome: Result<T>) -> Result<T> {
+    if outcome.as_ref().is_err_and(|error| error.code == Code::SourceError) {
+        let installation = Installation::of(link, table).await?;
+        if ChangeTable::all(link, table, &installation).await?.len() < listed.len() {
+            return Err(passing("a change table was removed just as it was to be scrubbed"));
+        }
+    }
+    outcome
 }
 
 pub async fn discard(link: &mut Link, table: &Shape, reader: &str, writes: bool) -> Result<Scrubbed> {
-    let (installation, mut discarded) = (Installation::of(link, table).await?, Scrubbed::default());
-    for changes in ChangeTable::all(link, table, &installation).await? {
+    let installation = Installation::of(link, table).await?;
+    let change_tables = ChangeTable::all(link, table, &installation).await?;
+    let outcome = discard_from(link, &change_tables, reader, writes).await;
+    if outcome.as_ref().is_err_and(|error| error.code == Code::SourceError) {
+        link.run("ROLLBACK").await?;
+    }
+    excuse_removal(link, table, &change_tables, outcome).await
+}
+
+async fn discard_from(link: &mut Link, change_tables: &[ChangeTable], reader: &str, writes: bool) -> Result<Scrubbed> {
+    let mut discarded = Scrubbed::default();
+    for changes in change_tables {
         let (name, reader) = (literal(&changes.name), literal(reader));
         let loaded = render!(
             "
