@@ -62,7 +62,10 @@ class Http:
 def _reaching() -> Iterator[None]:
     try:
         yield
-    except httpx.TransportError as error:
+    except httpx.LocalProtocolError:
+        # Its message quotes the header.
+        raise ValueError("the token or the key has a character that no header takes") from None
+except httpx.TransportError as error:
         raise Unavailable(f"cannot reach the daemon: {error!r}") from error
 
 

@@ -106,3 +106,10 @@ def test_a_wait_outlasts_its_daemon(daemon: Daemon, caplog: pytest.LogCaptureFix
             daemon.release("outlasting")
             assert [wait.result()["status"] for wait in waits] == ["succeeded"] * 2
     assert "cannot reach the daemon" in caplog.text
+
+
+@pytest.mark.parametrize(("token", "key"), [("sec\nret", "a"), ("secret", " a "), ("secret", "é")])
+def test_what_no_header_takes_is_refused_at_once(daemon: Daemon, token: str, key: str) -> None:
+    with pytest.raises(ValueError, match=r"no header takes|must be ASCII") as refusal:
+        Client(daemon.url, token).start("any", key=key)
+    assert "sec" not in str(refusal.value)

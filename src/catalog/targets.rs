@@ -114,6 +114,17 @@ pub async fn restart_other_slices(conn: &mut PgConnection, id: i64, layout: &Lay
     Ok(())
 }
 
+/// The target's rows are gone, and with `is_new_table` those of its other slices, so their last loads no longer stand.
+pub async fn forget_last_loads(conn: &mut PgConnection, id: i64, is_new_table: bool) -> Result<()> {
+    let query = sqlx::query(
+        "DELETE FROM siltline.last_loads
+          WHERE target_id IN (SELECT other.id FROM siltline.targets AS own JOIN siltline.targets AS other USING (schema_name, table_name)
+                               WHERE own.id = $1 AND (other.id = $1 OR $2))",
+    );
+    query.bind(id).bind(is_new_table).execute(conn).await?;
+    Ok(())
+}
+
 /// Any of a table's targets will do, since the highest of theirs counts.
 pub async fn raise_highest_key(conn: &mut PgConnection, id: i64, key: i64) -> Result<()> {
     let query = sqlx::query("UPDATE siltline.targets SET highest_key = $2 WHERE id = $1 AND highest_key < $2");

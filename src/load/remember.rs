@@ -38,6 +38,9 @@ pub async fn clear_stale(conn: &mut PgConnection, prepared: &Prepared) -> Result
         Store::RowIndex => design.is_new_to_target,
         Store::Undo | Store::Pending | Store::Unfilled | Store::Journal | Store::Ledger => false,
     };
+    if prepared.starts_afresh {
+        catalog::targets::forget_last_loads(conn, prepared.found.id, !design.fit.exists).await?;
+    }
     // A target that has only now been given its id has nothing stored.
     let stale = Store::ALL.into_iter().filter(|_| prepared.state.id != 0).filter(is_stale);
     catalog::stores::clear(conn, prepared.found.id, stale.collect::<Vec<_>>()).await

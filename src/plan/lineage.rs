@@ -9,7 +9,7 @@ use super::design::Design;
 use crate::model::lineage::{Dependencies, Dependency, Input, Trace, Typed, Usage};
 use crate::model::shape::{Column, Shape};
 use crate::spec::{Aggregate, Bookkeeping, Join, Lookup, OnFail, Step, WAREHOUSE};
-use crate::sql::fragment::{may_take_row, names_in};
+use crate::sql::fragment::{may_take_row, names_in, takes_rows};
 use crate::sql::{cut_name, find_name};
 
 /// Wide tables and wide expressions multiply, and an event must stay small.
@@ -99,8 +99,11 @@ impl Tracer<'_> {
             let tables = consulted.iter().filter(|(shape, _)| {
                 shape.name.as_ref().is_some_and(|table| names.contains(&table.name.to_lowercase()))
             });
-            let theirs = tables.map(|(_, input)| tracer.mentioned_of(*input, &names, usage));
-            let whole = !matches!(step, Step::Sql(_)) && may_take_row(sql, "input");
+            let whole = if matches!(step, Step::Sql(_)) { takes_rows(sql) } else { may_take_row(sql, "input") };
+            let theirs = tables.map(|(shape, input)| {
+                let unnamed = shape.columns.iter().filter(|_| takes_rows(sql)).map(|column| column.name.to_lowercase());
+                tracer.mentioned_of(*input, &names.iter().cloned().chain(unnamed).collect(), usage)
+            });
             let ours = match whole {
                 true => used_as(tracer.columns.iter().map(|(_, origins)| origins), usage),
                 false => tracer.mentioned(sql, usage),

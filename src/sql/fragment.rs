@@ -1,5 +1,7 @@
 //! SQL that a user wrote. It is embedded in parentheses, so it is safe once it cannot leave them.
 
+use itertools::Itertools;
+
 use super::name::TableName;
 
 pub const MAX_NESTING: usize = 200;
@@ -98,6 +100,15 @@ pub fn may_take_row(text: &str, alias: &str) -> bool {
     let words = words(text);
     let is_whole = |at: usize| words.get(at + 1) != Some(&".") || words.get(at + 2) == Some(&"*");
     words.iter().enumerate().any(|(at, word)| word.eq_ignore_ascii_case(alias) && is_whole(at))
+}
+
+/// Whether a query takes columns without naming them: by `*`, or by handing its `input` to a function.
+pub fn takes_rows(query: &str) -> bool {
+    words(query)
+        .into_iter()
+        .map(str::to_lowercase)
+        .tuple_windows()
+        .any(|(before, word)| matches!((&*before, &*word), ("select" | "distinct" | "," | ".", "*") | ("(", "input")))
 }
 
 fn bare(text: &str, dialect: Dialect) -> Result<String, String> {
@@ -203,6 +214,13 @@ mod tests {
             assert_eq!(check(text, Postgres), Ok(()), "{text}");
         }
         assert_eq!(check(r"`a;` = 'it\'s (' # )", MySql), Ok(()));
+    }
+
+    #[test]
+    fn a_query_may_take_columns_that_it_does_not_name() {
+        let queries = ["SELECT * FROM input", "select a, t.* from t", "select to_jsonb(input) from input"];
+        assert!(queries.into_iter().all(takes_rows));
+        assert!(!takes_rows("select a * b, count(*), '.*' from input"));
     }
 
     #[test]

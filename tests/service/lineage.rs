@@ -211,6 +211,10 @@ fn no_event_holds_a_password_or_a_value_and_only_runs_that_write_send_any() {
     let failure = collector.told(&rig.run("dim").failed("duplicate_key").says("Oslo"), "FAIL");
     assert_contains(text(&failure["run"]["facets"]["errorMessage"]["message"]), "duplicate_key: ");
     assert!(failure["outputs"][0]["outputFacets"].is_null() && names(&failure, "inputs").len() == 1, "{failure}");
+    rig.source.exec("create table unread (id int primary key, \"Xanadu\" text)");
+    rig.job("unfit", &format!("source: {{table: unread, where: '\"Xanadu\" is null'}}, {SCD1}"));
+    rig.source.exec("alter table unread drop \"Xanadu\"");
+    events.push(collector.told(&rig.run("unfit").failed("invalid_job").says("Xanadu"), "FAIL"));
     rig.job("cast", &format!("transform: [{{derive: {{city: city::int}}}}], {SCD1}"));
     events.extend([failure, collector.told(&rig.run("cast").says("Oslo"), "FAIL")]);
 

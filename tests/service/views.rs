@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{SCD1, SCD2, small_rig, with_table};
-use crate::support::{Cluster, Db, Rig, Run, code_blocks, wait_until, yaml};
+use crate::support::{Cluster, Db, Rig, Run, code_blocks, yaml};
 
 const PAGE: &str = "docs/freshness.md";
 const VIEWS: [&str; 3] = ["freshness", "job_status", "run_history"];
@@ -144,17 +144,47 @@ fn a_continuous_job_stays_fresh_without_runs_and_a_standby_shows_its_last_load()
 }
 
 #[test]
-fn under_replication_a_table_is_fresh_up_to_its_oldest_waiting_change() {
+fn under_replication_a_table_is_no_fresher_than_the_last_sight_of_its_source() {
     let rig = with_table(Rig::on(Cluster::shared_logical().database(), Cluster::shared().database(), |launch| launch));
     let db = watcher(&rig.warehouse);
     rig.job("dim", &format!("extract: {{method: replication}}, {SCD2}"));
-    rig.run("dim").succeeded();
+    let load = rig.run("dim").succeeded();
+    rig.source.exec("alter table t rename to away");
+    let now = db.value("select clock_timestamp()");
+    rig.warehouse.await_rows(&format!("select current_at > '{now}' from siltline.streams"), &["t"]);
+    stands_on(&db, "dim", &load, &load);
+
+    rig.source.exec("alter table away rename to t");
+    rig.job("dim", &format!("extract: {{method: replication}}, schedule: {{continuous: true}}, {SCD2}"));
     await_fresher_than_now(&db);
-    rig.source.exec("update t set city = 'Bern' where id = 1");
-    wait_until("the change", || !rig.warehouse.rows("select 1 from siltline.inbox").is_empty());
-    rig.warehouse.expect("select fresh_as_of = (select min(at) from siltline.inbox) from siltline.freshness", &["t"]);
-    rig.run("dim").counts("updated: 1");
-    await_fresher_than_now(&db);
+}
+
+#[test]
+fn a_table_that_is_made_anew_or_joined_by_a_slice_keeps_no_freshness_of_before() {
+    let rig = small_rig();
+    let db = watcher(&rig.warehouse);
+    let slice = |job: &str, table: &str| {
+        rig.job(job, &format!("target: {{table: {table}, strategy: scd1, key: [id], slice: {{site: {job}}}}}"));
+    };
+    let is_fresh = |answer: &str| {
+        db.expect("select fresh_as_of is not null from siltline.freshness where table_name = 'shared'", &[answer]);
+    };
+    for (job, table) in [("a", "shared"), ("b", "shared"), ("c", "apart")] {
+        slice(job, table);
+        rig.run(job).succeeded();
+    }
+    is_fresh("t");
+    rig.warehouse.exec("drop table shared");
+    rig.run("a").succeeded();
+    is_fresh("f");
+    let last = rig.run("b").succeeded();
+    is_fresh("t");
+    rig.revert(last.id());
+    is_fresh("f");
+    rig.run("b").succeeded();
+    is_fresh("t");
+    slice("c", "shared");
+    is_fresh("f");
 }
 
 #[test]

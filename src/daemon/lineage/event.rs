@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::datasets::Datasets;
 use super::facet::{PRODUCER, SPEC, facet, own_run_facet};
 use crate::catalog::lineage::Owed;
+use crate::error::Code;
 use crate::model::run::{Run, Status};
 
 /// The start, or once that has been told, the end. `run` was read without values.
@@ -29,7 +30,18 @@ pub fn next(owed: &Owed, run: &Run, namespace: &str) -> Value {
         facets["siltline_run"]["rows"] = json!(run.rows);
         count(&mut datasets, run);
     } else if let Some(error) = run.error.as_ref().filter(|_| kind == "FAIL") {
-        let error = json!({"message": format!("{}: {}", error.code, error.message), "programmingLanguage": "RUST"});
+        // These pass on what a server said, which may name a login or quote the job's SQL.
+        let may_quote = matches!(
+            error.code,
+            Code::InvalidJob
+                | Code::InvalidConnection
+                | Code::SourceError
+                | Code::SourceUnavailable
+                | Code::WarehouseError
+                | Code::WarehouseUnavailable
+        );
+        let message = if may_quote { &format!("see run {}", run.id) } else { &error.message };
+        let error = json!({"message": format!("{}: {message}", error.code), "programmingLanguage": "RUST"});
         facets["errorMessage"] = facet("ErrorMessageRunFacet", "1-0-1", error);
     }
     let job_type = json!({"processingType": "BATCH", "integration": "SILTLINE", "jobType": "JOB"});
