@@ -9,15 +9,18 @@ use crate::report::{self, seconds};
 use crate::workload::Workload;
 
 pub fn tenfold(bench: &Bench) {
-    let [small, large] = [bench.rows, bench.rows * 10].map(|rows| {
-        let accounts = Workload::accounts(bench, rows);
-        let mut profile = Profile::default();
-        let [floor, first] = bench.medians(|round| {
+    let mut sizes = [bench.rows, bench.rows * 10].map(|rows| (Workload::accounts(bench, rows), Profile::default()));
+    let [small_floor, small_first, large_floor, large_first] = bench.medians(|round| {
+        let times = sizes.iter_mut().flat_map(|(accounts, profile)| {
             let (job, floor) = (format!("first_{round}"), accounts.floor());
-            let time = profile.add(&accounts, &job, accounts.time_first_load(&job, FULL, ""));
+            let time = profile.add(accounts, &job, accounts.time_first_load(&job, FULL, ""));
             accounts.discard(&job);
             [floor, time]
         });
+        times.collect_array().unwrap()
+    });
+    let [small, large] = sizes.map(|(accounts, profile)| {
+        let rows = accounts.rows;
         profile.report(&format!("{rows} rows: first load"));
         for (job, extract) in [("by_stamp", WATERMARK), ("by_trigger", TRIGGER)] {
             accounts.time_first_load(job, extract, "");
@@ -27,8 +30,9 @@ pub fn tenfold(bench: &Bench) {
             ["by_stamp", "by_trigger"].map(|job| accounts.time_load(job, &counts))
         });
         report::peak_memory(&format!("{rows} rows"), &accounts);
-        [floor, first, by_stamp, by_trigger]
+        [by_stamp, by_trigger]
     });
+    let (small, large) = ([[small_floor, small_first], small].concat(), [[large_floor, large_first], large].concat());
     let cases = ["the floor", "first load", "1,000 changes, watermark", "1,000 changes, trigger"];
     for (index, case) in cases.iter().enumerate() {
         report::times(&format!("{} rows: {case}", bench.rows * 10), large[index], "a tenth of the rows", small[index]);

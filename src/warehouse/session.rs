@@ -18,10 +18,11 @@ const PINNED: &str = "
 
 /// Each statement runs once over many rows, and scratch tables need only rough statistics.
 /// Only queries on catalogs are prepared, and planning those afresh would be most of an idle run.
+/// An index's build needs 32 MB for each of its three processes, and more makes its sort slower.
 const TUNED: &str = "
     SET LOCAL jit = off; SET LOCAL default_statistics_target = 10; SET LOCAL plan_cache_mode = force_generic_plan;
     SELECT set_config(name, floor, true)
-      FROM (VALUES ('work_mem', '128MB'), ('maintenance_work_mem', '256MB')) AS wanted (name, floor)
+      FROM (VALUES ('work_mem', '128MB'), ('maintenance_work_mem', '96MB')) AS wanted (name, floor)
      WHERE pg_size_bytes(current_setting(name)) < pg_size_bytes(floor)";
 
 /// A connection of its own: a load that is dropped in mid-statement leaves one unfit for a pool.
