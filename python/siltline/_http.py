@@ -65,7 +65,7 @@ def _reaching() -> Iterator[None]:
     except httpx.LocalProtocolError:
         # Its message quotes the header.
         raise ValueError("the token or the key has a character that no header takes") from None
-except httpx.TransportError as error:
+    except httpx.TransportError as error:
         raise Unavailable(f"cannot reach the daemon: {error!r}") from error
 
 

@@ -109,4 +109,4 @@ class AsyncClient:
 def _keyed(key: str | None) -> dict[str, str]:
     if key is not None and not key.isascii():
         raise ValueError("a key must be ASCII")
-return {"Idempotency-Key": str(uuid.uuid4()) if key is None else key}
+    return {"Idempotency-Key": str(uuid.uuid4()) if key is None else key}
