@@ -9,7 +9,7 @@ use super::digests::{is_erased, spelt_as};
 use crate::error::{Code, Error, Result};
 use crate::model::erasure::{Erasure, Extent};
 use crate::model::shape::Column;
-use crate::plan::action::Action;
+use crate::plan::action::{Action, Effect};
 use crate::plan::columns::{assignments, names};
 use crate::plan::output::{Lineage, Output};
 use crate::plan::target::{Field, Fit, Table};
@@ -18,6 +18,8 @@ use crate::sql::{Predicate, all, render};
 
 pub const ERASE_AGAIN: &str = "The erased values would come back. Undo that change, or pause the job, `unerase --all`, and \
                                erase the keys again in their new form.";
+
+pub const FIND_CAPTURED: &str = "Find the erased keys whose values have been captured again.";
 
 /// An erasure, in the terms of the job as it is now.
 pub struct Filter<'a> {
@@ -108,6 +110,12 @@ impl Filter<'_> {
         let error = Error::new(Code::Drift, format!("{} holds values that were erased", table.name))
             .hint("Erase those keys again.");
         Action::refuse("check_erased", "Look for what was erased, and has been put back.", sql, error)
+    }
+
+    /// Tells the load, if `is_so`, that one of its computed keys is among the captured changes.
+    pub fn note_captured(&self, is_so: Predicate) -> Action {
+        let sql = render!("SELECT NULL::text[] AS source_values, '' AS spelling\n {filter}", filter = is_so.clause());
+        Action::new("find_erased", FIND_CAPTURED, sql).with(Effect::Recaptured(self.id))
     }
 
     /// Applies it to the table `rows`, which `row` calls `input`.

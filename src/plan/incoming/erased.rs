@@ -5,13 +5,11 @@ use itertools::Itertools;
 use crate::plan::action::{Action, Effect};
 use crate::plan::columns::key_text;
 use crate::plan::erasure::digests::{is_erased, spelt_as};
-use crate::plan::erasure::filter::Filter;
+use crate::plan::erasure::filter::{FIND_CAPTURED, Filter};
 use crate::plan::load::Load;
 use crate::plan::output::Lineage;
 use crate::plan::stage::Stage;
 use crate::sql::{Predicate, render};
-
-const PURPOSE: &str = "Find the erased keys whose values have been captured again.";
 
 fn keeps_captures(load: &Load) -> bool {
     load.design.job.extract.method.captures() && load.run.request.writes()
@@ -32,7 +30,7 @@ pub(super) fn screen(load: &Load, stage: &Stage, filters: &[Filter]) -> Vec<Acti
             stage = stage.table,
             filter = filter.holds(row)?.clause(),
         );
-        Some(Action::new("find_erased", PURPOSE, sql).with(Effect::Recaptured(filter.id)))
+        Some(Action::new("find_erased", FIND_CAPTURED, sql).with(Effect::Recaptured(filter.id)))
     };
     let lists = filters.iter().filter(|_| keeps_captures(load)).filter_map(list);
     lists
@@ -50,11 +48,7 @@ pub(super) fn find_computed(load: &Load, filters: &[Filter], history: Option<&st
             let key = spelt_as(filter.extent, key.map(|column| (column.of("mention"), column)));
             Predicate::exists(&format!("{rows} AS mention"), is_erased(filter.id, &key))
         };
-        let sql = render!(
-            "SELECT NULL::text[] AS source_values, '' AS spelling\n {filter}",
-            filter = mentions.map_or(Predicate::TRUE, holds).clause()
-        );
-        Action::new("find_erased", PURPOSE, sql).with(Effect::Recaptured(filter.id))
+        filter.note_captured(mentions.map_or(Predicate::TRUE, holds))
     };
     filters.iter().filter(|filter| keeps_captures(load) && !filter.has_plain_key()).map(find).collect()
 }

@@ -8,7 +8,7 @@ use crate::model::batch::{Marks, SEQUENCE, VERDICT};
 use crate::plan::action::{Action, SHOWN_KEYS};
 use crate::plan::columns::quoted;
 use crate::spec::Rows;
-use crate::sql::{all, literal, render};
+use crate::sql::{Predicate, all, literal, render};
 
 pub fn settle(chain: &mut Chain, stem: &str) -> Settled {
     let query = chain.query();
@@ -17,7 +17,14 @@ pub fn settle(chain: &mut Chain, stem: &str) -> Settled {
     let row = chain.columns.iter().map(|column| (column.input(), column.lineage.clone())).collect_vec();
     let is_early = chain.at < chain.job.transform.len();
     let filters = trace.filters.iter().filter(|filter| !is_early && !filter.is_early());
-    chain.actions.extend(filters.map(|filter| filter.apply(&chain.rows, &row)));
+    for filter in filters {
+        // A state that leaves here is in no history, by which the load would otherwise know that it was captured.
+        if chain.marks.sequence && run.request.writes() && filter.columns.is_none() {
+            let is_erased = all![format!("{SEQUENCE} IS NOT NULL"), filter.holds(&row)];
+            chain.actions.push(filter.note_captured(Predicate::exists(&format!("{} AS input", chain.rows), is_erased)));
+        }
+        chain.actions.push(filter.apply(&chain.rows, &row));
+    }
     // An earlier state cannot be mended, so it is rejected rather than left to fail every run.
     let is_now = all![chain.marks.sequence.then(|| format!("{SEQUENCE} IS NULL"))];
     chain.may_reject |= chain.marks.sequence && !chain.failures.is_empty();

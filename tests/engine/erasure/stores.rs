@@ -149,7 +149,8 @@ pub fn a_computed_key_is_left_out_after_the_steps_and_its_captured_changes_are_n
         .succeeded()
         .counts("deleted: 2")
         .says("cannot lose just these values");
-    for change in ["select", "update t set n = -1", "update t set n = 2", "delete from t where id = 1"] {
+    let back = "insert into t values (3, 'anj1@x', 'Kobe')";
+    for change in ["select", "update t set n = -1", "update t set n = 2", "delete from t where id = 1", back] {
         case.change("d", change);
         ["anj1@x", "ANJ1@X", "Kobe"].iter().for_each(|text| assert_nowhere(&case.warehouse, text));
     }
