@@ -13,6 +13,7 @@ pub fn not_found<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a
     Error::new(Code::NotFound, format!("there is no {kind} named {name:?}")).suggest(name, known)
 }
 
+/// Saving would replace what is there, which someone who is making a new thing does not mean.
 /// `found` is what looking the name up gave.
 pub fn refuse_taken<T>(found: Result<T>, kind: &str, name: &str) -> Result<()> {
     match found {

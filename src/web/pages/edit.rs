@@ -52,6 +52,7 @@ pub async fn submit(
         let mut body = from_yaml(answers.one("yaml"))?;
         let mut former = pulse.job.definition.renamed_from.as_ref();
         if new_name != name {
+            // `apply` would take that job for this one, renamed already.
             refuse_taken(service.pulse(&caller, &new_name).await, "job", &new_name)?;
             former = Some(&name);
         }
@@ -93,7 +94,6 @@ async fn gone(service: &Service, caller: &Caller, name: &str, answers: &Answers,
     Ok(page.into_response())
 }
 
-/// `apply` would take that job for this one, renamed already.
 fn is_moot(applied: &Applied) -> bool {
     applied.items.iter().all(|item| item.change == Change::Unchanged)
 }

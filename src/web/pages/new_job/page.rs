@@ -102,7 +102,6 @@ async fn save_if_it_works(service: &Service, caller: &Caller, name: &str, url: &
     Ok(())
 }
 
-/// Saving would replace what is there, which someone who is making a new thing does not mean.
 async fn preview(service: &Service, caller: &Caller, name: &str, body: &Value) -> Result<Markup> {
     let script = service.check_new(caller, name, body).await?;
     let job: Job = spec::parse(body, Code::InvalidJob)?;
